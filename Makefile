@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test test-slow test-collector test-browser test-spark lint format bench
+
+demo: .venv/.product
+	$(BIN)/toolcheck demo
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+test-slow: .venv/.dev
+	$(BIN)/pytest -q -m slow
+
+test-collector: .venv/.dev
+	collector/build.sh
+	$(BIN)/pytest -q -m collector
+
+test-browser: .venv/.dev
+	$(PIP) playwright
+	$(BIN)/pytest -q -m browser
+
+test-spark: .venv/.dev
+	$(PIP) --editable '.[spark]'
+	$(BIN)/pytest -q -m spark
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: .venv/.dev
+	$(BIN)/ruff check --fix .
+	$(BIN)/ruff format .
+
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks.speed $(BENCH)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# Dependency groups need pip 25.1.
+.venv/.product: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP) 'pip>=25.1'
+	$(PIP) --editable '.[openai,anthropic,server]'
+	@touch $@
+
+.venv/.dev: .venv/.product
+	$(PIP) --group dev
+	@touch $@

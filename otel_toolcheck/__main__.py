@@ -1,0 +1,4 @@
+from otel_toolcheck.cli.main import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Instrumentation that runs inside the user's service."""

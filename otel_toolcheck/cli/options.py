@@ -1,0 +1,25 @@
+"""Options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+Db = Annotated[
+    Path | None,
+    typer.Option("--db", metavar="FILE", help="The store. Default: $TOOLCHECK_DB, then traces.duckdb."),
+]
+Service = Annotated[str | None, typer.Option("--service", metavar="NAME", help="Only this service's runs.")]
+Since = Annotated[
+    str | None,
+    typer.Option("--since", metavar="TIME", help="Only runs that started at or after this: ISO 8601, or 2h (ago)."),
+]
+Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Only runs that started before this.")]
+OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the result.")]

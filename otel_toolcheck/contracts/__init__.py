@@ -1,0 +1,1 @@
+"""Contracts: loading them, and running the rules that judge runs."""

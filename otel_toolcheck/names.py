@@ -1,0 +1,29 @@
+"""What our own spans add to the GenAI conventions. Capture writes these and the dialects read them."""
+
+SCOPE = "otel_toolcheck"
+
+KIND = "toolcheck.kind"  # llm_call, tool_use or run
+INTENT = "toolcheck.intent"
+INPUT = "toolcheck.input"  # on a run span: the question
+OUTPUT = "toolcheck.output"  # on a run span: the answer
+FUNCTION = "code.function.name"  # on a tool span: the module and qualified name of what ran
+PAUSED = "toolcheck.paused"  # true on a span that stopped to wait for approval
+
+# On every model span, its number in the run, from 1. On every tool span, the last turn begun, or 0.
+TURN = "toolcheck.turn"
+# On the outermost run span only: how many spans with a turn number were started in it, sub-agents included.
+LLM_CALLS = "toolcheck.llm_calls"
+TOOL_CALLS = "toolcheck.tool_calls"
+# True on a run span that we closed ourselves (eviction, exit) while the run might still have gone on.
+ABANDONED = "toolcheck.abandoned"
+
+# On a model span.
+EARLIER_TURNS = "toolcheck.earlier_turns"  # how many earlier user turns the history replays
+TOOL_CHOICE = "toolcheck.tool_choice"  # auto, none, required, or the name of the forced tool
+SYSTEM_FINGERPRINT = "toolcheck.system.fingerprint"
+TOOLS_FINGERPRINT = "toolcheck.tools.fingerprint"
+
+# What stands in a value that was not recorded whole. A cut string ends in CUT; a cut list has it as its last
+# item, and a cut object as a key.
+MASKED = "[masked]"
+CUT = "…[cut]"

@@ -1,0 +1,49 @@
+"""Writing to the terminal: results to stdout, notes to stderr, and span text never as markup or control codes."""
+
+import re
+import sys
+from typing import Any
+
+import msgspec
+from rich.console import Console
+from rich.text import Text
+
+from otel_toolcheck.report.text import printable
+
+# Wide enough that a pipe or a log gets each line whole.
+_PIPE_WIDTH = 200
+# JSON escapes C0 controls by itself, but lets these through.
+_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
+
+
+def console(*, stderr: bool = False) -> Console:
+    stream = sys.stderr if stderr else sys.stdout
+    width = None if stream.isatty() else _PIPE_WIDTH
+    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+
+
+def plain(text: object, style: str = "") -> Text:
+    """Anything that came from a span goes through this on its way to a console."""
+    return Text(printable(str(text)), style=style)
+
+
+def note(message: str) -> None:
+    print(printable(message, lines=True), file=sys.stderr)
+
+
+def json_text(value: Any) -> str:
+    text = msgspec.json.encode(value, enc_hook=str).decode()
+    if text.isascii() and "\x7f" not in text:
+        return text
+    return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def write_json(text: str) -> None:
+    """JSON is UTF-8 whatever the locale says."""
+    sys.stdout.flush()
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.flush()
+
+
+def print_json(value: Any) -> None:
+    write_json(f"{json_text(value)}\n")

@@ -1,0 +1,1 @@
+"""The inbox and the DuckDB file behind it."""

@@ -1,0 +1,91 @@
+"""The ways into a store. Hold a connection only while you work: nobody can land spans meanwhile."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import duckdb
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.errors import StoreBusyError, ToolcheckError
+from otel_toolcheck.otlp.records import LogEvent, Span
+from otel_toolcheck.report.text import count
+from otel_toolcheck.store import connections, landing, schema
+from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.landing import Landed
+from otel_toolcheck.store.paths import StorePath, store_path
+
+_log = logging.getLogger(__name__)
+
+# A reader would rather read what is there than queue for long behind other readers.
+_LAND_WAIT_SECONDS = 2.0
+
+
+@contextlib.contextmanager
+def writing(db: StorePath | None, *, wait: float | None = None) -> Iterator[Connection]:
+    """The store for this caller alone, created or migrated if need be. Raises StoreBusyError after `wait` seconds."""
+    path = store_path(db)
+    if not path.exists():
+        with connections.created(path) as connection:
+            schema.bring_up_to_date(connection, path)
+    wait = connections.patience() if wait is None else wait
+    with connections.opened(path, write=True, files=True, wait=wait) as connection:
+        schema.bring_up_to_date(connection, path)
+        yield connection
+
+
+def land(db: StorePath | None, *, wait: float | None = None, batches: int | None = None) -> Landed:
+    """Move what waits in the inbox into the store, letting go of the store between batches.
+
+    With `batches`, stop after that many. Raises StoreBusyError or ToolcheckError, and then the rest still waits.
+    """
+    inbox, total = Inbox(db), Landed()
+    for files in landing.in_batches(inbox.files())[:batches]:
+        # Read before taking the store, to hold it briefly. If another process lands them first, they are duplicates.
+        batch = landing.read_batch(inbox, files)
+        with writing(db, wait=wait) as connection:
+            total += landing.land_batch(connection, inbox, batch)
+    return total
+
+
+@contextlib.contextmanager
+def reading(db: StorePath | None, *, land_first: bool = True, files: bool = False) -> Iterator[Connection]:
+    """A read-only connection. It can make temporary tables; its SQL reaches no file unless `files` is set."""
+    path = store_path(db)
+    behind = _try_landing(path) if land_first else None
+    if not path.exists():
+        raise behind or ToolcheckError(
+            f"there is no store at {path}: name one with --db, load traces with `toolcheck import`, "
+            "or try `toolcheck demo`"
+        )
+    for migrate in (False, True):
+        if migrate:
+            with writing(path):
+                pass
+        with connections.opened(path, write=False, files=files, wait=connections.patience()) as connection:
+            if migrate or schema.is_current(connection, path):
+                if behind and (waiting := Inbox(path).waiting()):
+                    _log.warning("%s in the inbox could not be read yet: %s", count(waiting, "span"), behind)
+                yield connection
+                return
+
+
+def _try_landing(path: Path) -> Exception | None:
+    try:
+        land(path, wait=min(_LAND_WAIT_SECONDS, connections.patience()))
+    except StoreBusyError as busy:
+        return busy
+    except (ToolcheckError, OSError) as error:  # such as a reader with no right to write
+        return error
+    return None
+
+
+def in_memory(spans: Sequence[Span] = (), logs: Sequence[LogEvent] = ()) -> Connection:
+    """A private store that lives as long as its connection, and whose SQL reaches no file. Close it when done."""
+    configuration = connections.configuration(files=False) | {"threads": 1}
+    connection = connections.prepare(duckdb.connect(":memory:", config=configuration))
+    schema.bring_up_to_date(connection, Path(":memory:"))
+    if spans or logs:
+        landing.add(connection, spans, logs)
+    return connection

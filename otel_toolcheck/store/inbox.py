@@ -1,0 +1,99 @@
+"""The inbox: a folder of whole, fsynced files that any number of writers add to. It needs no DuckDB.
+
+A file is JSON lines of one record type, named <time>-<random>-<count>.<spans|logs>.jsonl. The count in the name
+tells how much waits without reading anything, and shows a file that lost its end.
+"""
+
+import contextlib
+import os
+import re
+import secrets
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from otel_toolcheck.otlp.records import LogEvent, Span
+from otel_toolcheck.store.paths import StorePath, inbox_path
+
+_NAME = re.compile(r"\d+-[0-9a-f]+-(\d+)\.(spans|logs)\.jsonl")
+# A writer that died leaves a file that nobody was told is safe. A live writer needs far less time than this.
+_ABANDONED_AFTER_SECONDS = 3600
+
+
+class InboxFile(NamedTuple):
+    path: Path
+    kind: str
+    records: int
+    size: int
+
+
+class Inbox:
+    def __init__(self, db: StorePath | None) -> None:
+        self.folder = inbox_path(db)
+        self.damaged_folder = self.folder / "damaged"
+
+    def add(self, spans: Sequence[Span] = (), logs: Sequence[LogEvent] = ()) -> None:
+        """Return once the records would survive a power cut. Raises OSError, as on a full disk."""
+        for kind, records in (("spans", spans), ("logs", logs)):
+            if records:
+                self.add_lines(kind, msgspec.json.Encoder().encode_lines(records), len(records))
+
+    def add_lines(self, kind: str, lines: bytes, count: int) -> None:
+        """As add, for records that are already encoded."""
+        if not self.folder.is_dir():
+            self.folder.mkdir(parents=True, exist_ok=True)
+            _sync_folder(self.folder.parent)
+        name = f"{time.time_ns():020d}-{secrets.token_hex(6)}-{count}.{kind}.jsonl"
+        unfinished = self.folder / f"{name}.part"
+        try:
+            with unfinished.open("wb") as file:
+                file.write(lines)
+                file.flush()
+                os.fsync(file.fileno())
+            unfinished.rename(self.folder / name)
+        except BaseException:
+            with contextlib.suppress(OSError):
+                unfinished.unlink()
+            raise
+        _sync_folder(self.folder)
+
+    def files(self) -> list[InboxFile]:
+        """What waits, oldest first."""
+        found = []
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(self.folder) as entries:
+            for entry in entries:
+                if named := _NAME.fullmatch(entry.name):
+                    with contextlib.suppress(FileNotFoundError):  # landed meanwhile
+                        found.append(InboxFile(Path(entry.path), named[2], int(named[1]), entry.stat().st_size))
+        return sorted(found)
+
+    def waiting(self) -> int:
+        """How many spans and log events wait."""
+        return sum(file.records for file in self.files())
+
+    def set_aside(self, file: InboxFile) -> Path:
+        self.damaged_folder.mkdir(exist_ok=True)
+        return file.path.rename(self.damaged_folder / file.path.name)
+
+    def damaged(self) -> list[Path]:
+        return sorted(self.damaged_folder.glob("*"))
+
+    def sweep(self) -> None:
+        """Remove what dead writers left half written."""
+        for path in self.folder.glob("*.part"):
+            with contextlib.suppress(OSError):
+                if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
+                    path.unlink()
+
+
+def _sync_folder(folder: Path) -> None:
+    if os.name == "nt":  # Windows cannot open a folder, and journals renames itself
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

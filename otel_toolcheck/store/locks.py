@@ -1,0 +1,71 @@
+"""Taking turns at the DuckDB file.
+
+DuckDB's own file lock keeps processes apart, but it never waits, and says nothing about threads.
+"""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from otel_toolcheck.errors import StoreBusyError
+from otel_toolcheck.store.paths import inbox_path
+
+RETRY_SECONDS = 0.02
+# Several retries long, so that a waiter's mark never goes stale between two of them.
+_WANTED_FOR_SECONDS = 0.25
+
+
+class _Turns:
+    """Many readers or one writer, first come first served, among this process's threads."""
+
+    def __init__(self) -> None:
+        self.changed = threading.Condition()
+        self.line: list[tuple[object, bool]] = []
+
+    def is_due(self, place: tuple[object, bool]) -> bool:
+        ahead = self.line[: self.line.index(place)]
+        return not any(place[1] or exclusive for _, exclusive in ahead)
+
+
+_turns: dict[Path, _Turns] = {}
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_turns.clear)
+
+
+@contextlib.contextmanager
+def thread_turn(path: Path, *, exclusive: bool, wait: float) -> Iterator[None]:
+    turns = _turns.setdefault(path, _Turns())
+    place = (object(), exclusive)
+    try:
+        with turns.changed:
+            turns.line.append(place)
+            if not turns.changed.wait_for(lambda: turns.is_due(place), wait):
+                raise StoreBusyError(f"{path} is held by another thread of this process (PID {os.getpid()})")
+        yield
+    finally:
+        with turns.changed:
+            turns.line.remove(place)
+            turns.changed.notify_all()
+
+
+def mark_wanted(path: Path) -> None:
+    """Tell a process that opens the store again and again to leave a gap."""
+    with contextlib.suppress(OSError):
+        (inbox_path(path) / "wanted").touch()
+
+
+def give_way(path: Path, longest: float) -> None:
+    """Wait while another process waits for the store."""
+    deadline = time.monotonic() + longest
+    mark = inbox_path(path) / "wanted"
+    with contextlib.suppress(OSError):
+        while abs(time.time() - mark.stat().st_mtime) < _WANTED_FOR_SECONDS and time.monotonic() < deadline:
+            time.sleep(RETRY_SECONDS)
+
+
+def unmark_wanted(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        (inbox_path(path) / "wanted").unlink()

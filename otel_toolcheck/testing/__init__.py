@@ -1,0 +1,1 @@
+"""Contracts as a gate in tests and pull requests."""

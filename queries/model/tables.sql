@@ -1,0 +1,107 @@
+-- The model: derived from spans and log_events, and made anew by `toolcheck rebuild`. Times are UTC.
+
+CREATE OR REPLACE TABLE runs (
+    run_id VARCHAR NOT NULL,            -- the trace id; a trace's later runs add "-" and a span id
+    trace_id VARCHAR NOT NULL,
+    service VARCHAR,
+    service_version VARCHAR,
+    agent VARCHAR,                      -- the outermost
+    intent VARCHAR,
+    conversation_id VARCHAR,
+    start_time TIMESTAMP NOT NULL,
+    end_time TIMESTAMP NOT NULL,
+    complete BOOLEAN NOT NULL,
+    incomplete_reason VARCHAR,          -- a clause such as "its end has not arrived"
+    requests_recorded VARCHAR NOT NULL, -- whole, partial or none, for the spans that are here; see also complete
+    calls_recorded VARCHAR NOT NULL,    -- the same for calls
+    requested VARCHAR[],                -- tool names in order, less paused requests; NULL when not recorded
+    executed VARCHAR[],                 -- tool names in order; NULL when not recorded
+    failed_calls INTEGER NOT NULL,
+    paused BOOLEAN NOT NULL,            -- it stopped to wait for approval
+    llm_calls INTEGER NOT NULL,
+    model VARCHAR,                      -- of the first model call
+    input_tokens BIGINT,                -- summed over the model calls that record them
+    output_tokens BIGINT,
+    input VARCHAR,                      -- the user's question; NULL when not recorded
+    output VARCHAR,                     -- the last answer; NULL when not recorded
+    earlier_turns INTEGER,              -- earlier user turns that its first input replays; NULL when not recorded
+    attributes JSON NOT NULL,           -- short values from the resource, the spans above the run and its first call
+    emitters VARCHAR[] NOT NULL,        -- the instrumentation scopes of its model, tool and agent spans
+    landed_at TIMESTAMP NOT NULL        -- when a span of its trace last arrived
+);
+
+CREATE OR REPLACE TABLE llm_calls (
+    run_id VARCHAR NOT NULL,
+    span_id VARCHAR NOT NULL,
+    turn INTEGER NOT NULL,              -- from 1, through the whole run
+    agent VARCHAR,
+    provider VARCHAR,
+    model VARCHAR,                      -- as the response names it, else as asked for
+    response_id VARCHAR,
+    start_time TIMESTAMP NOT NULL,
+    end_time TIMESTAMP NOT NULL,
+    input_tokens BIGINT,                -- cached ones included
+    output_tokens BIGINT,
+    cache_read_tokens BIGINT,
+    cache_write_tokens BIGINT,
+    error BOOLEAN NOT NULL,
+    requests INTEGER,                   -- how many tools it asked for; NULL when not recorded
+    output VARCHAR,                     -- the text of the reply; NULL when not recorded
+    tool_choice VARCHAR,                -- auto, none, required, or the name of the forced tool
+    tool_set_id VARCHAR,                -- the offered tools, in tool_definitions; NULL when not known
+    system_fingerprint VARCHAR,         -- of the system prompt
+    landed_at TIMESTAMP NOT NULL
+);
+
+-- args is canonical JSON (keys sorted, 5.0 written 5), so equal values are equal text. args_state is one of:
+--   whole    all there
+--   partial  some values are masked or cut; the rest is exact
+--   invalid  the model wrote something that is not JSON; args holds it as a JSON string
+--   missing  not recorded, or cut beyond reading; args is NULL
+CREATE OR REPLACE TABLE tool_requests (
+    run_id VARCHAR NOT NULL,
+    step INTEGER NOT NULL,              -- from 1, in the model's order
+    turn INTEGER NOT NULL,
+    agent VARCHAR,
+    name VARCHAR NOT NULL,
+    call_id VARCHAR,
+    args JSON,
+    args_state VARCHAR NOT NULL,
+    -- executed (a tool span), inferred (its result went back to the model), refused (answered, but no such tool was
+    -- offered), paused, unanswered, or unknown (nothing records whether it was answered)
+    outcome VARCHAR NOT NULL,
+    offered BOOLEAN,                    -- NULL when the offered tools are not known
+    tool_set_id VARCHAR,
+    landed_at TIMESTAMP NOT NULL
+);
+
+CREATE OR REPLACE TABLE tool_calls (
+    run_id VARCHAR NOT NULL,
+    span_id VARCHAR,                    -- NULL when inferred
+    step INTEGER NOT NULL,              -- from 1, in the model's order
+    turn INTEGER NOT NULL,              -- the turn that asked for it, else the last one begun before it, else 0
+    agent VARCHAR,
+    name VARCHAR NOT NULL,
+    call_id VARCHAR,
+    args JSON,
+    args_state VARCHAR NOT NULL,
+    result JSON,                        -- a result that is not JSON is a JSON string; NULL when not recorded
+    error BOOLEAN,                      -- NULL when inferred from a result that does not say
+    error_message VARCHAR,
+    inferred BOOLEAN NOT NULL,
+    nested BOOLEAN NOT NULL,            -- another tool's code ran it, with no model call in between
+    function VARCHAR,                   -- what really ran
+    request_step INTEGER,               -- the step in tool_requests that it answers; NULL when none
+    start_time TIMESTAMP,               -- NULL when inferred
+    end_time TIMESTAMP,
+    landed_at TIMESTAMP NOT NULL
+);
+
+CREATE OR REPLACE TABLE tool_definitions (
+    tool_set_id VARCHAR NOT NULL,
+    name VARCHAR NOT NULL,
+    description VARCHAR,
+    parameters JSON,                    -- its JSON Schema; NULL when not recorded
+    annotations JSON,                   -- MCP's hints, such as readOnlyHint
+    fingerprint VARCHAR NOT NULL        -- of this one definition
+);

@@ -1,0 +1,45 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+# Frameworks under test must not phone home.
+os.environ.update(
+    OPENAI_AGENTS_DISABLE_TRACING="1",
+    LANGSMITH_TRACING="false",
+    LANGCHAIN_TRACING_V2="false",
+    TOOLCHECK_STRICT="1",  # a fault in our own capture code is raised, not logged
+)
+for name in ("TOOLCHECK_DB", "TOOLCHECK_ENDPOINT"):
+    os.environ.pop(name, None)
+
+
+@pytest.fixture
+def db(tmp_path):
+    return tmp_path / "traces.duckdb"
+
+
+@pytest.fixture
+def cli(db, monkeypatch, capsys):
+    """Run a command on `db` through the real entry point, in this process, which saves starting Python."""
+    import logging
+
+    from otel_toolcheck.cli.main import main
+
+    def run(*arguments):
+        logger = logging.getLogger("otel_toolcheck")
+        status = 0
+        capsys.readouterr()
+        with monkeypatch.context() as patch:
+            patch.setenv("TOOLCHECK_DB", str(db))
+            patch.setattr(sys, "argv", ["toolcheck", *map(str, arguments)])
+            patch.setattr(logger, "handlers", [])
+            patch.setattr(logger, "propagate", True)
+            try:
+                main()
+            except SystemExit as stop:
+                status = int(stop.code or 0)
+        return subprocess.CompletedProcess(arguments, status, *capsys.readouterr())
+
+    return run
