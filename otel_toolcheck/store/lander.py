@@ -1,0 +1,132 @@
+"""Landing on behalf of a service: on a timer and on demand, in a short-lived child process.
+
+Landing is heavy Python and DuckDB. In a child it neither holds the service's GIL nor grows its memory, and a fork of
+the service never inherits an open store.
+"""
+
+import contextlib
+import json
+import logging
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+from otel_toolcheck.store.inbox import Inbox
+
+_log = logging.getLogger(__name__)
+
+INTERVAL_SECONDS = 10.0
+# Whatever is not landed is safe in the inbox, so nobody waits long for a busy store.
+_WAIT_SECONDS = 0.5
+_NICENESS = 10
+_CHILD = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    "from otel_toolcheck.store.lander import child_main; child_main(sys.argv[2])"
+)
+
+
+class Lander:
+    def __init__(self, db: Path) -> None:
+        self._db = db
+        self._inbox = Inbox(db)
+        self._warned = False
+        self._reset()
+
+    def _reset(self) -> None:
+        self._pid = os.getpid()
+        self._timer: threading.Timer | None = None
+        self._turn = threading.Lock()
+        self._added = False
+
+    def spans_added(self) -> None:
+        """See to it that the inbox is landed soon."""
+        if self._pid != os.getpid():
+            self._reset()
+        self._added = True
+        if self._timer is None:
+            self._timer = timer = threading.Timer(INTERVAL_SECONDS, self._on_timer)
+            timer.name, timer.daemon = "toolcheck-lander", True
+            with contextlib.suppress(RuntimeError):  # the interpreter is stopping
+                timer.start()
+
+    def land(self, timeout: float) -> None:
+        """Land now what this process added, waiting for that no longer than `timeout` seconds."""
+        if self._pid != os.getpid() or not self._added:
+            return
+        if timer := self._timer:
+            timer.cancel()
+            self._timer = None
+        deadline = time.monotonic() + timeout
+        if self._turn.acquire(timeout=max(timeout, 0)):
+            try:
+                if self._inbox.files():
+                    self._land(max(deadline - time.monotonic(), 0))
+            finally:
+                self._turn.release()
+
+    def _on_timer(self) -> None:
+        with contextlib.suppress(OSError), self._turn:
+            # The workers of one service share an inbox. If its files are fresh, one of them has just landed it.
+            files = self._inbox.files()
+            if files and time.time() - files[0].path.stat().st_mtime > INTERVAL_SECONDS * 0.9:
+                self._land(None)
+        self._timer = None
+        with contextlib.suppress(OSError):
+            if self._inbox.files():
+                self.spans_added()
+
+    def _land(self, timeout: float | None) -> None:
+        try:
+            trouble = self._land_in_child(timeout) if _can_start_python() else _land_here(self._db)
+        except OSError:  # no right, or no memory, to start a process
+            trouble = _land_here(self._db)
+        if trouble and not self._warned:
+            self._warned = True
+            _log.warning("spans wait in %s, as they could not be landed: %s", self._inbox.folder, trouble)
+
+    def _land_in_child(self, timeout: float | None) -> str:
+        path = [*(str(entry) for entry in sys.path), str(Path(__file__).parents[2])]
+        child = subprocess.Popen(
+            # Isolated and without site, so that whatever instruments the service does not instrument the child.
+            [sys.executable, "-I", "-S", "-c", _CHILD, json.dumps(path), str(self._db)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+        )
+        try:
+            return child.communicate(timeout=timeout)[0].decode(errors="replace").strip()
+        except subprocess.TimeoutExpired:
+            with contextlib.suppress(RuntimeError):
+                threading.Thread(target=child.communicate, name="toolcheck-reaper", daemon=True).start()
+            return ""
+
+
+def _can_start_python() -> bool:
+    """In a frozen program, or under a server that embeds Python, sys.executable is not an interpreter."""
+    return not getattr(sys, "frozen", False) and Path(sys.executable or "").name.lower().startswith(("python", "pypy"))
+
+
+def _land_here(db: Path) -> str:
+    """Land, and say what went wrong. A busy store is normal: its holder or the next reader lands the inbox."""
+    from otel_toolcheck.errors import StoreBusyError
+
+    try:
+        from otel_toolcheck.store.access import land
+
+        land(db, wait=_WAIT_SECONDS)
+    except StoreBusyError:
+        pass
+    except Exception as error:
+        return str(error) or type(error).__name__
+    return ""
+
+
+def child_main(db: str) -> None:
+    """Reports on stdout and exits with 0: gunicorn's master takes some statuses of any child as a reason to stop."""
+    with contextlib.suppress(OSError, AttributeError):
+        os.nice(_NICENESS)
+    print(ascii(trouble)[1:-1] if (trouble := _land_here(Path(db))) else "")
