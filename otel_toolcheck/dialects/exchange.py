@@ -1,0 +1,158 @@
+"""What went into a model call and what came out, from lists of messages."""
+
+from typing import Any
+
+from otel_toolcheck.dialects.definitions import read_tool_set
+from otel_toolcheck.dialects.facts import Answer, Facts, Request
+from otel_toolcheck.dialects.messages import Message, Result, read_message, role_of
+from otel_toolcheck.dialects.values import canonical, fingerprint, first, mapping, parsed, text, tool_result
+
+# Some loops replay parallel calls one by one, each before its result. This is how far back we look for those.
+_WIDEST_INTERLEAVED_TURN = 32
+
+
+def read_output(messages: list[Any] | None, facts: Facts) -> None:
+    if messages is None or facts.requests is not None:
+        return
+    requests: list[Request] = []
+    texts: list[str] = []
+    results: list[Result] = []
+    for raw in messages:
+        if not isinstance(raw, dict):
+            return
+        message = read_message(raw)
+        requests += message.requests
+        texts += message.texts
+        results += message.results
+    for result in results:
+        for request in requests:
+            if request.call_id == result.call_id:
+                request.result, said = tool_result(result.value)
+                request.server, request.error = True, said or result.failed
+    facts.requests = requests
+    facts.output = "\n".join(texts) or None
+
+
+def read_input(messages: list[Any] | None, facts: Facts) -> None:
+    """Only the end of a history is read in full: the rest was read when it was new."""
+    if not messages or facts.answers is not None:
+        return
+    history = [raw for raw in messages if isinstance(raw, dict)]
+    if not history:
+        return
+    roles = [role_of(raw) for raw in history]
+    end = len(history)
+    tail = _take(history, roles, end, replies=False)
+    end -= len(tail)
+    facts.resumes = bool(tail) and tail[-1].ends_in_result
+    facts.answers = []
+    if results := [result for message in tail for result in message.results]:
+        replies = _take(history, roles, end, replies=True)
+        asked = [request for reply in replies for request in reply.requests]
+        facts.answers = _answers(results, asked)
+        if len(asked) == 1:
+            facts.answers += _interleaved(history, roles, end - len(replies))
+    _read_question(history, roles, facts)
+    if roles[0] == "system":
+        read_system(read_message(history[0]).texts, facts)
+
+
+def _take(history: list[dict[str, Any]], roles: list[str], end: int, *, replies: bool) -> list[Message]:
+    """The messages just before `end` that are all replies of the model, or all something else."""
+    start = end
+    while start and (roles[start - 1] == "assistant") == replies:
+        start -= 1
+    return [read_message(raw) for raw in history[start:end]]
+
+
+def _answers(results: list[Result], asked: list[Request]) -> list[Answer]:
+    by_id = {request.call_id: request for request in asked}
+    # Some emitters give a request one id and its result another, or none: then only the order joins them.
+    in_step = len(asked) == len(results) and not any(r.call_id and r.call_id in by_id for r in results)
+    answers = []
+    for position, result in enumerate(results):
+        request = asked[position] if in_step else by_id.get(result.call_id) if result.call_id else None
+        value, said = tool_result(result.value)
+        answer = Answer(result.call_id, result.name, said or result.failed or (said if result.failed is None else False))
+        answer.result = value
+        if request and result.name in (None, request.name):
+            answer.call_id, answer.name = request.call_id or result.call_id, request.name
+        answers.append(answer)
+    return answers
+
+
+def _interleaved(history: list[dict[str, Any]], roles: list[str], end: int) -> list[Answer]:
+    answers: list[Answer] = []
+    while end >= 2 and roles[end - 2] == "assistant" and len(answers) < _WIDEST_INTERLEAVED_TURN:
+        results = read_message(history[end - 1]).results
+        if len(results) != 1:
+            break
+        answers.append(Answer(results[0].call_id, error=results[0].failed, fresh=False))
+        end -= 2
+    return answers
+
+
+def _read_question(history: list[dict[str, Any]], roles: list[str], facts: Facts) -> None:
+    turns, in_turn = 0, False
+    for raw, role in zip(reversed(history), reversed(roles), strict=True):
+        if role == "assistant":
+            in_turn = False
+        elif role == "user" and not in_turn and (message := read_message(raw)).speaks:
+            if message.results and facts.resumes:  # a remark sent along with results
+                continue
+            if not turns:
+                facts.input = "\n".join(message.texts) or None
+            turns, in_turn = turns + 1, True
+            if facts.resumes:  # not a run's first call, so its count is of no use
+                return
+    if turns and facts.earlier_turns is None:
+        facts.earlier_turns = turns - 1
+
+
+def read_system(prompt: Any, facts: Facts) -> None:
+    if prompt and facts.system_fingerprint is None and (text(prompt) or not isinstance(prompt, str)):
+        facts.system_fingerprint = fingerprint(prompt if isinstance(prompt, str) else canonical(prompt))
+
+
+def read_tool_choice(choice: Any, facts: Facts) -> None:
+    if choice is None or facts.tool_choice is not None:
+        return
+    if details := mapping(choice):
+        named = first(mapping(details.get("function")) or details, "name", "toolName")
+        choice = named or first(details, "mode", "type")
+    facts.tool_choice = "required" if choice in ("any", "ANY") else text(choice)
+
+
+def read_request_body(body: Any, facts: Facts) -> None:
+    """A request as a provider's API takes it."""
+    body = parsed(body) if isinstance(body, str) else body
+    if isinstance(body, list):
+        body = {"messages": body}
+    if not isinstance(body, dict):
+        return
+    messages = first(body, "messages", "input", "contents")
+    if isinstance(messages, str):
+        messages = [{"role": "user", "content": messages}]
+    if isinstance(messages, list):
+        read_input(messages[0] if messages and isinstance(messages[0], list) else messages, facts)
+    options = mapping(body.get("config")) or body
+    read_system(first(options, "system", "instructions", "system_instruction"), facts)
+    read_tool_set(options.get("tools"), facts)
+    read_tool_choice(options.get("tool_choice"), facts)
+
+
+def read_response_body(body: Any, facts: Facts) -> None:
+    """A response as a provider's API gives it. Of several choices, applications act on the first."""
+    body = mapping(body)
+    for key in ("choices", "candidates", "generations"):
+        if isinstance(choices := body.get(key), list) and choices:
+            choice = choices[0][0] if isinstance(choices[0], list) and choices[0] else choices[0]
+            reply = first(mapping(choice), "message", "content")
+            break
+    else:
+        reply = body if "role" in body or "parts" in body else first(body, "output", "message", "content")
+    if isinstance(reply, dict):
+        reply = [mapping(reply.get("message")) or reply]
+    if isinstance(reply, list):
+        read_output(reply, facts)
+        facts.response_id = facts.response_id or text(body.get("id"))

@@ -1,0 +1,102 @@
+"""What one span says, in words that no emitter owns. queries/model turns these into runs."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from otel_toolcheck.otlp.records import Span
+
+# A chain is a framework's wrapper: it keeps the agents inside it together, but is no agent itself.
+Kind = Literal["llm", "tool", "agent", "chain", "other"]
+ArgsState = Literal["whole", "partial", "invalid", "missing"]
+
+
+class Request(msgspec.Struct, omit_defaults=True, gc=False):
+    name: str
+    call_id: str | None = None
+    args: str | None = None
+    args_state: ArgsState = "missing"
+    server: bool = False  # the provider runs it
+    paused: bool = False
+    error: bool | None = None  # of a server-side tool, whose result comes in the same reply
+    result: str | None = None
+
+
+class Answer(msgspec.Struct, omit_defaults=True, gc=False):
+    """A tool's result, as it was sent back to the model."""
+
+    call_id: str | None = None
+    name: str | None = None
+    error: bool | None = None
+    result: str | None = None
+    fresh: bool = True  # it follows the last reply; an older one may still answer that turn
+
+
+class Facts(msgspec.Struct, omit_defaults=True, gc=False):
+    """None always means "not recorded"."""
+
+    id: int = 0  # in clock order
+    trace: int = 0
+    parent: int | None = None
+    trace_id: str = ""
+    span_id: str = ""
+    missing_parent: str | None = None
+    start_ns: int = 0
+    end_ns: int = 0
+    scope: str = ""
+    resource: int = 0
+    kind: Kind = "other"
+    error: bool | None = None
+    paused: bool | None = None
+    lossy: bool | None = None  # attributes that matter were dropped
+    agent: str | None = None
+    intent: str | None = None
+    conversation_id: str | None = None
+    labels: dict[str, Any] | None = None
+    input: str | None = None
+    output: str | None = None
+    tool_set_id: str | None = None
+    numbered_turn: int | None = None
+
+    # An agent span. `name` is what to call it if no span in the run names an agent.
+    traces_tools: bool | None = None  # its framework emits a span for every tool that runs
+    counted_llm_calls: int | None = None
+    counted_tool_calls: int | None = None
+    abandoned: bool | None = None
+
+    # A model span.
+    provider: str | None = None
+    model: str | None = None
+    response_id: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    requests: list[Request] | None = None
+    answers: list[Answer] | None = None
+    resumes: bool | None = None  # its input ends in a tool's result
+    earlier_turns: int | None = None
+    tool_choice: str | None = None
+    system_fingerprint: str | None = None
+
+    # A tool span.
+    name: str | None = None
+    call_id: str | None = None
+    args: str | None = None
+    args_state: ArgsState | None = None
+    result: str | None = None
+    error_message: str | None = None
+    function: str | None = None
+    transport: bool | None = None  # a hop of a remote call, which its caller may have traced too
+    handoff: bool | None = None
+
+
+class Dialect(NamedTuple):
+    """One family of emitters. A span may speak several; each fills in what those before it left open."""
+
+    # The attribute namespaces that it reads. It is asked only about spans that use one.
+    prefixes: tuple[str, ...]
+    classify: Callable[[Span], Kind | None]
+    read: Callable[[Span, Facts], None]
+    scopes: tuple[str, ...] = ()  # it is also asked about every span of these scopes

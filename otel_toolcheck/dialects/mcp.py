@@ -1,0 +1,27 @@
+"""The Model Context Protocol. One call may be a span in the client, in each library between, and in the server."""
+
+from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.values import first, text
+from otel_toolcheck.otlp.records import Span
+
+_CALL = "tools/call"
+
+
+def classify(span: Span) -> Kind | None:
+    return "tool" if span.attributes.get("mcp.method.name") == _CALL and _tool_name(span) else None
+
+
+def _tool_name(span: Span) -> str | None:
+    return text(first(span.attributes, "gen_ai.tool.name", "mcp.tool.name")) or text(
+        span.name.partition(f"{_CALL} ")[2]
+    )
+
+
+def read(span: Span, facts: Facts) -> None:
+    if facts.kind == "tool" and span.attributes.get("mcp.method.name") == _CALL:
+        facts.name = _tool_name(span)
+        # An agent framework may put these attributes on its own tool span, which has the model's call id.
+        facts.transport = "gen_ai.tool.call.id" not in span.attributes
+
+
+DIALECT = Dialect(("mcp.", "fastmcp.", "jsonrpc."), classify, read)

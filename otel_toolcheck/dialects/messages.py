@@ -1,0 +1,164 @@
+"""One message, in the shape of any model API or framework, read as text, requests and results.
+
+Emitters pass these shapes through under their own attribute names, so no one family owns them.
+"""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from otel_toolcheck.dialects.facts import Request
+from otel_toolcheck.dialects.values import canonical, first, flag, mapping, requested_arguments, text
+
+_ROLES = {"ai": "assistant", "model": "assistant", "human": "user", "developer": "system", "function": "tool"}
+_REQUESTS = {"tool_call", "tool_use", "tool-call", "function_call", "function", "custom_tool_call", "custom"}
+_SERVER_REQUESTS = {"server_tool_call", "server_tool_use", "mcp_tool_use", "mcp_call"}
+_RESULTS = {"tool_call_response", "tool_result", "tool-result", "tool-error", "server_tool_call_response"}
+_TEXTS = {"text", "input_text", "output_text", "refusal"}
+_THOUGHTS = {"reasoning", "thinking", "redacted_thinking", "compaction"}
+# Built-in tools of the Responses API that the application runs. The provider runs the other *_call items.
+_CLIENT_BUILT_INS = {"computer_call", "local_shell_call", "shell_call", "apply_patch_call"}
+
+
+class Result(NamedTuple):
+    call_id: str | None
+    name: str | None
+    value: Any
+    failed: bool | None
+
+
+class Message(msgspec.Struct, gc=False):
+    role: str
+    texts: list[str] = []
+    requests: list[Request] = []
+    results: list[Result] = []
+    speaks: bool = False  # it has content for the reader, recorded or not
+    ends_in_result: bool = False
+
+
+def role_of(message: dict[str, Any]) -> str:
+    role = message.get("role")
+    if role is None:
+        kind = message.get("type")
+        if kind == "constructor" and isinstance(message.get("id"), list) and message["id"]:
+            kind = str(message["id"][-1]).removesuffix("Chunk").removesuffix("Message")
+        # Items of the Responses API have a type and no role.
+        kind = str(kind).lower()
+        role = kind if kind in ("ai", "human", "system", "tool") else "tool" if kind.endswith("_output") else "ai"
+    elif type(role) is not str:
+        return "user"
+    return _ROLES.get(role, role)
+
+
+def read_message(raw: dict[str, Any]) -> Message:
+    message = Message(role_of(raw))
+    if "role" not in raw:
+        inner = first(raw, "kwargs", "data")  # LangChain's two serialisations
+        if isinstance(inner, dict):
+            raw = inner
+        elif "parts" not in raw and "content" not in raw and "tool_calls" not in raw:
+            _read_part(raw, message)
+            return message
+    content = first(raw, "parts", "content")
+    if isinstance(content, list):
+        for part in content:
+            if isinstance(part, dict):
+                _read_part(part, message)
+            else:
+                _read_text(part, message)
+    elif message.role != "tool" and (content or message.role != "assistant"):
+        _read_text(content, message)
+    if message.role == "tool" and not message.results:
+        failed = raw["status"] == "error" if "status" in raw else None
+        message.results.append(Result(text(first(raw, "tool_call_id", "id")), text(raw.get("name")), content, failed))
+        message.ends_in_result = True
+    elif not message.requests:
+        _read_listed_requests(raw, message)
+    return message
+
+
+def _read_listed_requests(raw: dict[str, Any], message: Message) -> None:
+    for key in ("tool_calls", "invalid_tool_calls"):
+        listed = raw.get(key)
+        for call in listed if isinstance(listed, list) else ():
+            if isinstance(call, dict):
+                _add_request(call, message)
+    if isinstance(legacy := raw.get("function_call"), dict) and not message.requests:
+        _add_request(legacy, message)
+
+
+def _read_text(content: Any, message: Message) -> None:
+    message.speaks, message.ends_in_result = True, False
+    if written := text(content):
+        message.texts.append(written)
+
+
+def _read_part(part: dict[str, Any], message: Message) -> None:
+    kind = part.get("type")
+    if type(kind) is not str:
+        _read_keyed_part(part, message)
+    elif kind in _REQUESTS:
+        _add_request(part, message, server=flag(part.get("providerExecuted")))
+    elif kind in _TEXTS:
+        _read_text(first(part, "content", "text", "refusal"), message)
+    elif kind in _RESULTS or kind.endswith(("_tool_result", "_call_output")):
+        _add_result(part, message)
+    elif kind in _SERVER_REQUESTS:
+        _add_request(part, message, server=True)
+    elif kind == "mcp_approval_request":
+        _add_request({**part, "paused": True}, message)
+    elif kind.endswith("_call"):
+        built_in = {**part, "name": kind.removesuffix("_call"), "arguments": first(part, "action", "operation")}
+        _add_request(built_in, message, server=kind not in _CLIENT_BUILT_INS)
+    elif kind not in _THOUGHTS and message.role == "user":
+        _read_text(None, message)
+
+
+def _read_keyed_part(part: dict[str, Any], message: Message) -> None:
+    """Gemini and Bedrock name a part's kind by its key."""
+    if isinstance(call := first(part, "function_call", "functionCall", "toolUse"), dict):
+        _add_request(call, message)
+    elif isinstance(result := first(part, "function_response", "functionResponse", "toolResult"), dict):
+        _add_result(result, message)
+    elif "text" in part and not part.get("thought"):
+        _read_text(part["text"], message)
+
+
+def _add_request(part: dict[str, Any], message: Message, *, server: bool = False) -> None:
+    call = part
+    if "name" not in part:
+        call = mapping(first(part, "function", "custom")) or part
+    name = text(first(call, "name", "toolName"))
+    if name is None:
+        return
+    request = Request(name, text(first(part, "call_id", "id", "toolCallId", "toolUseId")), server=server)
+    written = first(call, "arguments", "input", "args")
+    if server and written is None:
+        details = mapping(part.get("server_tool_call"))
+        written = first(details, "arguments", "input") or {k: v for k, v in details.items() if k != "type"} or None
+    if part.get("type") in ("custom", "custom_tool_call") and isinstance(written, str):  # free text by design
+        request.args, request.args_state = canonical(written), "whole"
+    else:
+        request.args, request.args_state = requested_arguments(written)
+    if "paused" in part:
+        request.paused = flag(part["paused"])
+    if server and (part.get("error") or part.get("status") == "failed"):
+        request.error = True
+    message.requests.append(request)
+
+
+def _add_result(part: dict[str, Any], message: Message) -> None:
+    value = first(part, "response", "result", "content", "output", "server_tool_call_response")
+    failed = first(part, "is_error", "isError")
+    if part.get("status") in ("success", "error"):
+        failed = part["status"] == "error"
+    if isinstance(value, dict) and isinstance(kind := value.get("type"), str):
+        if "toolCallId" in part and "value" in value:
+            value, failed = value["value"], kind.startswith("error")
+        elif kind.endswith("_tool_result_error"):
+            failed = True
+    call_id = text(first(part, "call_id", "tool_use_id", "toolCallId", "toolUseId", "tool_call_id", "id"))
+    message.results.append(
+        Result(call_id, text(first(part, "name", "toolName")), value, None if failed is None else flag(failed))
+    )
+    message.ends_in_result = True

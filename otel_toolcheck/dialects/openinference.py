@@ -1,0 +1,122 @@
+"""OpenInference."""
+
+from typing import Any
+
+from otel_toolcheck.dialects.definitions import read_tool_set
+from otel_toolcheck.dialects.exchange import (
+    read_input,
+    read_output,
+    read_request_body,
+    read_response_body,
+    read_tool_choice,
+)
+from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_wrapped_result
+from otel_toolcheck.dialects.values import PLACEHOLDERS, first, integer, mapping, text, unflatten
+from otel_toolcheck.otlp.records import Span
+
+_KINDS: dict[Any, Kind] = {"LLM": "llm", "TOOL": "tool", "AGENT": "agent", "CHAIN": "chain"}
+_HANDOFF = "handoff to "
+_FRAMEWORK_SCOPES = (".langchain", ".openai_agents", ".smolagents", ".crewai", ".agno", ".google_adk", ".llama_index")
+
+
+def classify(span: Span) -> Kind | None:
+    attributes = span.attributes
+    said = text(attributes.get("openinference.span.kind"))
+    if said is None:
+        # The kind is written last, so it is the first to go when a span runs out of attributes.
+        overflowed = span.dropped_attributes and any(key.startswith("llm.input_messages.") for key in attributes)
+        return "llm" if overflowed else None
+    kind = _KINDS.get(said.upper(), "other")
+    if kind in ("agent", "chain") and span.scope_name.endswith(".langchain"):
+        # Here the kind only tells whether the name has "agent" in it. A graph is an agent; its nodes are not.
+        metadata = mapping(attributes.get("metadata"))
+        if "langgraph_node" in metadata:
+            return "chain"
+        if span.name == "LangGraph" or "thread_id" in metadata or metadata.get("ls_integration") == "langgraph":
+            return "agent"
+    return kind
+
+
+def read(span: Span, facts: Facts) -> None:
+    attributes = span.attributes
+    # Other emitters use these namespaces too.
+    if "openinference.span.kind" not in attributes and not span.dropped_attributes:
+        return
+    if facts.kind == "llm":
+        _read_model_call(span, facts)
+    elif facts.kind == "tool":
+        facts.name = text(attributes.get("tool.name")) or span.name
+        if "tool.name" not in attributes and span.name.startswith(_HANDOFF):
+            read_handoff(span.name.removeprefix(_HANDOFF), facts)
+        metadata = mapping(attributes.get("metadata"))
+        facts.call_id = text(first(attributes, "tool.id", "tool_call.id") or metadata.get("lc_tool_call_id"))
+        read_wrapped_result(attributes.get("output.value"), facts)
+        # Empty arguments are left out. Hidden ones leave a placeholder.
+        shows_content = facts.result is not None and "gen_ai.tool.call.arguments" not in attributes
+        read_arguments(attributes.get("input.value", "{}" if shows_content else None), facts)
+    elif facts.kind == "agent":
+        facts.agent = text(attributes.get("agent.name"))
+        facts.name = span.name
+        facts.traces_tools = span.scope_name.endswith(_FRAMEWORK_SCOPES)
+        if span.scope_name.endswith(".langchain"):
+            facts.agent = span.name
+
+
+def _read_model_call(span: Span, facts: Facts) -> None:
+    attributes = span.attributes
+    get = attributes.get
+    facts.provider = text(first(attributes, "llm.provider", "llm.system"))
+    facts.model = text(get("llm.model_name"))
+    facts.input_tokens = integer(get("llm.token_count.prompt"))
+    facts.output_tokens = integer(get("llm.token_count.completion"))
+    facts.cache_read_tokens = integer(get("llm.token_count.prompt_details.cache_read"))
+    facts.cache_write_tokens = integer(get("llm.token_count.prompt_details.cache_write"))
+    read_tool_choice(mapping(get("llm.invocation_parameters")).get("tool_choice"), facts)
+    # The indexed attributes have one shape for every provider, but a limit cuts them; the whole bodies survive it.
+    if not span.dropped_attributes:
+        read_input(_messages(attributes, "llm.input_messages."), facts)
+        read_output(_messages(attributes, "llm.output_messages."), facts)
+        if tools := unflatten(attributes, "llm.tools."):
+            read_tool_set([mapping(mapping(tool).get("tool")).get("json_schema") for tool in tools], facts)
+    if facts.answers is None:
+        read_request_body(get("input.value"), facts)
+    read_response_body(get("output.value"), facts)
+    if facts.requests is not None:
+        facts.lossy = None
+    else:
+        read_output(_messages(attributes, "llm.output_messages."), facts)
+    hidden = text(get("output.value")) is None and get("output.value") in tuple(PLACEHOLDERS)
+    for request in facts.requests or ():
+        if request.args is None and not hidden and not facts.lossy:
+            request.args, request.args_state = "{}", "whole"
+
+
+def _messages(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]] | None:
+    listed = unflatten(attributes, prefix)
+    return listed and [_message(mapping(mapping(item).get("message"))) for item in listed]
+
+
+def _message(message: dict[str, Any]) -> dict[str, Any]:
+    contents = [mapping(item) for item in _listed(message.get("contents"))]
+    calls = [mapping(item).get("tool_call") for item in _listed(message.get("tool_calls"))]
+    texts = [mapping(item.get("message_content")).get("text") for item in contents]
+    return {
+        "role": message.get("role", "assistant"),
+        "name": message.get("name"),
+        "tool_call_id": message.get("tool_call_id"),
+        "content": message.get("content") or "\n".join(piece for piece in map(text, texts) if piece),
+        # Anthropic's calls are listed in both places.
+        "tool_calls": calls or [item["tool_call"] for item in contents if "tool_call" in item],
+        "function_call": {
+            "name": message.get("function_call_name"),
+            "arguments": message.get("function_call_arguments_json"),
+        },
+    }
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+DIALECT = Dialect(("openinference.", "llm.", "input.", "output.", "tool.", "graph.node.", "metadata"), classify, read)

@@ -1,0 +1,35 @@
+"""What our own capture adds to the conventions."""
+
+from typing import Any
+
+from otel_toolcheck import names
+from otel_toolcheck.dialects.exchange import read_tool_choice
+from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.values import flag, integer, text
+from otel_toolcheck.otlp.records import Span
+
+_KINDS: dict[Any, Kind] = {"llm_call": "llm", "tool_use": "tool", "run": "agent"}
+
+
+def classify(span: Span) -> Kind | None:
+    return _KINDS.get(text(span.attributes.get(names.KIND)))
+
+
+def read(span: Span, facts: Facts) -> None:
+    get = span.attributes.get
+    facts.intent = text(get(names.INTENT))
+    facts.paused = flag(get(names.PAUSED)) or None
+    if facts.kind == "agent":
+        facts.input, facts.output = text(get(names.INPUT)), text(get(names.OUTPUT))
+        facts.counted_llm_calls = integer(get(names.LLM_CALLS))
+        facts.counted_tool_calls = integer(get(names.TOOL_CALLS))
+        facts.abandoned = flag(get(names.ABANDONED)) or None
+        return
+    facts.numbered_turn = integer(get(names.TURN))
+    if facts.kind == "llm":
+        facts.earlier_turns = integer(get(names.EARLIER_TURNS))
+        facts.system_fingerprint = text(get(names.SYSTEM_FINGERPRINT))
+        read_tool_choice(get(names.TOOL_CHOICE), facts)
+
+
+DIALECT = Dialect(("toolcheck.",), classify, read)

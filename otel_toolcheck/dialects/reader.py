@@ -1,0 +1,146 @@
+"""From a span to its facts, through the dialects that it speaks."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from otel_toolcheck import names
+from otel_toolcheck.dialects import (
+    adk,
+    anthropic,
+    conventions,
+    mcp,
+    openinference,
+    openllmetry,
+    own,
+    pydantic_ai,
+    strands,
+    vercel,
+)
+from otel_toolcheck.dialects.definitions import Definition, tool_sets
+from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.values import mapping, text
+from otel_toolcheck.otlp.records import STATUS_ERROR, Span
+
+# The conventions come last: the others correct them.
+_DIALECTS = tuple(
+    module.DIALECT
+    for module in (own, adk, mcp, openinference, openllmetry, vercel, strands, pydantic_ai, anthropic, conventions)
+)
+
+# A run keeps the application's own short attributes as labels, and of the emitters' only these.
+_EMITTER_LABELS = (
+    "gen_ai.agent.id",
+    "gen_ai.agent.version",
+    "gen_ai.provider.name",
+    "gen_ai.request.model",
+    vercel.METADATA,
+    openllmetry.PROPERTY,
+)
+_NO_LABELS = ("code.", "error.", "exception.", "otel.", *(prefix for d in _DIALECTS for prefix in d.prefixes))
+_LONGEST_LABEL = 256
+_LONGEST_ERROR = 500
+
+# Frameworks stop for approval, and LangGraph hands off, by raising.
+_PAUSE = re.compile(r"(?:\w+\.)*(GraphInterrupt|NodeInterrupt|InterruptException|ApprovalRequired|CallDeferred)\b")
+_JUMP = re.compile(r"(?:\w+\.)*ParentCommand\b")
+_PAUSE_BY_VALUE = ("(Interrupt(", "[Interrupt(")
+
+
+class _Shape(NamedTuple):
+    dialects: tuple[Dialect, ...]
+    labels: tuple[str, ...]
+
+
+@lru_cache(maxsize=2048)
+def _shape(scope: str, *keys: str) -> _Shape:
+    """Spans come in few shapes, so what depends only on the keys is worked out once."""
+    spoken = (d for d in _DIALECTS if scope in d.scopes or any(key.startswith(d.prefixes) for key in keys))
+    labels = (key for key in keys if key.startswith(_EMITTER_LABELS) or not key.startswith(_NO_LABELS))
+    return _Shape(tuple(spoken), tuple(labels))
+
+
+def _classify(span: Span, shape: _Shape) -> Kind:
+    for dialect in shape.dialects:
+        if kind := dialect.classify(span):
+            return kind
+    return "other"
+
+
+def is_genai(attributes: Mapping[str, Any], name: str = "", scope: str = "") -> bool:
+    """Whether a span is a model call, a tool call, or a part of an agent around them."""
+    span = Span("", "", name=name, attributes=dict(attributes), scope_name=scope)
+    return _classify(span, _shape(scope, *attributes)) != "other" or "gen_ai.operation.name" in attributes
+
+
+class Reader:
+    """Reads one batch of spans, in one thread, and gathers the tool definitions that they offer."""
+
+    def __init__(self, intent_attribute: str = "", conversation_attribute: str = "") -> None:
+        self._intent_attribute = intent_attribute
+        self._conversation_attribute = conversation_attribute
+        self.tool_sets: dict[str, list[Definition]] = {}
+        tool_sets.set(self.tool_sets)
+
+    def read(self, span: Span) -> Facts:
+        attributes = span.attributes
+        shape = _shape(span.scope_name, *attributes)
+        kind = _classify(span, shape)
+        facts = Facts(kind=kind)
+        if span.dropped_attributes and kind in ("llm", "tool"):
+            facts.lossy = True
+        try:
+            for dialect in shape.dialects:
+                dialect.read(span, facts)
+        except (RecursionError, TypeError, ValueError, OverflowError):
+            # No span may stop a landing. What could not be read counts as lost, so its run is not judged whole.
+            facts.lossy = True
+        else:
+            if facts.args is not None:
+                facts.lossy = None
+        if span.status_code == STATUS_ERROR or attributes.get("error.type"):
+            _read_failure(span, facts)
+        if kind == "tool":
+            facts.name = facts.name or span.name
+            if names.FUNCTION in attributes or "code.function" in attributes:
+                facts.function = _function(attributes)
+        if shape.labels:
+            facts.labels = {key: attributes[key] for key in shape.labels if _is_label(attributes[key])} or None
+            facts.conversation_id = facts.conversation_id or text(attributes.get("session.id"))
+        if self._intent_attribute:
+            facts.intent = _named(span, self._intent_attribute) or facts.intent
+        if self._conversation_attribute:
+            facts.conversation_id = _named(span, self._conversation_attribute)
+        return facts
+
+
+def _is_label(value: Any) -> bool:
+    return len(value) <= _LONGEST_LABEL if isinstance(value, str) else isinstance(value, int | float)
+
+
+def _function(attributes: dict[str, Any]) -> str | None:
+    # Beside Logfire's attributes, these name the line that opened the span, not the tool.
+    if any(key.startswith(pydantic_ai.CALL_SITE_PREFIX) for key in attributes):
+        return None
+    older = ".".join(part for key in ("code.namespace", "code.function") if (part := text(attributes.get(key))))
+    return text(attributes.get(names.FUNCTION)) or older or None
+
+
+def _read_failure(span: Span, facts: Facts) -> None:
+    raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
+    kinds = [text(span.attributes.get("error.type")) or "", text(raised.get("exception.type")) or "", span.status_message]
+    if facts.paused or any(_PAUSE.match(kind) for kind in kinds) or kinds[-1].startswith(_PAUSE_BY_VALUE):
+        facts.paused, facts.error = True, None
+    elif not any(_JUMP.match(kind) for kind in kinds):
+        facts.error = True
+        said = text(raised.get("exception.message")) or span.status_message or kinds[0]
+        facts.error_message = said.partition("Traceback (most recent call last)")[0][:_LONGEST_ERROR] or None
+
+
+def _named(span: Span, key: str) -> str | None:
+    """An attribute of the span or its resource, or a key inside one that holds JSON, such as metadata.intent."""
+    if (value := span.attributes.get(key, span.resource.get(key))) is not None:
+        return text(value)
+    outer, _, inner = key.rpartition(".")
+    return text(mapping(span.attributes.get(outer)).get(inner))

@@ -1,0 +1,230 @@
+"""Attribute values, which may be anything, read as the text, numbers, arguments and results that they stand for."""
+
+import ast
+import hashlib
+import warnings
+from typing import Any
+
+import msgspec
+
+from otel_toolcheck import names
+from otel_toolcheck.dialects.facts import ArgsState
+
+# What emitters write in place of content that they were told to hide.
+PLACEHOLDERS = frozenset({"__REDACTED__", "<elided>", "[REDACTED]", "<redacted>"})
+UNREADABLE: Any = object()
+
+_LONGEST_PYTHON_LITERAL = 100_000
+_LARGEST_COUNT = 2**31 - 1
+_DEEPEST_ENCODING = 3
+_MASKED = f'"{names.MASKED}"'
+
+
+def _number(text: str) -> float | int | str:
+    number = float(text)
+    if number.is_integer() and abs(number) < 2**63:
+        return int(number)
+    return number if abs(number) != float("inf") else text
+
+
+_decode = msgspec.json.Decoder(float_hook=_number).decode
+_encode = msgspec.json.Encoder(order="sorted").encode
+
+
+def parsed(value: Any) -> Any:
+    """The value itself, or what it spells if it is text: JSON, or a Python literal. Else UNREADABLE."""
+    if not isinstance(value, str):
+        # Through JSON and back, so that 5.0 becomes 5 here too.
+        return value if value is None else _decode(_encode(value))
+    try:
+        return _decode(value)
+    except (ValueError, RecursionError):
+        return _python_literal(value)
+
+
+def _python_literal(source: str) -> Any:
+    if not source.startswith(("{", "[")) or len(source) > _LONGEST_PYTHON_LITERAL:
+        return UNREADABLE
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return _decode(msgspec.json.encode(ast.literal_eval(source)))
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return UNREADABLE
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    found = parsed(value) if isinstance(value, str) else value
+    return found if isinstance(found, dict) else {}
+
+
+def sequence(value: Any) -> list[Any] | None:
+    found = parsed(value)
+    return found if isinstance(found, list) else None
+
+
+def text(value: Any) -> str | None:
+    if type(value) is str:
+        return value if value and value not in PLACEHOLDERS else None
+    return str(value) if isinstance(value, int | float) else None
+
+
+def integer(value: Any) -> int | None:
+    if value is None:
+        return None
+    try:
+        number = int(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if 0 <= number <= _LARGEST_COUNT else None
+
+
+def flag(value: Any) -> bool:
+    return value is True or value in ("true", "True")
+
+
+def first(attributes: dict[str, Any], *keys: str) -> Any:
+    for key in keys:
+        if (value := attributes.get(key)) is not None:
+            return value
+    return None
+
+
+def canonical(value: Any) -> str:
+    return _encode(value).decode()
+
+
+def fingerprint(content: str) -> str:
+    return hashlib.blake2b(content.encode(), digest_size=8).hexdigest()
+
+
+def _unwrapped(value: Any) -> Any:
+    """Peel JSON that was written as a string, perhaps more than once."""
+    for _ in range(_DEEPEST_ENCODING):
+        if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
+            break
+        if (inner := parsed(value)) is UNREADABLE:
+            break
+        value = inner
+    return value
+
+
+def _is_broken_json(value: Any) -> bool:
+    return isinstance(value, str) and value.startswith(('{"', "{'", '["', "[{", "{\n", '"{'))
+
+
+def _recorded(value: Any) -> tuple[str, ArgsState]:
+    written = canonical(value)
+    return written, "partial" if names.CUT in written or _MASKED in written else "whole"
+
+
+def requested_arguments(value: Any) -> tuple[str | None, ArgsState]:
+    if isinstance(value, str):
+        if value in PLACEHOLDERS:
+            return None, "missing"
+        # A model that asks for a tool with no arguments may write nothing at all.
+        if not value.strip():
+            return "{}", "whole"
+        try:
+            value = _unwrapped(_decode(value))
+        except (ValueError, RecursionError):
+            # The model wrote JSON, so a Python literal here is the emitter's doing.
+            if (literal := _python_literal(value)) is UNREADABLE:
+                return (None, "missing") if value.endswith(names.CUT) else (canonical(value), "invalid")
+            value = literal
+    return (None, "missing") if value is None else _recorded(value)
+
+
+def call_arguments(value: Any) -> tuple[str | None, ArgsState]:
+    """A value that is no object stays bare; the model names it once the call is paired with its request."""
+    if value is None or (isinstance(value, str) and value in PLACEHOLDERS):
+        return None, "missing"
+    if value == "":
+        return "{}", "whole"
+    value = _unwrapped(value) if isinstance(value, str) else parsed(value)
+    if isinstance(value, dict):
+        value = _without_envelope(value)
+    if _is_broken_json(value) or (isinstance(value, str) and value.startswith("{") and not value.endswith("}")):
+        return None, "missing"
+    return _recorded(value)
+
+
+def _without_envelope(value: dict[str, Any]) -> Any:
+    """Decorators record a Python call as its args and kwargs."""
+    keywords, positional = value.get("kwargs"), value.get("args", [])
+    if not isinstance(keywords, dict) or not isinstance(positional, list):
+        return value
+    if "args" not in value and len(value) > 1:
+        return value
+    if not positional:
+        return keywords
+    if len(positional) == 1 and not keywords:
+        return positional[0]
+    return [*positional, *keywords.values()]
+
+
+def tool_result(value: Any) -> tuple[str | None, bool | None]:
+    """A result as JSON, out of its content blocks, and whether it says that the tool failed."""
+    if value is None or (isinstance(value, str) and value in PLACEHOLDERS):
+        return None, None
+    failed = None
+    value = _unwrapped(value)
+    if isinstance(value, dict):
+        said = first(value, "isError", "is_error")
+        if isinstance(said, bool):
+            failed = said
+        if isinstance(value.get("content"), list) and (failed is not None or _block_text(value["content"])):
+            value = first(value, "structuredContent", "structured_content", "content")
+    if isinstance(value, list) and (joined := _block_text(value)) is not None:
+        value = _unwrapped(joined)
+    if _is_broken_json(value) and not value.endswith(names.CUT):
+        return None, failed
+    if isinstance(value, str) and value[:1] in "-0123456789tfn" and (scalar := parsed(value)) is not UNREADABLE:
+        value = scalar
+    return canonical(value), failed
+
+
+def _block_text(blocks: list[Any]) -> str | None:
+    """The text of a list that holds nothing but text blocks."""
+    pieces = []
+    for block in blocks:
+        if not isinstance(block, dict) or block.get("type", "text" if len(block) == 1 else "") not in _TEXT_BLOCKS:
+            return None
+        piece = first(block, "text", "content") if "type" in block else block.get("text")
+        if not isinstance(piece, str):
+            return None
+        pieces.append(piece)
+    return "\n".join(pieces) if pieces else None
+
+
+_TEXT_BLOCKS = ("text", "input_text", "output_text")
+
+
+def unflatten(attributes: dict[str, Any], prefix: str) -> list[Any] | None:
+    """The list that was written as prefix.0.key, prefix.1.key.0.other and so on."""
+    tree: dict[Any, Any] = {}
+    for key, value in attributes.items():
+        if key.startswith(prefix):
+            *path, last = key[len(prefix) :].split(".", _DEEPEST_KEY)
+            node = tree
+            for step in path:
+                if not isinstance(node.get(step), dict):
+                    node[step] = {}
+                node = node[step]
+            node.setdefault(last, value)
+    found = _with_lists({key: value for key, value in tree.items() if _is_index(key)})
+    return found or None
+
+
+_DEEPEST_KEY = 12
+
+
+def _is_index(key: str) -> bool:
+    return key.isdecimal() and len(key) < 10
+
+
+def _with_lists(node: Any) -> Any:
+    if not isinstance(node, dict):
+        return node
+    if node and all(map(_is_index, node)):
+        return [_with_lists(node[key]) for key in sorted(node, key=int)]
+    return {key: _with_lists(value) for key, value in node.items()}
