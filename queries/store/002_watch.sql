@@ -5,8 +5,10 @@ CREATE TABLE verdicts (
     run_id VARCHAR NOT NULL,
     contract VARCHAR NOT NULL,
     verdict VARCHAR NOT NULL,           -- pass, fail or unknown
+    severity VARCHAR,                   -- of the worst failing finding: error, warning or NULL
     service VARCHAR,
     agent VARCHAR,
+    intent VARCHAR,
     start_time TIMESTAMP NOT NULL,      -- of the run
     judged_at TIMESTAMP NOT NULL
 );
@@ -18,9 +20,10 @@ CREATE TABLE findings (
     verdict VARCHAR NOT NULL,           -- fail or unknown
     severity VARCHAR NOT NULL,          -- error or warning
     message VARCHAR NOT NULL,
-    tool VARCHAR,
+    cause VARCHAR,                      -- what findings of one kind have in common
     service VARCHAR,
     agent VARCHAR,
+    intent VARCHAR,
     start_time TIMESTAMP NOT NULL,
     judged_at TIMESTAMP NOT NULL
 );
