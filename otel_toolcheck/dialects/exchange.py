@@ -73,8 +73,7 @@ def _answers(results: list[Result], asked: list[Request]) -> list[Answer]:
     for position, result in enumerate(results):
         request = asked[position] if in_step else by_id.get(result.call_id) if result.call_id else None
         value, said = tool_result(result.value)
-        answer = Answer(result.call_id, result.name, said or result.failed or (said if result.failed is None else False))
-        answer.result = value
+        answer = Answer(result.call_id, result.name, said if said or result.failed is None else result.failed, value)
         if request and result.name in (None, request.name):
             answer.call_id, answer.name = request.call_id or result.call_id, request.name
         answers.append(answer)

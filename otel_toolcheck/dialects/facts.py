@@ -36,17 +36,17 @@ class Answer(msgspec.Struct, omit_defaults=True, gc=False):
 class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     """None always means "not recorded"."""
 
-    id: int = 0  # in clock order
-    trace: int = 0
+    id: int = -1  # in clock order
+    trace: int = -1
     parent: int | None = None
     trace_id: str = ""
     span_id: str = ""
     missing_parent: str | None = None
-    start_ns: int = 0
-    end_ns: int = 0
-    scope: str = ""
-    resource: int = 0
-    kind: Kind = "other"
+    start_ns: int = -1
+    end_ns: int = -1
+    scope: str | None = None
+    resource: int = -1
+    kind: Kind | None = None
     error: bool | None = None
     paused: bool | None = None
     lossy: bool | None = None  # attributes that matter were dropped
@@ -58,6 +58,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     output: str | None = None
     tool_set_id: str | None = None
     numbered_turn: int | None = None
+    numbered: int | None = None  # 1 for a span that its run span counts
 
     # An agent span. `name` is what to call it if no span in the run names an agent.
     traces_tools: bool | None = None  # its framework emits a span for every tool that runs

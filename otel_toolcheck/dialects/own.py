@@ -26,6 +26,7 @@ def read(span: Span, facts: Facts) -> None:
         facts.abandoned = flag(get(names.ABANDONED)) or None
         return
     facts.numbered_turn = integer(get(names.TURN))
+    facts.numbered = None if facts.numbered_turn is None else 1
     if facts.kind == "llm":
         facts.earlier_turns = integer(get(names.EARLIER_TURNS))
         facts.system_fingerprint = text(get(names.SYSTEM_FINGERPRINT))

@@ -129,7 +129,11 @@ def _function(attributes: dict[str, Any]) -> str | None:
 
 def _read_failure(span: Span, facts: Facts) -> None:
     raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
-    kinds = [text(span.attributes.get("error.type")) or "", text(raised.get("exception.type")) or "", span.status_message]
+    kinds = [
+        text(span.attributes.get("error.type")) or "",
+        text(raised.get("exception.type")) or "",
+        span.status_message,
+    ]
     if facts.paused or any(_PAUSE.match(kind) for kind in kinds) or kinds[-1].startswith(_PAUSE_BY_VALUE):
         facts.paused, facts.error = True, None
     elif not any(_JUMP.match(kind) for kind in kinds):

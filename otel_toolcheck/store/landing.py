@@ -1,0 +1,176 @@
+"""Landing: from the inbox into the tables, in one transaction, skipping what is already there."""
+
+import contextlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Self, TypeVar
+
+import msgspec
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.otlp.records import LogEvent, Span
+from otel_toolcheck.sql import query
+from otel_toolcheck.store import model, settings
+from otel_toolcheck.store.connections import transaction
+from otel_toolcheck.store.facts import read_facts
+from otel_toolcheck.store.inbox import Inbox, InboxFile
+from otel_toolcheck.store.rows import load_rows, scalar
+from otel_toolcheck.store.salvage import read_records
+from otel_toolcheck.times import now
+
+_log = logging.getLogger(__name__)
+
+# How much of the inbox one transaction takes. It bounds memory, and how long others wait for the store.
+BATCH_BYTES = 32 << 20
+
+_SPAN_COLUMNS = {
+    name: "JSON" if name in ("attributes", "events", "links", "resource", "scope_attributes") else "VARCHAR"
+    for name in Span.__struct_fields__
+} | dict.fromkeys(
+    ("kind", "start_ns", "end_ns", "status_code", "flags", "dropped_attributes", "dropped_events", "dropped_links"),
+    "BIGINT",
+)
+_LOG_COLUMNS = dict.fromkeys(("trace_id", "span_id", "name"), "VARCHAR") | {
+    "time_ns": "BIGINT",
+    "body": "JSON",
+    "attributes": "JSON",
+}
+
+Record = TypeVar("Record", Span, LogEvent)
+
+
+@dataclass(frozen=True)
+class Landed:
+    spans: int = 0
+    duplicates: int = 0
+    logs: int = 0
+    damaged: tuple[Path, ...] = ()
+
+    def __add__(self, other: Self) -> "Landed":
+        return Landed(
+            self.spans + other.spans,
+            self.duplicates + other.duplicates,
+            self.logs + other.logs,
+            self.damaged + other.damaged,
+        )
+
+
+@dataclass
+class Batch:
+    spans: list[Span] = field(default_factory=list)
+    logs: list[LogEvent] = field(default_factory=list)
+    # Each file that was read, with what is wrong with it.
+    files: list[tuple[InboxFile, str | None]] = field(default_factory=list)
+
+
+def in_batches(files: Sequence[InboxFile]) -> list[list[InboxFile]]:
+    batches: list[list[InboxFile]] = []
+    room = 0
+    for file in files:
+        if file.size > room or not batches:
+            batches.append([])
+            room = BATCH_BYTES
+        batches[-1].append(file)
+        room -= file.size
+    return batches
+
+
+def read_batch(inbox: Inbox, files: Sequence[InboxFile]) -> Batch:
+    batch = Batch()
+    for file in files:
+        try:
+            if file.kind == "spans":
+                fault = read_records(file, Span, batch.spans)
+            else:
+                fault = read_records(file, LogEvent, batch.logs)
+        except FileNotFoundError:  # another process landed it
+            continue
+        batch.files.append((file, fault))
+    return batch
+
+
+def land_batch(connection: Connection, inbox: Inbox, batch: Batch) -> Landed:
+    landed = add(connection, batch.spans, batch.logs)
+    # A crash before this point leaves the files to land again, as duplicates.
+    for file, fault in batch.files:
+        with contextlib.suppress(FileNotFoundError):
+            if fault is None:
+                file.path.unlink()
+            else:
+                kept = inbox.set_aside(file)
+                _log.warning("a damaged inbox file was set aside as %s: %s", kept, fault)
+                landed += Landed(damaged=(kept,))
+    inbox.sweep()
+    return landed
+
+
+def add(connection: Connection, spans: Sequence[Span], logs: Sequence[LogEvent] = ()) -> Landed:
+    """Store what is new, and derive the model afresh for the traces that it touches."""
+    if not spans and not logs:
+        return Landed()
+    with transaction(connection):
+        chosen = settings.read(connection)
+        landed_at = _next_landing_time(connection, chosen.get("landed_at"))
+        since = _note_arrivals(
+            connection, {span.trace_id for span in spans} | {log.trace_id for log in logs}, landed_at
+        )
+        old_spans, old_logs = model.stored(connection, since) if since else ([], [])
+        new_spans = _unknown_spans(spans, old_spans)
+        new_logs = _unknown_logs(logs, old_logs)
+        if since:
+            changed = {span.trace_id for span in new_spans} | {log.trace_id for log in new_logs}
+            if not changed:
+                connection.execute("DROP TABLE temp.arrivals")
+                return Landed(duplicates=len(spans))
+            _note_arrivals(connection, changed, landed_at)
+            old_spans = [span for span in old_spans if span.trace_id in changed]
+            model.forget(connection, since)
+        _insert(connection, "spans", _SPAN_COLUMNS, new_spans, landed_at)
+        _insert(connection, "log_events", _LOG_COLUMNS, new_logs, landed_at)
+        connection.execute("INSERT INTO traces SELECT trace_id::UUID, landed_at FROM arrivals WHERE is_new")
+        model.derive(connection, read_facts(old_spans + new_spans, old_logs + new_logs, chosen))
+    return Landed(len(new_spans), len(spans) - len(new_spans), len(new_logs))
+
+
+def _next_landing_time(connection: Connection, last: str | None) -> datetime:
+    """Later than every landing before it, whatever the clock does."""
+    time = max(now(), datetime.fromisoformat(last) + timedelta(microseconds=1)) if last else now()
+    settings.put(connection, "landed_at", time.isoformat())
+    return time
+
+
+def _note_arrivals(connection: Connection, trace_ids: set[str], landed_at: datetime) -> datetime | None:
+    """Fill `arrivals`, and return when the oldest of these traces was first seen, if any was."""
+    connection.execute(query("store/note_arrivals"), {"trace_ids": ",".join(trace_ids), "landed_at": landed_at})
+    since: datetime | None = scalar(connection, "SELECT min(first_landed_at) FROM arrivals")
+    return since
+
+
+def _unknown_spans(spans: Sequence[Span], known: Sequence[Span]) -> list[Span]:
+    seen = {(span.trace_id, span.span_id) for span in known}
+    new = []
+    for span in spans:
+        key = (span.trace_id, span.span_id)
+        if key not in seen:
+            seen.add(key)
+            new.append(span)
+    return new
+
+
+def _unknown_logs(logs: Sequence[LogEvent], known: Sequence[LogEvent]) -> list[LogEvent]:
+    """A log record has no id, so it is known by all that it holds."""
+    encode = msgspec.json.Encoder(order="sorted").encode
+    seen = set(map(encode, known))
+    return [log for key, log in {encode(log): log for log in logs}.items() if key not in seen]
+
+
+def _insert(
+    connection: Connection, table: str, columns: dict[str, str], records: Sequence[Record], landed_at: datetime
+) -> None:
+    if records:
+        load_rows(connection, "incoming", columns, records)
+        connection.execute(query(f"store/insert_{table}"), {"landed_at": landed_at})
+        connection.execute("DROP TABLE temp.incoming")

@@ -1,0 +1,81 @@
+-- Each span's place in its trace. `facts` holds what the dialects read from each span of the traces in hand; its
+-- ids are in clock order.
+CREATE OR REPLACE TEMP TABLE tree AS
+WITH RECURSIVE
+-- A model span around several different responses is a loop, not a call.
+loops AS (
+    SELECT parent AS id FROM facts
+    WHERE kind = 'llm' AND response_id IS NOT NULL AND parent IS NOT NULL
+    GROUP BY parent HAVING min(response_id) <> max(response_id)
+),
+nodes AS MATERIALIZED (
+    SELECT
+        id, parent, missing_parent, scope, name, call_id, transport, agent, intent, conversation_id, labels,
+        tool_set_id, CASE WHEN kind = 'llm' AND id IN (FROM loops) THEN 'chain' ELSE kind END AS kind
+    FROM facts
+),
+walk AS (
+    SELECT
+        id,
+        kind,
+        missing_parent AS hangs_from,
+        missing_parent IS NULL AND kind NOT IN ('llm', 'tool') AS under_root,
+        CASE WHEN kind = 'agent' THEN id END AS invocation,  -- the outermost agent span, unless a call holds it
+        CASE WHEN kind = 'chain' THEN id END AS chain,
+        kind IN ('llm', 'tool') AS in_call,
+        NULL::INTEGER AS owner,                              -- the nearest agent or tool span above
+        false AS nested,
+        id AS original,                                      -- the outermost span of the same call
+        CASE WHEN kind IN ('llm', 'tool', 'agent') THEN {id: id, kind: kind, name: name, scope: scope, call_id: call_id} END
+            AS nearest,
+        CASE WHEN kind = 'tool' THEN 'tool' WHEN kind = 'agent' THEN 'agent' END AS inner_kind,
+        CASE WHEN kind IN ('tool', 'agent') THEN id END AS inner_owner,
+        agent, agent AS top_agent, intent, conversation_id, tool_set_id,
+        CASE WHEN kind NOT IN ('llm', 'tool') THEN labels END AS labels
+    FROM nodes WHERE parent IS NULL
+
+    UNION ALL
+
+    SELECT
+        id, kind, hangs_from, under_root, invocation, chain, in_call, owner, nested AND NOT is_copy,
+        CASE WHEN is_copy THEN above.id ELSE id END,
+        CASE
+            WHEN is_copy OR kind NOT IN ('llm', 'tool', 'agent') THEN above
+            ELSE {id: id, kind: kind, name: name, scope: scope, call_id: call_id}
+        END,
+        inner_kind, inner_owner, agent, top_agent, intent, conversation_id, tool_set_id, labels
+    FROM (
+        SELECT
+            child.id, child.kind, child.name, child.scope, child.call_id, up.hangs_from, up.under_root,
+            coalesce(up.invocation, CASE WHEN child.kind = 'agent' AND NOT up.in_call THEN child.id END) AS invocation,
+            coalesce(up.chain, CASE WHEN child.kind = 'chain' THEN child.id END) AS chain,
+            up.in_call OR child.kind IN ('llm', 'tool') AS in_call,
+            up.inner_owner AS owner,
+            child.kind = 'tool' AND up.inner_kind IS NOT DISTINCT FROM 'tool' AS nested,
+            up.nearest AS above,
+            -- One call, traced again inside itself. A tool that calls itself, or another tool, is not that.
+            coalesce(child.kind = up.nearest.kind AND (
+                child.kind = 'llm'
+                OR child.kind = 'tool' AND (
+                    child.transport AND (ends_with(up.nearest.name, child.name) OR ends_with(child.name, up.nearest.name))
+                    OR child.name = up.nearest.name
+                        AND coalesce(child.call_id = up.nearest.call_id, child.scope <> up.nearest.scope)
+                )
+            ), false) AS is_copy,
+            CASE WHEN child.kind IN ('tool', 'agent') THEN child.kind ELSE up.inner_kind END AS inner_kind,
+            CASE WHEN child.kind IN ('tool', 'agent') THEN child.id ELSE up.inner_owner END AS inner_owner,
+            coalesce(child.agent, up.agent) AS agent,
+            coalesce(up.top_agent, child.agent) AS top_agent,
+            coalesce(up.intent, child.intent) AS intent,
+            coalesce(up.conversation_id, child.conversation_id) AS conversation_id,
+            CASE WHEN child.kind = 'agent' THEN child.tool_set_id ELSE coalesce(child.tool_set_id, up.tool_set_id) END
+                AS tool_set_id,
+            CASE
+                WHEN child.labels IS NULL OR child.kind IN ('llm', 'tool') THEN up.labels
+                WHEN up.labels IS NULL THEN child.labels
+                ELSE json_merge_patch(child.labels, up.labels)
+            END AS labels
+        FROM walk AS up JOIN nodes AS child ON child.parent = up.id
+    )
+)
+SELECT * EXCLUDE (nearest, in_call, inner_kind, inner_owner) FROM walk;

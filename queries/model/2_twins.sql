@@ -1,0 +1,86 @@
+-- Spans that are copies of one call, each with the span that will stand for the call.
+CREATE OR REPLACE TEMP TABLE twins AS
+WITH
+copies AS MATERIALIZED (
+    SELECT
+        id, trace, tree.kind, original, invocation, scope, start_ns, end_ns, input_tokens, args,
+        coalesce(name, '') AS name, coalesce(call_id, response_id) AS given_id
+    FROM tree JOIN facts USING (id)
+    WHERE tree.kind IN ('llm', 'tool')
+),
+-- Only where a trace has two instrumentors for one kind of span, or two spans of one kind with the same times.
+suspects AS (
+    SELECT trace, kind FROM copies WHERE id = original GROUP BY ALL
+    HAVING min(scope) <> max(scope) OR count(DISTINCT hash(start_ns, end_ns)) < count(*)
+),
+seen AS MATERIALIZED (
+    SELECT
+        original AS id, trace, copies.kind, list(DISTINCT copies.scope) AS scopes,
+        arg_min(copies.scope, id) AS scope, arg_min(copies.name, id) AS name,
+        min(copies.start_ns) AS start_ns, max(copies.end_ns) AS end_ns, arg_min(given_id, id) AS given_id,
+        arg_min(copies.input_tokens, id) AS input_tokens,
+        arg_min(CASE WHEN args_state = 'whole' AND copies.args LIKE '{%' THEN copies.args END, id) AS args,
+        arg_min([request.name FOR request IN requests], id) AS asked,
+        arg_min(requests[1].call_id, id) AS first_call_id
+    FROM copies SEMI JOIN suspects USING (trace, kind) JOIN (SELECT id, args_state, requests FROM facts) USING (id)
+    GROUP BY original, trace, copies.kind
+),
+-- A provider that gives two calls of one reply the same id.
+ids_asked_twice AS (
+    SELECT trace, request.call_id AS given_id
+    FROM (SELECT id, trace, unnest(requests) AS request FROM facts SEMI JOIN suspects USING (trace))
+    GROUP BY id, trace, request.call_id HAVING count(*) > 1
+),
+-- An id alone proves nothing: copies also overlap in time, and agree on all that both recorded.
+candidates AS (
+    SELECT
+        a.id AS a, b.id AS b, least(a.start_ns, b.start_ns) AS start_ns, greatest(a.end_ns, b.end_ns) AS end_ns,
+        a.scope = b.scope AS same_scope,
+        hash(
+            a.trace, a.kind, a.name, a.scope, b.scope, CASE WHEN a.given_id = b.given_id THEN a.given_id END,
+            CASE WHEN a.args = b.args THEN a.args END, CASE WHEN a.first_call_id = b.first_call_id THEN a.first_call_id END,
+            CASE WHEN a.input_tokens = b.input_tokens THEN a.input_tokens END
+        ) AS evidence
+    FROM seen AS a
+    JOIN seen AS b ON a.trace = b.trace AND a.kind = b.kind AND a.name = b.name AND (a.scope, a.id) < (b.scope, b.id)
+        AND a.start_ns <= b.end_ns AND b.start_ns <= a.end_ns
+    WHERE coalesce(a.given_id = b.given_id, true)
+        AND CASE
+            WHEN list_has_any(a.scopes, b.scopes) THEN
+                a.given_id = b.given_id AND a.start_ns = b.start_ns AND a.end_ns = b.end_ns
+                AND a.args IS NOT DISTINCT FROM b.args AND a.asked IS NOT DISTINCT FROM b.asked
+                AND NOT EXISTS (FROM ids_asked_twice AS twice WHERE twice.trace = a.trace AND twice.given_id = a.given_id)
+            WHEN a.given_id = b.given_id THEN true
+            ELSE coalesce(a.args = b.args, true) AND coalesce(a.asked = b.asked, true)
+                AND coalesce(a.input_tokens = b.input_tokens, true)
+                AND 2 * (least(a.end_ns, b.end_ns) - greatest(a.start_ns, b.start_ns))::HUGEINT
+                    >= least(a.end_ns - a.start_ns, b.end_ns - b.start_ns)
+        END
+),
+-- Identical calls made side by side all match one another: pair them one to one, so that two stay two.
+bursts AS (
+    SELECT *, count(*) FILTER (opens) OVER (PARTITION BY evidence ORDER BY start_ns, a, b) AS burst
+    FROM (
+        SELECT *, start_ns > max(end_ns) OVER (
+            PARTITION BY evidence ORDER BY start_ns, a, b ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING
+        ) AS opens
+        FROM candidates
+    )
+),
+pairs AS (
+    SELECT a, b FROM bursts
+    QUALIFY same_scope OR dense_rank() OVER (PARTITION BY evidence, burst ORDER BY a)
+        = dense_rank() OVER (PARTITION BY evidence, burst ORDER BY b)
+),
+siblings AS (SELECT greatest(a, b) AS original, min(least(a, b)) AS earliest FROM pairs GROUP BY ALL),
+calls AS (
+    SELECT id, invocation, id = copies.original AS outermost,
+        coalesce(further.earliest, siblings.earliest, copies.original) AS call
+    FROM copies
+    LEFT JOIN siblings USING (original)
+    LEFT JOIN siblings AS further ON further.original = siblings.earliest
+),
+shared AS (SELECT DISTINCT call FROM calls WHERE id <> call)
+-- The copy that sits inside an agent stands for the call.
+SELECT id, first(id) OVER (PARTITION BY call ORDER BY NOT outermost, invocation NULLS LAST, id) AS keeper
+FROM calls SEMI JOIN shared USING (call);

@@ -1,0 +1,38 @@
+-- The keeper takes each fact from the first copy that has it. Run only when there are twins.
+CREATE OR REPLACE TEMP TABLE merged AS
+SELECT
+    keeper AS id,
+    arg_min(COLUMNS([
+        'provider', 'response_id', 'answers', 'resumes', 'earlier_turns', 'tool_choice', 'system_fingerprint', 'input',
+        'output', 'call_id', 'result', 'error_message', 'function', 'numbered_turn', 'handoff'
+    ]), (id <> keeper, id)),
+    -- The innermost copy saw the provider's own answer.
+    arg_max(COLUMNS(['model', 'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens']), id),
+    arg_min(requests, (lossy IS NOT NULL, -len(requests), requests[1].args IS NULL, id <> keeper, id)) AS requests,
+    arg_min({args: args, args_state: args_state}, (args IS NULL, args NOT LIKE '{%', id <> keeper, id)) AS arguments,
+    -- An inner copy may be an attempt that failed and was made again.
+    coalesce(bool_or(error) FILTER (id = keeper), arg_max(coalesce(error, false), (end_ns, id)) FILTER (id <> keeper))
+        AS error,
+    bool_or(paused) AS paused,
+    bool_or(lossy) AND bool_and(lossy IS NOT NULL OR (requests IS NULL AND args IS NULL)) AS lossy,
+    sum(numbered) AS numbered,
+    arg_min(tool_set_id, (id <> keeper, id)) AS tool_set_id
+FROM twins JOIN facts USING (id)
+GROUP BY keeper;
+
+UPDATE facts SET
+    provider = m.provider, response_id = m.response_id, answers = m.answers, resumes = m.resumes,
+    earlier_turns = m.earlier_turns, tool_choice = m.tool_choice, system_fingerprint = m.system_fingerprint,
+    input = m.input, output = m.output, call_id = m.call_id, result = m.result, error_message = m.error_message,
+    function = m.function, numbered_turn = m.numbered_turn, handoff = m.handoff, model = m.model,
+    input_tokens = m.input_tokens, output_tokens = m.output_tokens, cache_read_tokens = m.cache_read_tokens,
+    cache_write_tokens = m.cache_write_tokens, requests = m.requests, args = m.arguments.args,
+    args_state = m.arguments.args_state, error = m.error, paused = m.paused, lossy = m.lossy, numbered = m.numbered,
+    tool_set_id = m.tool_set_id
+FROM merged AS m WHERE facts.id = m.id;
+
+UPDATE tree SET tool_set_id = m.tool_set_id FROM merged AS m WHERE tree.id = m.id AND m.tool_set_id IS NOT NULL;
+
+UPDATE tree SET kind = 'copy' FROM twins WHERE tree.id = twins.id AND twins.id <> twins.keeper;
+
+DROP TABLE merged;

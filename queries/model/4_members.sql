@@ -1,0 +1,80 @@
+-- Which run each model, tool and agent span belongs to. A run is known by the id of its first part.
+CREATE OR REPLACE TEMP TABLE members AS
+WITH
+nodes AS MATERIALIZED (
+    SELECT
+        id, trace, tree.kind, invocation, chain, owner, hangs_from, under_root, scope, start_ns, end_ns, resumes,
+        counted_llm_calls, len(requests) AS asked,
+        coalesce(handoff, false) OR coalesce(hands_off(coalesce(requests[-1].name, name)), false) AS hands_off
+    FROM tree JOIN facts USING (id)
+    WHERE tree.kind IN ('llm', 'tool', 'agent', 'copy') OR facts.paused
+),
+contents AS (
+    SELECT
+        invocation AS id,
+        arg_min_null(resumes, id) FILTER (kind = 'llm') AS resumes,
+        arg_max_null(asked, id) FILTER (kind = 'llm') AS asked,
+        arg_max(hands_off, id) AS hands_off
+    FROM nodes WHERE kind IN ('llm', 'tool') AND invocation IS NOT NULL
+    GROUP BY invocation
+),
+-- The parts of a trace: its outermost agents, and the calls outside them. An agent that called nothing is a run
+-- only if it is all that the trace has, or if it is ours: its calls may be yet to come.
+parts AS (
+    SELECT
+        nodes.* REPLACE (
+            CASE WHEN kind = 'agent' THEN contents.resumes ELSE nodes.resumes END AS resumes,
+            CASE WHEN kind = 'agent' THEN contents.asked ELSE nodes.asked END AS asked,
+            CASE WHEN kind = 'agent' THEN contents.hands_off ELSE nodes.hands_off END AS hands_off
+        ),
+        kind = 'agent' AND contents.id IS NULL AND counted_llm_calls IS NULL AS idle
+    FROM nodes LEFT JOIN contents USING (id)
+    WHERE id = invocation OR (invocation IS NULL AND kind IN ('llm', 'tool'))
+    QUALIFY NOT idle OR (bool_and(idle) OVER (PARTITION BY trace) AND id = min(id) OVER (PARTITION BY trace))
+),
+sequenced AS (
+    SELECT
+        *,
+        last(CASE WHEN kind = 'agent' THEN {
+            end_ns: end_ns, hangs_from: hangs_from, scope: scope, chain: chain, asked: asked, hands_off: hands_off
+        } END IGNORE NULLS) OVER earlier AS prior,
+        lag(CASE WHEN kind = 'llm' AND asked = 0 THEN hangs_from END) OVER earlier AS answered_under
+    FROM parts
+    WINDOW earlier AS (PARTITION BY trace ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+),
+placed AS (
+    SELECT
+        *,
+        kind = 'agent' OR under_root OR coalesce(start_ns <= prior.end_ns, false) AS covered,
+        -- A call after an agent's end, under a span that has not arrived: the start of another agent.
+        NOT covered AND coalesce(prior IS NOT NULL AND hangs_from IS NOT NULL
+            AND hangs_from IS DISTINCT FROM prior.hangs_from, false) AS stray
+    FROM sequenced
+),
+opening AS (
+    SELECT
+        id, trace, covered,
+        CASE
+            WHEN lag(id) OVER earlier IS NULL THEN true
+            -- A hand-off, or a loop that goes on from the last agent's requests.
+            WHEN prior.hands_off OR (resumes AND prior.asked IS DISTINCT FROM 0) THEN false
+            WHEN kind <> 'agent' THEN kind = 'llm' AND stray AND NOT lag(stray) OVER earlier
+            WHEN prior IS NULL THEN answered_under IS NOT NULL AND answered_under IS DISTINCT FROM hangs_from
+            WHEN chain = prior.chain THEN false
+            -- The same agent, as another instrumentor saw it.
+            ELSE NOT (scope <> prior.scope AND start_ns < prior.end_ns)
+        END AS opens
+    FROM placed
+    WINDOW earlier AS (PARTITION BY trace ORDER BY id)
+),
+runs_of_parts AS MATERIALIZED (
+    SELECT id AS part, trace, covered, max(id) FILTER (opens) OVER (PARTITION BY trace ORDER BY id) AS run FROM opening
+),
+first_runs AS (SELECT trace, min(run) AS run FROM runs_of_parts GROUP BY trace)
+SELECT
+    id, coalesce(own.run, first_runs.run) AS run, kind, owner, asked, hands_off, under_root,
+    coalesce(covered, true) AS covered, own.run = first_runs.run IS NOT false AS in_first_run
+FROM nodes
+JOIN first_runs USING (trace)
+LEFT JOIN runs_of_parts AS own ON own.part = coalesce(invocation, id)
+WHERE own.run IS NOT NULL OR invocation IS NULL;

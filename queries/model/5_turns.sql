@@ -1,0 +1,37 @@
+-- Model calls numbered through each run, and each tool span placed among them by the clock.
+CREATE OR REPLACE TEMP TABLE turns AS
+WITH
+calls AS MATERIALIZED (SELECT id, run, kind, owner, asked FROM members WHERE kind IN ('llm', 'tool')),
+-- Our own numbers beat the clock, where they are all there.
+own_numbers AS (
+    SELECT unnest(list(id)) AS id, unnest(list(numbered_turn)) AS turn
+    FROM calls JOIN (SELECT id, numbered_turn FROM facts) USING (id)
+    WHERE kind = 'llm' AND run IN (SELECT run FROM members JOIN facts USING (id) WHERE counted_llm_calls > 1)
+    GROUP BY run HAVING count(DISTINCT numbered_turn) = count(*) AND max(numbered_turn) = count(*) AND min(numbered_turn) = 1
+),
+numbered AS (
+    SELECT calls.*, coalesce(own_numbers.turn, count(*) FILTER (kind = 'llm') OVER (PARTITION BY run ORDER BY id))::INTEGER AS turn
+    FROM calls LEFT JOIN own_numbers USING (id)
+)
+SELECT
+    id, run, kind, turn,
+    -- The turn whose requests this span most likely serves: the last that asked for anything, in the same agent.
+    coalesce(
+        max(turn) FILTER (asked > 0) OVER (PARTITION BY run, owner ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
+        max(turn) FILTER (asked > 0) OVER (PARTITION BY run ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+    ) AS asking_turn
+FROM numbered;
+
+CREATE OR REPLACE TEMP TABLE asked AS
+SELECT (id::BIGINT << 24) + position AS item, * EXCLUDE (request), unnest(request)
+FROM (
+    SELECT id, run, turn, unnest(requests) AS request, generate_subscripts(requests, 1) AS position
+    FROM turns JOIN (SELECT id, requests FROM facts WHERE len(requests) > 0) USING (id)
+);
+
+CREATE OR REPLACE TEMP TABLE answered AS
+SELECT (id::BIGINT << 24) + position AS item, * EXCLUDE (answer), unnest(answer)
+FROM (
+    SELECT id, run, turn, asking_turn, resumes, unnest(answers) AS answer, generate_subscripts(answers, 1) AS position
+    FROM turns JOIN (SELECT id, resumes, answers FROM facts WHERE len(answers) > 0) USING (id)
+);

@@ -1,0 +1,145 @@
+-- The model's rows for the traces in hand.
+INSERT INTO runs BY NAME
+WITH
+spans_of_runs AS (
+    SELECT
+        run,
+        any_value(trace_id) AS trace_id,
+        any_value(trace) AS trace,
+        arg_min(resource, id) AS resource,
+        arg_min(tree.intent, id) AS intent,
+        arg_min(tree.conversation_id, id) AS conversation_id,
+        min(start_ns) AS start_ns,
+        max(end_ns) AS end_ns,
+        arg_min(model, turn) AS model,
+        sum(input_tokens) FILTER (is_llm) AS input_tokens,
+        sum(output_tokens) FILTER (is_llm) AS output_tokens,
+        coalesce(
+            any_value(input) FILTER (id = run AND NOT is_llm), any_value(input) FILTER (is_llm AND turn = 1)
+        ) AS input,
+        coalesce(
+            arg_max_null(output, end_ns) FILTER (members.kind = 'agent'), arg_max_null(output, turn) FILTER (is_llm)
+        ) AS output,
+        any_value(earlier_turns) FILTER (is_llm AND turn = 1) AS earlier_turns,
+        coalesce(arg_min(tree.labels, id) FILTER (members.kind <> 'agent'), arg_min(tree.labels, id)) AS outer_labels,
+        arg_min(facts.labels, id) FILTER (members.kind IN ('llm', 'tool')) AS call_labels,
+        list_sort(list(DISTINCT scope)) AS emitters,
+
+        count(requests) FILTER (is_llm) AS outputs_seen,
+        count(*) FILTER (is_llm AND requests IS NULL AND error IS NOT true) AS outputs_missing,
+        bool_or(lossy) FILTER (members.kind <> 'copy') AS lossy,
+        bool_or(resumes) FILTER (is_llm AND turn = 1) AS starts_midway,
+        bool_or(abandoned) AS abandoned,
+        sum(counted_llm_calls) AS counted_llm_calls,
+        sum(counted_tool_calls) AS counted_tool_calls,
+        coalesce(sum(numbered) FILTER (is_llm), 0) AS numbered_llm_calls,
+        coalesce(sum(numbered) FILTER (members.kind = 'tool'), 0) AS numbered_tool_calls,
+        -- An agent span, or the root of the trace, ends the calls under it. Other calls end with a final answer.
+        CASE
+            WHEN arg_max(hands_off AND NOT under_root, id) FILTER (members.kind IN ('llm', 'tool')) THEN false
+            WHEN bool_or(is_llm AND NOT covered AND owner IS NULL)
+                THEN arg_max(asked IS NOT DISTINCT FROM 0, turn) FILTER (is_llm AND NOT covered AND owner IS NULL)
+            ELSE bool_or(covered) FILTER (owner IS NULL AND members.kind IN ('llm', 'tool', 'agent')) IS true
+        END AS ended
+    FROM (SELECT *, kind = 'llm' AS is_llm FROM members) AS members
+    JOIN facts USING (id)
+    JOIN (SELECT id, intent, conversation_id, labels FROM tree) AS tree USING (id)
+    LEFT JOIN (SELECT id, turn FROM turns) USING (id)
+    GROUP BY run
+),
+requests_of_runs AS (
+    SELECT
+        run,
+        [request.name FOR request IN list_sort(list({step: step, name: name}) FILTER (outcome <> 'paused'))] AS names,
+        bool_or(outcome = 'paused') AS any_paused,
+        bool_or(outcome = 'unknown') AS any_unknown,
+        max(turn) FILTER (outcome = 'unanswered') AS last_unanswered_turn
+    FROM requests GROUP BY run
+),
+calls_of_runs AS (
+    SELECT
+        run, [call.name FOR call IN list_sort(list({step: step, name: name}))] AS names,
+        count(*) FILTER (error) AS failed
+    FROM calls GROUP BY run
+),
+-- A result in the middle of a run whose request no model span holds.
+gaps AS (
+    SELECT DISTINCT run FROM answered
+    ANTI JOIN pairs ON pairs.answer = answered.item
+    ANTI JOIN (SELECT run, call_id FROM asked) USING (run, call_id)
+    WHERE resumes AND fresh IS NOT false AND call_id IS NOT NULL
+),
+judged AS (
+    SELECT
+        run_id, trace_id, agent, intent, conversation_id, llm_calls, model, input_tokens, output_tokens, input, output,
+        earlier_turns, emitters, landed_at, resources.service, resources.service_version,
+        make_timestamp(start_ns // 1000) AS start_time,
+        make_timestamp(end_ns // 1000) AS end_time,
+        json_merge_patch(resources.labels, coalesce(call_labels, '{}'), coalesce(outer_labels, '{}')) AS attributes,
+        outlines.paused OR any_paused IS true AS paused,
+        coalesce(failed, 0) AS failed_calls,
+        CASE
+            WHEN llm_calls > 0 AND outputs_missing = 0 THEN 'whole' WHEN outputs_seen > 0 THEN 'partial' ELSE 'none'
+        END AS requests_recorded,
+        CASE
+            WHEN traces_tools AND (llm_calls > 0 OR calls_of_runs.run IS NOT NULL) THEN 'whole'
+            -- With no tool spans, only a later model call can show that a request ran.
+            WHEN requests_recorded = 'whole' AND any_unknown IS NOT true AND last_unanswered_turn IS DISTINCT FROM llm_calls
+                THEN 'whole'
+            WHEN calls_of_runs.run IS NOT NULL THEN 'partial'
+            ELSE 'none'
+        END AS calls_recorded,
+        CASE WHEN requests_recorded <> 'none' THEN coalesce(requests_of_runs.names, []) END AS requested,
+        CASE WHEN calls_recorded <> 'none' THEN coalesce(calls_of_runs.names, []) END AS executed,
+        CASE
+            WHEN NOT ended OR (counted_llm_calls IS NULL AND numbered_llm_calls + numbered_tool_calls > 0)
+                THEN 'its end has not arrived'
+            WHEN abandoned THEN 'its end was never seen'
+            WHEN counted_llm_calls <> numbered_llm_calls OR counted_tool_calls <> numbered_tool_calls THEN format(
+                '{} of its {} model calls and {} of its {} tool calls have arrived',
+                numbered_llm_calls, coalesce(counted_llm_calls, 0), numbered_tool_calls, coalesce(counted_tool_calls, 0)
+            )
+            WHEN starts_midway THEN 'its start has not arrived: its first input ends in the result of an earlier request'
+            WHEN lossy THEN 'attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)'
+            WHEN gaps.run IS NOT NULL AND requests_recorded = 'whole'
+                THEN 'a model call is missing: a result answers a request that it does not hold'
+        END AS incomplete_reason,
+        incomplete_reason IS NULL AS complete
+    FROM spans_of_runs
+    JOIN outlines USING (run)
+    JOIN resources USING (resource)
+    JOIN arrivals USING (trace_id)
+    LEFT JOIN requests_of_runs USING (run)
+    LEFT JOIN calls_of_runs USING (run)
+    LEFT JOIN gaps USING (run)
+)
+FROM judged ORDER BY start_time, run_id;
+
+INSERT INTO llm_calls BY NAME
+SELECT
+    run_id, span_id, turn, coalesce(tree.agent, outlines.agent) AS agent, provider, model, response_id,
+    make_timestamp(start_ns // 1000) AS start_time, make_timestamp(end_ns // 1000) AS end_time,
+    input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, error IS true AS error,
+    len(requests) AS requests, output, tool_choice, tree.tool_set_id, system_fingerprint, landed_at
+FROM turns
+JOIN facts USING (id)
+JOIN (SELECT id, agent, tool_set_id FROM tree) AS tree USING (id)
+JOIN (SELECT run, run_id, agent FROM outlines) AS outlines USING (run)
+JOIN arrivals USING (trace_id)
+WHERE turns.kind = 'llm'
+ORDER BY run, turn;
+
+INSERT INTO tool_requests BY NAME
+SELECT
+    run_id, step, turn, agent, name, call_id, args, coalesce(args_state, 'missing') AS args_state, outcome, offered,
+    tool_set_id, landed_at
+FROM requests JOIN arrivals ON trace_id = run_id[:32]
+ORDER BY run, step;
+
+INSERT INTO tool_calls BY NAME
+SELECT calls.* EXCLUDE (run) REPLACE (coalesce(args_state, 'missing') AS args_state), landed_at
+FROM calls JOIN arrivals ON trace_id = run_id[:32]
+ORDER BY run, step;
+
+INSERT INTO tool_definitions BY NAME
+FROM definitions ANTI JOIN tool_definitions USING (tool_set_id);
