@@ -1,7 +1,11 @@
 """Writing to the terminal: results to stdout, notes to stderr, and span text never as markup or control codes."""
 
+import contextlib
 import re
+import shutil
 import sys
+import tempfile
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -12,6 +16,7 @@ from otel_toolcheck.report.text import printable
 
 # Wide enough that a pipe or a log gets each line whole.
 _PIPE_WIDTH = 200
+_SPOOL_BYTES = 16 << 20
 # JSON escapes C0 controls by itself, but lets these through.
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
@@ -32,7 +37,10 @@ def note(message: str) -> None:
 
 
 def json_text(value: Any) -> str:
-    text = msgspec.json.encode(value, enc_hook=str).decode()
+    return safe_json(msgspec.json.encode(value, enc_hook=str).decode())
+
+
+def safe_json(text: str) -> str:
     if text.isascii() and "\x7f" not in text:
         return text
     return _UNSAFE_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
@@ -43,6 +51,20 @@ def write_json(text: str) -> None:
     sys.stdout.flush()
     sys.stdout.buffer.write(text.encode())
     sys.stdout.buffer.flush()
+
+
+@contextlib.contextmanager
+def spooled_json() -> Iterator[Callable[[str], object]]:
+    """Gather JSON text of any size, and print it only when the block has ended well.
+
+    Enter it before opening the store, so that a pager that stops reading does not keep the store locked.
+    """
+    with tempfile.SpooledTemporaryFile(_SPOOL_BYTES) as spool:
+        yield lambda text: spool.write(text.encode())
+        spool.seek(0)
+        sys.stdout.flush()
+        shutil.copyfileobj(spool, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
 
 
 def print_json(value: Any) -> None:

@@ -4,6 +4,7 @@ from datetime import timedelta
 
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.times import parse_duration
 
 # Those that a user may change, with their defaults.
@@ -12,6 +13,19 @@ DEFAULTS = {"intent_attribute": "", "conversation_attribute": "", "conversation_
 
 def read(connection: Connection) -> dict[str, str]:
     return DEFAULTS | dict(connection.execute("SELECT key, value FROM settings").fetchall())
+
+
+def parse_changes(changes: list[str]) -> dict[str, str]:
+    """Read KEY=VALUE pairs. An empty value stands for the default."""
+    wanted = {}
+    for change in changes:
+        key, is_pair, value = (part.strip() for part in change.partition("="))
+        if key not in DEFAULTS or not is_pair:
+            raise ToolcheckError(f"{change!r} is not KEY=VALUE with one of these keys: {', '.join(DEFAULTS)}")
+        wanted[key] = value or DEFAULTS[key]
+    if "conversation_idle" in wanted:
+        parse_duration(wanted["conversation_idle"], "conversation_idle")
+    return wanted
 
 
 def put(connection: Connection, key: str, value: str) -> None:

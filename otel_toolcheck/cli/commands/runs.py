@@ -1,0 +1,50 @@
+"""toolcheck runs"""
+
+from typing import Annotated
+
+import typer
+
+from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+
+_SCREENFUL = 50
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(runs)
+
+
+def runs(
+    db: Db = None,
+    service: Service = None,
+    since: Since = None,
+    until: Until = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=0, metavar="N", help=f"Only the latest N. Default: {_SCREENFUL} as text, all as JSON."),
+    ] = None,
+    output: OutputFormat = Format.TEXT,
+) -> None:
+    """List runs with their tools, oldest first."""
+    from otel_toolcheck.report import runs as listing
+    from otel_toolcheck.report import terminal
+    from otel_toolcheck.report.run_views import print_runs
+    from otel_toolcheck.report.text import count
+    from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.selection import Selection
+
+    selection = Selection.parse(service, since, until)
+    if limit is None and output is Format.TEXT:
+        limit = _SCREENFUL
+    with terminal.spooled_json() as write, reading(db) as connection:
+        total = listing.choose_runs(connection, selection, limit)
+        if output is Format.JSON:
+            write("[")
+            for number, part in enumerate(listing.listed_json(connection)):
+                write(("," if number else "") + terminal.safe_json(",\n".join(part)))
+            write("]\n")
+            return
+        rows = list(listing.listed_rows(connection))
+    if rows:
+        print_runs(terminal.console(), rows)
+    shown = "" if len(rows) == total else f"; these are the latest {len(rows):,} (see --limit)"
+    terminal.note(f"{count(total, 'run')}{shown}" if total else "no runs; `toolcheck doctor` may say why")

@@ -1,0 +1,51 @@
+"""toolcheck sql"""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+
+_MOST_TEXT_ROWS = 1000
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(sql)
+
+
+def sql(
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT, a .sql file, or - for standard input.")],
+    db: Db = None,
+    service: Service = None,
+    since: Since = None,
+    until: Until = None,
+    output: OutputFormat = Format.TEXT,
+) -> None:
+    """Query the store, read-only.
+
+    The tables are runs, llm_calls, tool_requests, tool_calls, tool_definitions and spans; try "DESCRIBE runs".
+    --service, --since and --until narrow them to the matching runs.
+    """
+    from pathlib import Path
+
+    from otel_toolcheck.report import query_results, terminal
+    from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.selection import Selection
+    from otel_toolcheck.textfiles import read_text
+
+    selection = Selection.parse(service, since, until)
+    if query == "-":
+        query = sys.stdin.read().removeprefix("\ufeff")
+    elif query.endswith(".sql") and "\n" not in query and (" " not in query or Path(query).is_file()):
+        query = read_text(Path(query))
+    with terminal.spooled_json() as write, reading(db) as connection:
+        query_results.narrow(connection, selection)
+        with query_results.running(connection, query) as result:
+            if output is Format.JSON:
+                query_results.write_json(result, write)
+                return
+            table, more = query_results.as_table(result, _MOST_TEXT_ROWS)
+    terminal.console().print(table)
+    if more:
+        terminal.note(f"only the first {_MOST_TEXT_ROWS:,} rows are shown; --format json gives all")
