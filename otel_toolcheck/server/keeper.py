@@ -1,0 +1,83 @@
+"""Keeping the store: landing the inbox and pruning. It runs in a worker, since it needs a core and a GIL."""
+
+import math
+import threading
+import time
+from datetime import timedelta
+
+from otel_toolcheck import times
+from otel_toolcheck.errors import StoreBusyError, ToolcheckError
+from otel_toolcheck.server.notes import Notes
+from otel_toolcheck.server.worker import report
+from otel_toolcheck.store.access import land
+from otel_toolcheck.store.inbox import Inbox
+
+# A landing has a fixed cost, so it pays to let a little gather.
+_LAND_EVERY_SECONDS = 1.0
+_LONGEST_PAUSE_SECONDS = 8.0
+_WAIT_SECONDS = 2.0
+# Readers come and go all day. Only a store that stays held is worth a warning.
+_HELD_TOO_LONG_SECONDS = 10.0
+_PRUNE_EVERY_SECONDS = 3600.0
+_PRUNE_RETRY_SECONDS = 30.0
+
+
+def keep(stop: threading.Event, db: str, retain_seconds: float | None) -> None:
+    keeper = _Keeper(db, retain_seconds)
+    pause, prune_at = _LAND_EVERY_SECONDS, 0.0
+    while not stop.is_set():
+        started = time.monotonic()
+        pause = _LAND_EVERY_SECONDS if keeper.land() else min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        if started >= prune_at and not stop.is_set():
+            prune_at = started + keeper.prune()
+        stop.wait(started + pause - time.monotonic())
+    keeper.land()
+
+
+class _Keeper:
+    def __init__(self, db: str, retain_seconds: float | None) -> None:
+        self._db = db
+        self._inbox = Inbox(db)
+        self._retain_seconds = retain_seconds
+        self._notes = Notes()
+        self._held_since = math.inf
+
+    def land(self) -> bool:
+        """Land what waits now. False if that failed in a way that trying again at once is unlikely to mend."""
+        try:
+            files = self._inbox.files()
+            newest = files[-1].path if files else None
+            # A batch at a time, so that the counts of those that landed outlive a failure of the next.
+            while newest and newest.exists():
+                landed = land(self._db, wait=_WAIT_SECONDS, batches=1)
+                report(landed=landed.spans, duplicates=landed.duplicates)
+                self._held_since = math.inf
+        except StoreBusyError as busy:
+            self._held_since = min(self._held_since, time.monotonic())
+            if time.monotonic() - self._held_since >= _HELD_TOO_LONG_SECONDS:
+                self._notes.warn("held", f"spans wait in the inbox: {busy}")
+        except (ToolcheckError, OSError) as error:
+            self._failed("land", error)
+            return False
+        else:
+            self._held_since = math.inf
+        return True
+
+    def prune(self) -> float:
+        """Remove what is too old, and say in how many seconds to do so again."""
+        if self._retain_seconds is None:
+            return math.inf
+        from otel_toolcheck.store.prune import prune
+
+        every = min(self._retain_seconds / 10, _PRUNE_EVERY_SECONDS)
+        try:
+            before = times.now() - timedelta(seconds=self._retain_seconds)
+            report(pruned=prune(self._db, before, wait=_WAIT_SECONDS).runs)
+        except (ToolcheckError, OSError) as error:
+            self._failed("prune", error)
+            return min(every, _PRUNE_RETRY_SECONDS)
+        return every
+
+    def _failed(self, work: str, error: Exception) -> None:
+        report(failures=1)
+        self._notes.warn(work, f"could not {work}, and will try again: {error}")
