@@ -1,0 +1,188 @@
+"""toolcheck drift, and toolcheck baseline."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+    from otel_toolcheck.drift.plan import Plan
+
+Contracts = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[CONTRACTS...]", help="Also follow how often these contracts fail.", show_default=False),
+]
+By = Annotated[
+    str | None,
+    typer.Option("--by", metavar="ATTRIBUTE", help="Compare runs only with those of the same value. Default: intent."),
+]
+Suspects = Annotated[
+    list[str] | None,
+    typer.Option("--suspect", metavar="ATTRIBUTE", help="Also try this attribute as a cause. May be repeated."),
+]
+Name = Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
+
+
+def drift(
+    contracts: Contracts = None,
+    window: Annotated[
+        str | None,
+        typer.Option("--window", metavar="LENGTH", help="The time to judge. Default: 1d; with --compare, all."),
+    ] = None,
+    baseline: Annotated[
+        str | None,
+        typer.Option("--baseline", metavar="LENGTH|NAME", help="The time before it, or a saved one. Default: 7d."),
+    ] = None,
+    compare: Annotated[
+        str | None,
+        typer.Option("--compare", metavar="ATTRIBUTE=OLD,NEW", help="Two values side by side, as for a canary."),
+    ] = None,
+    by: By = None,
+    season: Annotated[
+        str, typer.Option("--season", metavar="1d|1w|none", help="Compare like hours. auto: 1d for short windows.")
+    ] = "auto",
+    suspects: Suspects = None,
+    alpha: Annotated[
+        float | None,
+        typer.Option("--alpha", min=1e-12, max=0.2, help="The chance of a false alarm per agent. Default: 0.05 / 30."),
+    ] = None,
+    min_runs: Annotated[
+        int | None, typer.Option("--min-runs", min=1, help="Runs that each side needs to pass. Default: 100.")
+    ] = None,
+    db: Db = None,
+    service: Service = None,
+    since: Since = None,
+    until: Until = None,
+    output: OutputFormat = Format.TEXT,
+) -> None:
+    """Tell whether each agent's tool use has changed, since when, and with what.
+
+    The window ends at --until, or else with the newest run. Exit status: 0 no drift, 1 drift, 3 too few runs.
+    """
+    from otel_toolcheck.drift import baselines, engine, ranges
+    from otel_toolcheck.drift import plan as plans
+    from otel_toolcheck.errors import ToolcheckError
+    from otel_toolcheck.report.drift import as_json, print_report
+    from otel_toolcheck.report.terminal import note, print_json
+    from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.selection import Selection
+
+    if compare and baseline:
+        raise ToolcheckError("--compare takes its first value as the baseline, so it cannot go with --baseline")
+    selection = Selection.parse(service, since, until)
+    arms = None if compare is None else plans.parse_compare(compare)
+    before = plans.WEEK if baseline is None else plans.parse_baseline(baseline, "--baseline")
+    length = None if arms or since else plans.DAY
+    length = length if window is None else plans.parse_length(window, "--window")
+    period = plans.parse_season(season, "--season")
+
+    with reading(db) as connection:
+        end, length = ranges.window_of(connection, selection, length)
+        if by is None:
+            by = baselines.load(connection, before).stratified_by if isinstance(before, str) else "intent"
+        plan = plans.Plan(
+            end, length, before, service, by, period, arms, tuple(dict.fromkeys(suspects or ())),
+            alpha or plans.ALPHA, min_runs or plans.MIN_RUNS,
+        )  # fmt: skip
+        report = engine.drift(connection, plan, _verdicts(connection, contracts, plan))
+        if arms and not any(look.window_runs for look in report.looks):
+            values = ", ".join(ranges.compared_values(connection))
+            note(f"The values of {arms.attribute} are: {values}" if values else f"No run has {arms.attribute}.")
+    if output is Format.JSON:
+        print_json(as_json(report))
+    else:
+        print_report(report)
+    raise typer.Exit(report.exit_status)
+
+
+def save(
+    name: Name,
+    contracts: Contracts = None,
+    by: By = None,
+    suspects: Suspects = None,
+    replace: Annotated[bool, typer.Option("--replace", help="Overwrite a baseline of this name.")] = False,
+    db: Db = None,
+    service: Service = None,
+    since: Since = None,
+    until: Until = None,
+) -> None:
+    """Save the selected runs as a baseline for `toolcheck drift --baseline NAME`."""
+    from otel_toolcheck.drift import baselines, ranges
+    from otel_toolcheck.drift.plan import Plan
+    from otel_toolcheck.errors import ToolcheckError
+    from otel_toolcheck.report.drift import clock
+    from otel_toolcheck.report.text import count
+    from otel_toolcheck.store.access import reading, writing
+    from otel_toolcheck.store.connections import transaction
+    from otel_toolcheck.store.selection import Selection
+
+    selection = Selection.parse(service, since, until)
+    with reading(db) as connection:
+        end, length = ranges.window_of(connection, selection, None)
+        plan = Plan(end, length, length, service, by or "intent", suspects=tuple(dict.fromkeys(suspects or ())))
+        pinned = baselines.pin(connection, name, plan, _verdicts(connection, contracts, plan))
+    with writing(db) as connection, transaction(connection):
+        if baselines.delete(connection, name) and not replace:
+            raise ToolcheckError(f"there is a baseline named {name!r} already; add --replace to overwrite it")
+        baselines.save(connection, pinned)
+    print(f"Saved {name}: {count(pinned.runs, 'run')} from {clock(pinned.since)} to {clock(pinned.until)} UTC.")
+
+
+def list_baselines(db: Db = None, output: OutputFormat = Format.TEXT) -> None:
+    """List the saved baselines."""
+    from otel_toolcheck.report.drift import clock
+    from otel_toolcheck.report.terminal import note, print_json
+    from otel_toolcheck.report.text import count, printable
+    from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.rows import dicts
+    from otel_toolcheck.times import iso
+
+    with reading(db, land_first=False) as connection:
+        rows = list(dicts(connection, "SELECT * EXCLUDE (format, counts) FROM baselines ORDER BY name"))
+    if output is Format.JSON:
+        print_json([row | {key: iso(row[key]) for key in ("since", "until", "saved_at")} for row in rows])
+        return
+    if not rows:
+        note("No baseline is saved. Save one with `toolcheck baseline save NAME`.")
+    for row in rows:
+        runs = f"{count(row['runs'], 'run')} of {row['service'] or 'every service'}, by {row['stratified_by']}"
+        print(printable(f"{row['name']}: {runs}, {clock(row['since'])} to {clock(row['until'])} UTC"))
+
+
+def delete(name: Name, db: Db = None) -> None:
+    """Delete a saved baseline."""
+    from otel_toolcheck.drift import baselines
+    from otel_toolcheck.store.access import reading, writing
+
+    with reading(db, land_first=False) as connection:
+        baselines.check_name(name)
+        baselines.load(connection, name)
+    with writing(db) as connection:
+        baselines.delete(connection, name)
+    print(f"Deleted {name}.")
+
+
+def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan") -> str:
+    """Judge the plan's runs, and name the relation that holds the verdicts."""
+    from otel_toolcheck.drift.counts import NO_VERDICTS
+
+    if not contracts:
+        return NO_VERDICTS
+    from otel_toolcheck.contracts.judging import judge
+    from otel_toolcheck.contracts.loading import load_contracts
+    from otel_toolcheck.store.selection import Selection
+
+    judge(connection, load_contracts(contracts), Selection(plan.service, plan.since, plan.until), health=False)
+    return "check_results"
+
+
+def register(app: typer.Typer) -> None:
+    app.command("drift")(drift)
+    baseline = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep baselines for drift, by name.")
+    baseline.command("save")(save)
+    baseline.command("list")(list_baselines)
+    baseline.command("delete")(delete)
+    app.add_typer(baseline, name="baseline")

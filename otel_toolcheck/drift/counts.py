@@ -1,0 +1,83 @@
+"""Runs as weighted counts, which can be summed across stores, pickled, and kept when the runs are gone."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.drift.plan import Plan
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.rows import load_lines
+
+NO_VERDICTS = "(SELECT NULL::VARCHAR AS run_id, NULL::VARCHAR AS contract, NULL::VARCHAR AS verdict WHERE false)"
+
+_CELL = {"service": "VARCHAR", "agent": "VARCHAR", "side": "INTEGER", "intent": "VARCHAR", "slot": "TIMESTAMP"}
+_IDS = dict.fromkeys(("profile", "setup", "tool_set", "bindings"), "UBIGINT")
+_MARKS = "STRUCT(kind VARCHAR, tool VARCHAR, detail VARCHAR, basis VARCHAR)[]"
+_TABLES = {
+    "drift_tally": _CELL | _IDS | {"runs": "BIGINT", "first_seen": "TIMESTAMP", "example": "VARCHAR"},
+    "drift_profiles": {"profile": "UBIGINT", "calls": "VARCHAR[]", "requests": "VARCHAR[]", "marks": _MARKS},
+    "drift_conditions": {"id": "UBIGINT", "attribute": "VARCHAR", "tool": "VARCHAR", "value": "VARCHAR"},
+}
+_ROWS_AT_ONCE = 20_000
+_PART_BYTES = 8 << 20
+
+
+@dataclass(frozen=True)
+class Counts:
+    """The three tables of tally.sql as compressed JSON lines, in parts that each name their table."""
+
+    parts: tuple[tuple[str, bytes], ...] = ()
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(self.parts + other.parts)
+
+
+def tally(connection: Connection, variables: Mapping[str, Any], verdicts: str = NO_VERDICTS) -> None:
+    """Count the store's runs into temporary tables. `verdicts` is a relation with run_id, contract and verdict."""
+    for name, value in variables.items():
+        connection.execute(f"SET VARIABLE {name} = $value", {"value": value})
+    connection.execute(
+        f"CREATE OR REPLACE TEMP VIEW drift_verdicts AS SELECT run_id, contract, verdict FROM {verdicts}"
+    )
+    connection.execute(query("drift/tally"))
+
+
+def count(connection: Connection, plan: Plan, verdicts: str = NO_VERDICTS) -> Counts:
+    """One store's share of the counts. The store must hold each of its conversations whole."""
+    tally(connection, plan.variables(), verdicts)
+    return export(connection, "drift_tally")
+
+
+def export(connection: Connection, cells: str) -> Counts:
+    """The tally rows of the relation `cells`, with the profiles and conditions that they refer to."""
+    relations = {
+        "drift_tally": cells,
+        "drift_profiles": f"drift_profiles SEMI JOIN {cells} USING (profile)",
+        "drift_conditions": f"""drift_conditions
+            SEMI JOIN (SELECT unnest([setup, tool_set, bindings]) AS id FROM {cells}) USING (id)""",
+    }
+    parts = []
+    for table, relation in relations.items():
+        result = connection.execute(f"SELECT to_json(row) FROM (FROM {relation}) AS row")
+        while rows := result.fetchmany(_ROWS_AT_ONCE):
+            parts.append((table, zlib.compress("".join(f"{line}\n" for (line,) in rows).encode(), 1)))
+    return Counts(tuple(parts))
+
+
+def add(connection: Connection, counts: Counts) -> None:
+    """Add counts to those that the connection holds, if any."""
+    for table, columns in _TABLES.items():
+        definition = ", ".join(f"{name} {kind}" for name, kind in columns.items())
+        connection.execute(f"CREATE TEMP TABLE IF NOT EXISTS {table} ({definition})")
+        lines = bytearray()
+        parts = [part for owner, part in counts.parts if owner == table]
+        for number, part in enumerate(parts, 1):
+            lines += zlib.decompress(part)
+            if len(lines) >= _PART_BYTES or number == len(parts):
+                load_lines(connection, "drift_incoming", columns, bytes(lines))
+                connection.execute(f"INSERT INTO {table} BY NAME FROM drift_incoming")
+                lines.clear()
+    connection.execute(query("drift/merge"))

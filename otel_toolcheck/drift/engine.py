@@ -1,0 +1,74 @@
+"""Drift from start to finish."""
+
+from collections.abc import Mapping, Sequence
+
+import duckdb
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.drift import baselines, counts
+from otel_toolcheck.drift.baselines import Baseline
+from otel_toolcheck.drift.comparisons import Agent, History, arrange
+from otel_toolcheck.drift.counts import Counts
+from otel_toolcheck.drift.explain import explain
+from otel_toolcheck.drift.findings import gather
+from otel_toolcheck.drift.plan import Plan
+from otel_toolcheck.drift.results import Look, Report
+from otel_toolcheck.drift.shifts import find_shifts
+from otel_toolcheck.sql import query
+from otel_toolcheck.store import connections
+
+
+def drift(connection: Connection, plan: Plan, verdicts: str = counts.NO_VERDICTS) -> Report:
+    """Count and decide on one store. `verdicts` is a relation with run_id, contract and verdict."""
+    pinned = baselines.load_for(connection, plan)
+    counts.tally(connection, plan.variables(), verdicts)
+    return conclude(connection, plan, pinned)
+
+
+def decide(summed: Counts, plan: Plan, pinned: Baseline | None = None) -> Report:
+    """Decide on counts that were made elsewhere. If the plan names a pinned baseline, pass it."""
+    if plan.baseline_is_pinned and pinned is None:
+        raise ValueError(f"the plan names the baseline {plan.baseline!r}, which was not passed")
+    with connections.prepare(duckdb.connect(config=connections.configuration(files=True))) as connection:
+        counts.add(connection, summed)
+        return conclude(connection, plan, pinned)
+
+
+def conclude(
+    connection: Connection, plan: Plan, pinned: Baseline | None, histories: Mapping[Agent, History] | None = None
+) -> Report:
+    """Decide on the counts that the connection holds. An agent in `histories` takes nothing from `pinned`."""
+    if pinned:
+        _add_pinned(connection, plan, pinned, list(histories or {}))
+    default = History((pinned.since, pinned.until)) if pinned else History()
+    looks = arrange(connection, plan, histories or {}, default)
+    connection.execute(query("drift/features"))
+    take(connection, looks)
+
+    # The last window alone stands in for its pool only if it shows something: a sudden change that the pool dilutes.
+    chosen: dict[Agent, Look] = {}
+    for look in looks:
+        agent = look.comparison.service, look.comparison.agent
+        if agent not in chosen or look.findings:
+            chosen[agent] = look
+    report = Report(plan, list(chosen.values()))
+    explain(connection, report.findings, over_time=plan.compare is None)
+    return report
+
+
+def take(connection: Connection, looks: Sequence[Look]) -> None:
+    """Fill in the looks and their findings, once the connection holds counts and their features."""
+    shifts = find_shifts(connection, looks)
+    for look in looks:
+        look.findings = gather(look, shifts.get(look.comparison.look, []))
+
+
+def _add_pinned(connection: Connection, plan: Plan, pinned: Baseline, excepted: list[Agent]) -> None:
+    connection.execute("ALTER TABLE drift_tally RENAME TO drift_live")
+    counts.add(connection, pinned.counts)
+    connection.execute(
+        """DELETE FROM drift_tally
+        WHERE service <> $service::VARCHAR OR list_contains($excepted::VARCHAR[][], [service, agent])""",
+        {"service": plan.service, "excepted": [list(agent) for agent in excepted]},
+    )
+    connection.execute("INSERT INTO drift_tally BY NAME FROM drift_live; DROP TABLE drift_live")

@@ -1,0 +1,110 @@
+"""Many shifts to few findings: one regression moves a dozen features, and is told once."""
+
+from otel_toolcheck.drift.results import INCOMPLETE, NOVEL, Finding, Look, Shift
+from otel_toolcheck.drift.sentences import sentence
+
+# Of shifts that are about as large, the plainest to read heads the finding.
+_PLAINEST_FIRST = ("error", "uses", "repeat", "next", "argument", "contract", "length", "novel", "incomplete")
+_ABOUT_AS_LARGE = 0.6
+_KINDS = {"uses": "share", "next": "order", "novel": "new_behaviour"}
+_MOST_TOOLS = 6
+_MOST_EVIDENCE = 8
+
+Group = list[Shift]
+
+
+def gather(look: Look, shifts: list[Shift]) -> list[Finding]:
+    """The look's findings, largest first."""
+    shifts = sorted(shifts, key=lambda shift: (-shift.size, shift.feature))
+
+    def with_tools(*kinds: str) -> Group:
+        return [shift for shift in shifts if shift.feature.kind in kinds and shift.feature.tools]
+
+    groups = _linked(with_tools("uses", "next", "repeat"))
+    for errors in _linked(with_tools("error")):
+        # Retries and detours follow from errors.
+        followed = [group for group in groups if _tools(group) & _tools(errors) and _size(group) <= 2 * _size(errors)]
+        groups = [group for group in groups if group not in followed]
+        groups.append(errors + [shift for group in followed for shift in group])
+
+    if novel := [shift for shift in shifts if shift.feature == NOVEL]:
+        # Changes much smaller than the rise in new behaviour are parts of one diffuse change, as an injection is.
+        parts = [group for group in groups if 2 * _size(group) < _size(novel)]
+        groups = [group for group in groups if group not in parts]
+        _attach(groups, novel + [shift for group in parts for shift in group])
+    groups += _linked(with_tools("argument"))
+
+    for shift in shifts:
+        if not shift.feature.tools and shift.feature not in (NOVEL, INCOMPLETE):
+            _attach(groups, [shift])
+    groups += [[shift] for shift in shifts if shift.feature == INCOMPLETE]
+    return sorted((_finding(look, group) for group in groups), key=lambda finding: -finding.share)
+
+
+def _tools(group: Group) -> set[str]:
+    return {tool for shift in group for tool in shift.feature.tools}
+
+
+def _size(group: Group) -> float:
+    return max(shift.size for shift in group)
+
+
+def _linked(shifts: Group) -> list[Group]:
+    """Groups of shifts that are connected by the tools they name."""
+    groups: list[Group] = []
+    for shift in shifts:
+        touching = [group for group in groups if _tools(group) & _tools([shift])]
+        groups = [group for group in groups if group not in touching]
+        groups.append([*(other for group in touching for other in group), shift])
+    return groups
+
+
+def _attach(groups: list[Group], shifts: Group) -> None:
+    """Add shifts that name no tool to the largest group, if that could account for them."""
+    largest = max(groups, key=_size, default=None)
+    if largest and 3 * _size(largest) >= _size(shifts):
+        largest += shifts
+    else:
+        groups.append(shifts)
+
+
+def _finding(look: Look, group: Group) -> Finding:
+    group = sorted(group, key=lambda shift: (-shift.size, shift.feature))
+    specific = [shift for shift in group if shift.feature.tools]
+    pool = specific if specific and 2 * _size(specific) >= _size(group) else group
+    headline = min((shift for shift in pool if shift.size >= _ABOUT_AS_LARGE * _size(pool)), key=_plainness)
+    rest = [shift for shift in group if shift is not headline]
+
+    told = [headline]
+    if headline.feature.kind in ("uses", "next", "novel"):
+        # The step that took the old one's place says what happens now.
+        steps = [shift for shift in rest if shift.feature.kind == "next" and shift.feature.tools and shift.rose]
+        if not (headline.feature.kind == "next" and headline.rose):
+            told += sorted(steps, key=lambda shift: -round(shift.z, 6))[:1]
+    rest = [shift for shift in rest if shift not in told]
+
+    named = told + [shift for shift in rest if shift.feature.kind != "next" or not headline.feature.tools]
+    tools = list(dict.fromkeys(tool for shift in named for tool in shift.feature.tools))
+    return Finding(
+        look=look,
+        kind=_kind(headline),
+        shifts=told + rest,
+        tools=tools[:_MOST_TOOLS],
+        message="; ".join(sentence(shift, look.source) for shift in told),
+        evidence=[sentence(shift, look.source) for shift in rest[:_MOST_EVIDENCE]],
+    )
+
+
+def _plainness(shift: Shift) -> tuple[bool, int, bool]:
+    is_new_or_gone = _kind(shift) in ("new_tool", "vanished_tool")
+    return (
+        not is_new_or_gone,
+        _PLAINEST_FIRST.index(shift.feature.kind),
+        shift.feature.kind == "next" and not shift.rose,
+    )
+
+
+def _kind(shift: Shift) -> str:
+    if shift.feature.kind == "uses" and 0 in (shift.seen, shift.expected):
+        return "new_tool" if shift.seen else "vanished_tool"
+    return _KINDS.get(shift.feature.kind, shift.feature.kind)

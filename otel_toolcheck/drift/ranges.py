@@ -1,0 +1,64 @@
+"""The times that a command covers, where its options leave them open."""
+
+import logging
+from datetime import datetime, timedelta
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.selection import SELECTED, Selection
+from otel_toolcheck.times import iso, now
+
+_log = logging.getLogger(__name__)
+
+# Runs younger than this may still be going, and would count as incomplete.
+_SETTLING = timedelta(minutes=2)
+_STALE = timedelta(hours=1)
+_SECOND = timedelta(seconds=1)
+
+
+def window_of(connection: Connection, selection: Selection, window: timedelta | None) -> tuple[datetime, timedelta]:
+    """The window's end and length. It ends with the newest run, and reaches back to the oldest, unless told."""
+    if selection.since and window:
+        if selection.until:
+            raise ToolcheckError("--since, --until and --window say more than a window needs: give two of them")
+        return selection.since + window, window
+    first, last = connection.execute(
+        f"SELECT min(start_time), max(start_time) FROM runs WHERE {SELECTED}", selection.parameters()
+    ).fetchall()[0]
+    if first is None and selection.service:
+        _note_other_services(connection, selection.service)
+    until = selection.until or _newest(first, last)
+    since = selection.since or (first or until).replace(microsecond=0)
+    return until, window or max(until - since, _SECOND)
+
+
+def _newest(first: datetime | None, last: datetime | None) -> datetime:
+    present = now().replace(microsecond=0)
+    if first is None or last is None:
+        return present
+    if first < present - _SETTLING < last:
+        return present - _SETTLING
+    if last < present - _STALE:
+        _log.warning(
+            "The window ends with the newest run, at %s. Use --until for another time.",
+            iso(last.replace(microsecond=0)),
+        )
+    return last.replace(microsecond=0) + _SECOND
+
+
+def _note_other_services(connection: Connection, service: str) -> None:
+    services = scalar(
+        connection, "SELECT list(DISTINCT service ORDER BY service) FILTER (service IS NOT NULL) FROM runs"
+    )
+    if services and service not in services:
+        _log.warning("No run is of the service %r; there are: %s", service, ", ".join(services[:10]))
+
+
+def compared_values(connection: Connection) -> list[str]:
+    """The commonest values of the attribute that the last tally compared."""
+    rows = connection.execute(
+        "SELECT compared FROM drift_covered WHERE compared IS NOT NULL GROUP BY ALL ORDER BY count(*) DESC, 1 LIMIT 10"
+    )
+    return [value for (value,) in rows.fetchall()]

@@ -1,0 +1,162 @@
+"""What a comparison found."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Literal, NamedTuple
+
+from otel_toolcheck.drift.plan import Plan
+from otel_toolcheck.errors import Exit
+
+
+class Feature(NamedTuple):
+    """Something that a run has or lacks. queries/drift/features.sql and tally.sql define the kinds."""
+
+    kind: str
+    tool: str = ""
+    detail: str = ""
+    basis: str = "paths"
+
+    @property
+    def tools(self) -> list[str]:
+        named = (self.tool, self.detail) if self.kind == "next" else (self.tool,)
+        return list(dict.fromkeys(filter(None, named)))
+
+
+NOVEL = Feature("novel")
+INCOMPLETE = Feature("incomplete", basis="runs")
+
+
+@dataclass(frozen=True)
+class Shift:
+    feature: Feature
+    runs: int  # of the window, in which the feature could have been seen
+    seen: int
+    expected: float  # from the baseline's shares, at the window's mix of strata
+    z: float
+
+    @property
+    def before(self) -> float:
+        return self.expected / self.runs
+
+    @property
+    def after(self) -> float:
+        return self.seen / self.runs
+
+    @property
+    def size(self) -> float:
+        """How many runs it moved."""
+        return round(abs(self.seen - self.expected), 6)
+
+    @property
+    def rose(self) -> bool:
+        return self.seen > self.expected
+
+
+@dataclass(frozen=True)
+class Cause:
+    attribute: str  # model, service.version, system prompt, definition, function, or an attribute's name
+    tool: str | None  # whose definition or function
+    before: str
+    after: str
+    message: str
+
+
+@dataclass
+class Finding:
+    """One regression. The first shift is its headline, and the rest are its evidence."""
+
+    look: "Look" = field(repr=False, compare=False)
+    kind: str
+    shifts: list[Shift]
+    tools: list[str]
+    message: str
+    evidence: list[str]
+    onset: datetime | None = None
+    causes: list[Cause] = field(default_factory=list)
+    examples: list[str] = field(default_factory=list)
+    baseline_examples: list[str] = field(default_factory=list)
+
+    @property
+    def marker(self) -> Shift:
+        """The shift that best tells the affected runs from the others."""
+        return max(self.shifts, key=lambda shift: round(abs(shift.z), 6))
+
+    @property
+    def share(self) -> float:
+        """Of the window's runs, how many it moved."""
+        headline = self.shifts[0]
+        return headline.size / (headline.runs if headline.feature == INCOMPLETE else self.look.window_runs)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A row of drift_comparisons. An empty service or agent is one that the spans do not name."""
+
+    look: int
+    service: str
+    agent: str
+    baseline_start: datetime
+    window_start: datetime
+    window_end: datetime
+    alpha: float
+    pinned: bool = False
+    season: float | None = None
+    step: float | None = None
+    origin: datetime | None = None
+    adopts: bool = False
+
+
+@dataclass
+class Look:
+    """One agent's window beside its baseline. Runs are counted one to a conversation."""
+
+    comparison: Comparison
+    baseline_end: datetime
+    min_runs: int
+    source: str = "calls"
+    baseline_runs: int = 0  # those that were compared
+    window_runs: int = 0
+    baseline_incomplete: int = 0
+    window_incomplete: int = 0
+    window_unmatched: int = 0  # whole runs of an intent, or an hour, that the baseline lacks
+    only_in_baseline: list[str] = field(default_factory=list)
+    only_in_window: list[str] = field(default_factory=list)
+    labelled: bool = False
+    incomplete: Shift | None = None
+    findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def service(self) -> str | None:
+        return self.comparison.service or None
+
+    @property
+    def agent(self) -> str | None:
+        return self.comparison.agent or None
+
+    @property
+    def season(self) -> timedelta | None:
+        return timedelta(seconds=self.comparison.season) if self.comparison.season else None
+
+    @property
+    def has_enough(self) -> bool:
+        return min(self.baseline_runs, self.window_runs) >= self.min_runs
+
+    @property
+    def status(self) -> Literal["drift", "steady", "too_few"]:
+        return "drift" if self.findings else "steady" if self.has_enough else "too_few"
+
+
+@dataclass
+class Report:
+    plan: Plan
+    looks: list[Look]
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Largest first."""
+        return sorted((finding for look in self.looks for finding in look.findings), key=lambda found: -found.share)
+
+    @property
+    def exit_status(self) -> Exit:
+        statuses = {look.status for look in self.looks}
+        return Exit.VIOLATION if "drift" in statuses else Exit.PASSED if "steady" in statuses else Exit.NOT_JUDGED

@@ -1,0 +1,182 @@
+"""A drift report as JSON and for the terminal."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from otel_toolcheck.drift.plan import DAY, Plan
+from otel_toolcheck.drift.results import Cause, Finding, Look, Report
+from otel_toolcheck.drift.sentences import percent
+from otel_toolcheck.drift.shifts import detectable
+from otel_toolcheck.drift.statistics import p_value
+from otel_toolcheck.report.terminal import console, plain
+from otel_toolcheck.report.text import count, shorten
+from otel_toolcheck.times import iso
+
+_SHOWN_EVIDENCE = 4
+_SHOWN_INTENTS = 5
+# These can also come of other questions being asked. The rest are new, or are counted among like runs.
+_MAY_BE_MIX = {"share", "order", "repeat", "length"}
+
+
+def as_json(report: Report) -> dict[str, Any]:
+    return {
+        "drift": bool(report.findings),
+        "findings": [finding_json(finding) for finding in report.findings],
+        "agents": [_look_json(look, report.plan) for look in report.looks],
+    }
+
+
+def finding_json(finding: Finding) -> dict[str, Any]:
+    headline = finding.shifts[0]
+    return {
+        "service": finding.look.service,
+        "agent": finding.look.agent,
+        "kind": finding.kind,
+        "message": finding.message,
+        "tools": finding.tools,
+        "examples": finding.examples,
+        "baseline_examples": finding.baseline_examples,
+        "baseline_share": round(headline.before, 6),
+        "window_share": round(headline.after, 6),
+        "p_value": float(f"{p_value(finding.marker.z):.2g}"),
+        "onset": finding.onset and iso(finding.onset),
+        "causes": [asdict(cause) for cause in finding.causes],
+        "evidence": evidence(finding),
+    }
+
+
+def evidence(finding: Finding) -> list[str]:
+    """The finding's further sentences, led by a warning if it could be no more than other traffic."""
+    is_new = any(shift.rose and not shift.expected for shift in finding.shifts)
+    if finding.kind in _MAY_BE_MIX and not (finding.look.labelled or finding.causes or is_new):
+        return ["these runs have no intent label, so this may be a change in the traffic mix", *finding.evidence]
+    return finding.evidence
+
+
+def _look_json(look: Look, plan: Plan) -> dict[str, Any]:
+    comparison = look.comparison
+    new, common = detectable(look)
+    return {
+        "service": look.service,
+        "agent": look.agent,
+        "status": look.status,
+        "source": look.source,
+        "season": look.season and ("1d" if look.season == DAY else "1w"),
+        "baseline": {
+            "since": iso(comparison.baseline_start),
+            "until": iso(look.baseline_end),
+            "runs": look.baseline_runs,
+            "incomplete": look.baseline_incomplete,
+            "intents_left_out": look.only_in_baseline,
+        },
+        "window": {
+            "since": iso(comparison.window_start),
+            "until": iso(comparison.window_end),
+            "runs": look.window_runs,
+            "incomplete": look.window_incomplete,
+            "intents_left_out": look.only_in_window,
+        },
+        "detectable": {"new_behaviour": round(new, 4), "common_behaviour": round(common, 4)},
+        "notes": list(notes(look, plan)),
+    }
+
+
+def notes(look: Look, plan: Plan) -> Iterator[str]:
+    """What a reader must know to trust the look: what was left out, and what it could not have seen."""
+    if not look.findings:
+        yield _power(look)
+    if (windows := (look.comparison.window_end - look.comparison.window_start) // plan.window) > 1:
+        yield f"the last {windows} windows were pooled, as one holds too few runs"
+    if look.season:
+        yield f"like {'hours of the day' if look.season == DAY else 'times of the week'} were compared"
+    if look.source == "requests":
+        yield "requests were compared, as calls were not recorded for all runs"
+    if look.window_incomplete or look.baseline_incomplete:
+        yield (
+            f"left out as incomplete or not recorded: {count(look.window_incomplete, 'run')} of the window, "
+            f"{look.baseline_incomplete:,} of the baseline"
+        )
+    if look.window_unmatched and look.baseline_runs + len(look.only_in_baseline) + len(look.only_in_window):
+        yield f"left out for having no like in the baseline: {count(look.window_unmatched, 'run')}"
+    if look.window_runs or (look.only_in_window and look.only_in_baseline):
+        for side, values in (("window", look.only_in_window), ("baseline", look.only_in_baseline)):
+            if values:
+                more = f" and {len(values) - _SHOWN_INTENTS:,} more" if len(values) > _SHOWN_INTENTS else ""
+                listed = ", ".join(shorten(value, 40) for value in values[:_SHOWN_INTENTS])
+                yield f"{plan.by} only in the {side}: {listed}{more}"
+    if look.window_runs and not look.labelled and plan.by != "intent":
+        yield f"most runs have no attribute {plan.by}, so it does little to separate them"
+
+
+def _power(look: Look) -> str:
+    new, common = detectable(look)
+    if not look.window_runs:
+        if look.window_unmatched:
+            reason = f"the baseline has no runs like the window's {look.window_unmatched:,}"
+        else:
+            reason = f"the window has no {'complete ' if look.window_incomplete else ''}runs"
+        return f"too few runs: {reason}, so no change of any size could have been seen"
+    if new >= 1:
+        seen = "no change of any size could have been seen"
+    else:
+        seen = f"a new behaviour would have shown from about {percent(round(new, 3))} of runs"
+        if common < 0.5:
+            seen += f", and a shift in a common one from about {percent(round(common, 3))}"
+    return seen if look.has_enough else f"too few runs (each side needs {look.min_runs:,}): {seen}"
+
+
+def agent_name(service: str | None, agent: str | None) -> str:
+    return " / ".join(filter(None, (service or "(no service)", agent)))
+
+
+def clock(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M}"
+
+
+def details(
+    onset: datetime | None, causes: Sequence[Cause], also: Sequence[str], window: Sequence[str], baseline: Sequence[str]
+) -> Iterator[tuple[str, str]]:
+    """The labelled lines under a finding or an alert."""
+    if onset:
+        yield "since", f"about {clock(onset)} UTC"
+    for cause in causes:
+        yield "changed with it", cause.message
+    for line in also[:_SHOWN_EVIDENCE]:
+        yield "also", line
+    for label, runs in (("example runs", window), ("baseline runs", baseline)):
+        if runs:
+            yield label, " ".join(runs)
+
+
+def print_report(report: Report) -> None:
+    out, plan = console(), report.plan
+
+    def line(text: str = "", style: str = "") -> None:
+        out.print(plain(text, style), soft_wrap=True)
+
+    window = f"{clock(plan.window_start)} to {clock(plan.until)} UTC"
+    if plan.compare:
+        line(f"{plan.compare.attribute} {plan.compare.window} against {plan.compare.baseline}, {window}", "dim")
+    elif plan.baseline_is_pinned:
+        line(f"{window}, against the baseline {plan.baseline}", "dim")
+    else:
+        line(f"{window}, against the time from {clock(plan.since)}", "dim")
+    if not report.looks:
+        line("too few runs: there are none in that time, so no change of any size could have been seen", "yellow")
+
+    titles = {"drift": ("DRIFT", "bold red"), "steady": ("no drift", "green"), "too_few": ("not judged", "yellow")}
+    for look in sorted(report.looks, key=lambda look: -max((one.share for one in look.findings), default=0)):
+        title, style = titles[look.status]
+        runs = f" ({count(look.window_runs, 'run')} against {look.baseline_runs:,})" if look.window_runs else ""
+        line()
+        line(f"{agent_name(look.service, look.agent)}: {title}{runs}", style)
+        for found in look.findings:
+            line(f"  {found.message}", "bold")
+            for label, text in details(
+                found.onset, found.causes, evidence(found), found.examples, found.baseline_examples
+            ):
+                line(f"    {label:<16} {text}")
+        for note in notes(look, plan):
+            line(f"  {note}", "dim")

@@ -1,0 +1,90 @@
+-- Step 3: for each comparison, stratum and feature, the runs of each side that have it. 0 is the baseline, 1 the window.
+--
+-- Reads drift_comparisons(look, service, agent, baseline_start, window_start, window_end, pinned, season, step,
+-- origin, adopts, alpha). Tally rows with a side belong to it whatever their time; the rest are placed by their slot.
+-- With a season, the phase says which `step` of it a slot lies in. Both are in seconds.
+
+CREATE OR REPLACE TEMP VIEW drift_cells AS
+WITH members AS (
+    SELECT *, agent AS member FROM drift_comparisons
+    UNION ALL
+    -- A run that lost its agent span lost the agent's name too. If incomplete, it counts for the agent that adopts it.
+    SELECT *, '' FROM drift_comparisons WHERE adopts
+)
+SELECT
+    look,
+    coalesce(side, (slot >= window_start)::INTEGER) AS side,
+    intent,
+    coalesce(floor((epoch(slot - origin) % season + season) % season / step), 0)::INTEGER AS phase,
+    member <> members.agent AS adopted,
+    slot, profile, setup, tool_set, bindings, runs, first_seen, example
+FROM members JOIN drift_tally AS tally ON tally.service = members.service AND tally.agent = member
+WHERE side IS NOT NULL OR (slot >= if(pinned, window_start, baseline_start) AND slot < window_end);
+
+CREATE OR REPLACE TEMP TABLE drift_weights AS
+SELECT weights.*, calls IS NOT NULL AS has_calls, requests IS NOT NULL AS has_requests
+FROM (
+    SELECT
+        look, hash(look, intent, phase) AS stratum, intent, phase, profile, adopted,
+        sum(runs * (1 - side))::BIGINT AS n0, sum(runs * side)::BIGINT AS n1
+    FROM drift_cells
+    GROUP BY ALL
+) AS weights
+JOIN drift_profiles USING (profile)
+WHERE NOT (adopted AND (calls IS NOT NULL OR requests IS NOT NULL));
+
+-- Calls, unless requests were recorded for clearly more of either side's runs.
+CREATE OR REPLACE TEMP TABLE drift_sources AS
+SELECT look, if(
+    sum(n0 * has_calls::INTEGER) >= 0.99 * sum(n0 * has_requests::INTEGER)
+    AND sum(n1 * has_calls::INTEGER) >= 0.99 * sum(n1 * has_requests::INTEGER), 'calls', 'requests'
+) AS source
+FROM drift_weights
+GROUP BY look;
+
+CREATE OR REPLACE TEMP TABLE drift_strata AS
+SELECT
+    look, stratum, intent, phase, source,
+    sum(n0)::BIGINT AS all0, sum(n1)::BIGINT AS all1,
+    sum(n0 * if(source = 'calls', has_calls, has_requests)::INTEGER)::BIGINT AS whole0,
+    sum(n1 * if(source = 'calls', has_calls, has_requests)::INTEGER)::BIGINT AS whole1
+FROM drift_weights JOIN drift_sources USING (look)
+GROUP BY ALL;
+
+-- Only strata with whole runs on both sides can be compared.
+CREATE OR REPLACE TEMP VIEW drift_compared AS
+SELECT weights.look, stratum, weights.intent, profile, feature, kind = 'next' AS is_step, n0, n1
+FROM drift_weights AS weights
+JOIN (SELECT stratum, source FROM drift_strata WHERE whole0 > 0 AND whole1 > 0) USING (stratum)
+JOIN drift_features USING (profile, source);
+
+CREATE OR REPLACE TEMP TABLE drift_counts AS
+SELECT look, stratum, intent, feature, is_step, sum(n0)::BIGINT AS x0, sum(n1)::BIGINT AS x1
+FROM drift_compared
+GROUP BY ALL;
+
+-- A run is novel if it takes a step that no other baseline run of its intent took.
+CREATE OR REPLACE TEMP TABLE drift_novel AS
+WITH rare AS (
+    SELECT look, intent, feature, sum(x0) AS seen FROM drift_counts WHERE is_step GROUP BY ALL HAVING sum(x0) <= 1
+)
+SELECT look, stratum, profile, n0 AS x0, if(min(seen) = 0, n1, 0) AS x1
+FROM drift_compared JOIN rare USING (look, intent, feature)
+GROUP BY look, stratum, profile, n0, n1;
+
+INSERT INTO drift_counts BY NAME
+SELECT look, stratum, hash('novel', '', '', 'paths') AS feature, sum(x0) AS x0, sum(x1) AS x1
+FROM drift_novel
+GROUP BY ALL;
+
+CREATE OR REPLACE TEMP TABLE drift_bases AS
+SELECT look, stratum, feature AS basis_feature, x0 AS n0, x1 AS n1
+FROM drift_counts SEMI JOIN (FROM drift_feature_names WHERE kind = 'basis') USING (feature)
+WHERE x0 > 0 AND x1 > 0;
+
+-- The two-by-two tables: x of n runs have the feature.
+CREATE OR REPLACE TEMP VIEW drift_tables AS
+SELECT drift_counts.look, stratum, feature, n0, n1, x0, x1
+FROM drift_counts
+JOIN (FROM drift_feature_names WHERE kind <> 'basis') USING (feature)
+JOIN drift_bases USING (stratum, basis_feature);

@@ -1,0 +1,194 @@
+-- Step 1: runs to weighted counts. The only step that reads the store; its three tables can be summed across stores.
+--
+-- Variables (SET VARIABLE name = value):
+--   since, until      the runs covered
+--   window_start      slots and blocks are aligned to this
+--   fine, coarse      the width of a time slot from window_start on, and before it
+--   block             a conversation counts once in each such span of time
+--   service           one service, or NULL
+--   stratify_by       an attribute's name, such as 'intent'
+--   compare, arms     an attribute's name and its two values, or NULL
+--   suspects          a list of further attributes that may have caused a change
+-- It also reads drift_verdicts(run_id, contract, verdict), which may be empty.
+
+CREATE OR REPLACE TEMP MACRO drift_pointer(name) AS '/' || replace(replace(name, '~', '~0'), '/', '~1');
+
+CREATE OR REPLACE TEMP MACRO drift_attribute(name, intent, model, service_version, attributes) AS CASE
+    WHEN name IS NULL THEN NULL
+    WHEN name IN ('intent', 'toolcheck.intent') THEN intent
+    WHEN name = 'model' THEN model
+    WHEN name = 'service.version' THEN service_version
+    WHEN name IN ('gen_ai.request.model', 'gen_ai.response.model')
+        THEN coalesce(json_extract_string(attributes, drift_pointer(name)), model)
+    ELSE json_extract_string(attributes, drift_pointer(name))
+END;
+
+CREATE OR REPLACE TEMP VIEW drift_covered AS
+SELECT
+    *,
+    drift_attribute(getvariable('stratify_by')::VARCHAR, intent, model, service_version, attributes) AS label,
+    drift_attribute(getvariable('compare')::VARCHAR, intent, model, service_version, attributes) AS compared
+FROM runs
+WHERE start_time >= getvariable('since') AND start_time < getvariable('until')
+    AND (getvariable('service') IS NULL OR service = getvariable('service')::VARCHAR);
+
+-- One run, picked by hash, stands for its conversation. Cutting conversations into blocks as long as the window
+-- treats both sides alike: otherwise the window's edges would give it more than its share of first and last turns.
+CREATE OR REPLACE TEMP TABLE drift_runs AS
+WITH picked AS (
+    SELECT min(hash(run_id)) AS run
+    FROM drift_covered
+    WHERE conversation_id IS NOT NULL
+    GROUP BY service, agent, conversation_id, compared,
+        floor(epoch(start_time - getvariable('window_start')) / epoch(getvariable('block')))
+)
+SELECT
+    hash(run_id) AS run,
+    run_id,
+    coalesce(service, '') AS service,
+    coalesce(agent, '') AS agent,
+    list_position(getvariable('arms')::VARCHAR[], compared) - 1 AS side,
+    coalesce(label, '') AS intent,
+    start_time,
+    -- A run that waits for approval is half done, so it is left out like an incomplete one.
+    complete AND NOT paused AND calls_recorded = 'whole' AS has_calls,
+    complete AND NOT paused AND requests_recorded = 'whole' AS has_requests,
+    hash(executed, requested) AS paths,
+    model,
+    service_version,
+    CASE WHEN len(getvariable('suspects')::VARCHAR[]) > 0 THEN list_transform(
+        getvariable('suspects')::VARCHAR[], lambda name: json_extract_string(attributes, drift_pointer(name))
+    ) END AS others,
+    landed_at
+FROM drift_covered
+WHERE (conversation_id IS NULL OR hash(run_id) IN (SELECT run FROM picked))
+    AND (getvariable('compare') IS NULL OR list_contains(getvariable('arms')::VARCHAR[], compared));
+
+-- The tables grow in order of landed_at, so this skips the older part of a large store.
+SET VARIABLE first_landed = (SELECT min(landed_at) FROM drift_runs);
+
+CREATE OR REPLACE TEMP VIEW drift_calls AS
+SELECT
+    hash(run_id) AS run, name, inferred, coalesce(error, false) AS failed, function,
+    CASE WHEN args_state IN ('whole', 'partial') THEN json_keys(args) END AS keys
+FROM tool_calls
+WHERE landed_at >= getvariable('first_landed');
+
+-- Sums of hashes tell runs apart without building a list for each of them.
+CREATE OR REPLACE TEMP TABLE drift_call_sums AS
+SELECT
+    run,
+    sum(hash(name, inferred, failed, keys)) AS calls,
+    sum(DISTINCT hash(name, function)) FILTER (function IS NOT NULL) AS functions,
+    count(keys) > 0 AS has_args
+FROM (SELECT * FROM drift_calls SEMI JOIN drift_runs USING (run))
+GROUP BY run;
+
+-- Requests give the argument keys only where the calls do not.
+CREATE OR REPLACE TEMP VIEW drift_requests AS
+SELECT run, name, json_keys(args) AS keys
+FROM (
+    SELECT hash(run_id) AS run, name, args FROM tool_requests
+    WHERE landed_at >= getvariable('first_landed') AND args_state IN ('whole', 'partial')
+)
+SEMI JOIN (
+    SELECT run FROM drift_runs LEFT JOIN drift_call_sums USING (run) WHERE NOT (has_calls AND coalesce(has_args, false))
+) USING (run);
+
+CREATE OR REPLACE TEMP TABLE drift_described AS
+WITH requests AS (
+    SELECT run, sum(hash(name, keys)) AS requests FROM drift_requests GROUP BY run
+), judged AS (
+    SELECT hash(run_id) AS run, sum(hash(contract, verdict)) AS verdicts FROM drift_verdicts GROUP BY ALL
+), first_turns AS (
+    SELECT hash(run_id) AS run, system_fingerprint AS prompt, tool_set_id FROM llm_calls
+    WHERE landed_at >= getvariable('first_landed') AND turn = 1
+        AND (system_fingerprint IS NOT NULL OR tool_set_id IS NOT NULL)
+)
+SELECT
+    run, run_id, service, agent, side, intent, start_time, has_calls, has_requests,
+    model, service_version, prompt, others, tool_set_id,
+    hash(has_calls, has_requests, paths, calls, requests, verdicts) AS profile,
+    hash('setup', model, service_version, prompt, others) AS setup,
+    hash('tools', tool_set_id) AS tool_set,
+    hash('functions', functions) AS bindings
+FROM drift_runs
+LEFT JOIN drift_call_sums USING (run)
+LEFT JOIN requests USING (run)
+LEFT JOIN judged USING (run)
+LEFT JOIN first_turns USING (run);
+
+-- Runs that did the same, under the same conditions, at about the same time.
+CREATE OR REPLACE TEMP TABLE drift_tally AS
+SELECT
+    service, agent, side::INTEGER AS side, intent,
+    CASE WHEN start_time >= getvariable('window_start')
+        THEN time_bucket(getvariable('fine'), start_time, getvariable('window_start'))
+        ELSE time_bucket(getvariable('coarse'), start_time, getvariable('window_start'))
+    END AS slot,
+    profile, setup, tool_set, bindings,
+    count(*) AS runs, min(start_time) AS first_seen, min(run_id) AS example
+FROM drift_described
+GROUP BY ALL;
+
+-- What the runs of each profile did. A mark is a feature other than the path; its basis names the runs in which it
+-- could have been seen, so that turning the capture of arguments off does not look like arguments going away.
+CREATE OR REPLACE TEMP TABLE drift_profiles AS
+WITH samples AS (
+    SELECT DISTINCT ON (profile) profile, run, has_calls, has_requests FROM drift_described
+), calls AS (
+    SELECT * FROM samples JOIN drift_calls USING (run)
+), arguments AS (
+    SELECT profile, name, keys, 'arguments of calls to ' || name AS basis FROM calls WHERE has_calls AND keys IS NOT NULL
+    UNION ALL
+    SELECT profile, name, keys, 'arguments of requests for ' || name FROM samples JOIN drift_requests USING (run)
+), outcomes AS (
+    SELECT profile, name, failed, if(inferred, 'inferred calls to ', 'calls to ') || name AS basis
+    FROM calls WHERE has_calls
+), judged AS (
+    SELECT profile, contract, verdict, 'verdicts of ' || contract AS basis
+    FROM samples JOIN drift_verdicts ON run = hash(run_id)
+    WHERE verdict <> 'unknown'
+), marks(profile, kind, tool, detail, basis) AS (
+    SELECT profile, 'argument', name, unnest(keys), basis FROM arguments
+    UNION SELECT profile, 'error', name, '', basis FROM outcomes WHERE failed
+    UNION SELECT profile, 'contract', '', contract, basis FROM judged WHERE verdict = 'fail'
+    UNION SELECT profile, 'basis', '', '', basis FROM arguments
+    UNION SELECT profile, 'basis', '', '', basis FROM outcomes
+    UNION SELECT profile, 'basis', '', '', basis FROM judged
+    UNION SELECT profile, 'error', '', '', 'traced calls' FROM calls WHERE has_calls AND failed AND NOT inferred
+    UNION SELECT profile, 'basis', '', '', 'traced calls' FROM calls WHERE has_calls AND NOT inferred
+)
+SELECT
+    profile,
+    CASE WHEN has_calls THEN executed END AS calls,
+    CASE WHEN has_requests THEN requested END AS requests,
+    marks
+FROM (SELECT hash(run_id) AS run, executed, requested FROM runs WHERE landed_at >= getvariable('first_landed'))
+JOIN samples USING (run)
+LEFT JOIN (
+    SELECT profile, list({kind: kind, tool: tool, detail: detail, basis: basis}) AS marks FROM marks GROUP BY profile
+) USING (profile);
+
+-- The conditions that the ids setup, tool_set and bindings stand for.
+CREATE OR REPLACE TEMP TABLE drift_conditions AS
+WITH setups AS (
+    SELECT DISTINCT ON (setup) setup, model, service_version, prompt, others FROM drift_described
+), tool_sets AS (
+    SELECT DISTINCT tool_set, tool_set_id FROM drift_described WHERE tool_set_id IS NOT NULL
+), conditions(id, attribute, tool, value) AS (
+    SELECT setup, 'model', '', model FROM setups
+    UNION ALL SELECT setup, 'service.version', '', service_version FROM setups
+    UNION ALL SELECT setup, 'system prompt', '', prompt FROM setups
+    UNION ALL SELECT setup, unnest(getvariable('suspects')::VARCHAR[]), '', unnest(others) FROM setups
+    UNION ALL SELECT DISTINCT tool_set, 'definition', name, fingerprint
+        FROM tool_sets JOIN tool_definitions USING (tool_set_id)
+    UNION ALL SELECT tool_set, 'tools offered', '', tool_set_id FROM tool_sets
+    UNION ALL SELECT DISTINCT bindings, 'function', name, function
+        FROM (SELECT DISTINCT ON (bindings) bindings, run FROM drift_described) JOIN drift_calls USING (run)
+)
+SELECT * FROM conditions WHERE value IS NOT NULL;
+
+DROP TABLE drift_runs;
+DROP TABLE drift_call_sums;
+DROP TABLE drift_described;
