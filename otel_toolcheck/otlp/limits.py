@@ -8,6 +8,8 @@ MIB = 1 << 20
 MAX_BODY_BYTES = 64 * MIB
 # One line, JSON document or protobuf message in a file. A file may hold any number of them.
 MAX_RECORD_BYTES = 256 * MIB
+# A file with so many bad records in a row is something else, and is not read further.
+MAX_BAD_IN_A_ROW = 10_000
 # Lists and maps inside one another in one attribute. Protobuf's parser stops by itself at about 30 maps.
 MAX_NESTING = 64
 # Each stored span carries its resource and scope, so a small request could otherwise fill the memory with copies.

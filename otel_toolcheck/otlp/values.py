@@ -6,7 +6,7 @@ import json
 import math
 import re
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -18,7 +18,10 @@ SPAN_ID_DIGITS = 16
 KINDS = ("unspecified", "internal", "server", "client", "producer", "consumer")
 STATUSES = ("unset", "ok", "error")
 
+_Shape = TypeVar("_Shape")
 _INT64 = range(-(2**63), 2**63)
+# How deep in a record its attribute values may begin.
+_RECORD_LEVELS = 5
 _is_lower_hex = re.compile("[0-9a-f]+").fullmatch
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -33,10 +36,19 @@ class Decoded(msgspec.Struct):
     rejected: int = 0
     reason: str = ""  # why the first rejected record was
     ignored: int = 0  # sound log records that are no GenAI event of a span
+    size: int = 0  # about how many bytes of a file the records came from
 
     def reject(self, reason: object) -> None:
         self.rejected += 1
         self.reason = self.reason or str(reason)
+
+    def extend(self, other: "Decoded") -> None:
+        self.spans += other.spans
+        self.logs += other.logs
+        self.rejected += other.rejected
+        self.reason = self.reason or other.reason
+        self.ignored += other.ignored
+        self.size += other.size
 
 
 def quoted(value: object) -> str:
@@ -124,6 +136,14 @@ def plain(value: Any, depth: int = 0) -> Any:
     if isinstance(value, float):
         return plain_float(value)
     return plain_int(value) if isinstance(value, int) else value
+
+
+def fitted(document: Any, shape: type[_Shape]) -> _Shape:
+    """Parsed JSON as a msgspec type, with every value in it plain."""
+    try:
+        return msgspec.convert(plain(document, -_RECORD_LEVELS), shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise InvalidRecordError(f"a field is missing or of the wrong type ({error})") from None
 
 
 def _number(text: str) -> float | int:

@@ -1,0 +1,40 @@
+"""toolcheck export"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otel_toolcheck.cli.options import Db
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(export)
+
+
+def export(
+    out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to, or to add to.")],
+    db: Db = None,
+) -> None:
+    """Write the store's spans and log events as Parquet.
+
+    It adds only what the folder lacks, so one folder serves as backup and archive. `toolcheck import DIR` restores it.
+    """
+    from otel_toolcheck.errors import StoreBusyError
+    from otel_toolcheck.report.text import count, printable
+    from otel_toolcheck.store import export as exporting
+    from otel_toolcheck.store.access import land
+
+    # A reader would go on without what waits in the inbox. A backup must say that it is not whole.
+    behind = None
+    try:
+        land(db)
+    except StoreBusyError as busy:
+        behind = busy
+    exported = exporting.export(db, out)
+    print(
+        f"Exported {count(exported.added['spans'], 'span')} and {count(exported.added['log_events'], 'log event')} "
+        f"to {printable(str(out))} in {count(exported.files, 'new file')}; {exported.known:,} were already there."
+    )
+    if behind:
+        raise StoreBusyError(f"what waits in the inbox may be missing from this export: {behind}")

@@ -1,0 +1,239 @@
+"""A stream of JSON text as its documents: lines, pretty-printed ones end to end, or the items of an array.
+
+After a damaged document it finds the start of the next, so one fault costs one record.
+"""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from otel_toolcheck.otlp.json_messages import clean_request
+from otel_toolcheck.otlp.limits import MAX_RECORD_BYTES, MIB, DecodeError, TooLargeError, too_deep
+from otel_toolcheck.otlp.values import parse_json
+
+_OTLP_LISTS = "resourceSpans|resource_spans|resourceLogs|resource_logs|batches"
+# The items of these lists stand alone, so a document that is huge or damaged can be read item by item.
+_LIST_START = re.compile(rf'\s*("(?:{_OTLP_LISTS}|data)")\s*:\s*\[')
+_REQUEST_START = re.compile(rf'\{{\s*"(?:{_OTLP_LISTS})"\s*:')
+_ARRAY_START = re.compile(r"\[\s*(?:[\[{\]]|\Z)")
+_SPACE = re.compile(r"[ \t\r\n]*")
+# Between documents: commas, the separator of RFC 7464, DOS's end mark, and the BOM of a file that was appended.
+_GAP = re.compile("(?:[ \t\r\n,\x1e\x1a]++|\xef\xbb\xbf)*+")
+_READ_AHEAD = MIB
+_WHOLE_DOCUMENT_BYTES = 16 * MIB
+_LONGEST_MARKER = 256
+
+# Only a value's end is wanted from this parser, so it builds as little as it can.
+_scan = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len).raw_decode
+
+
+class StrayTextError(DecodeError):
+    """Text that does not even begin as JSON."""
+
+
+class _InterruptedError(DecodeError):
+    """A record stops short, and the stream stands at whatever follows it."""
+
+
+class Piece(NamedTuple):
+    line: int
+    content: Any  # a json_messages.Request, parsed JSON of any other shape, or the error found there
+
+
+class JsonStream:
+    """`stays_whole` is shown an array's first item, and says whether the array is one document and not many."""
+
+    def __init__(self, chunks: Iterator[bytes], stays_whole: Callable[[Any], bool]) -> None:
+        self._chunks = chunks
+        self._stays_whole = stays_whole
+        # Read as Latin-1, one character to a byte: every fault in the UTF-8 then belongs to one document.
+        self._text = ""
+        self._at = 0
+        self._line = 1
+        self._ended = False
+        self._open_arrays = 0
+
+    def __iter__(self) -> Iterator[Piece]:
+        damaged = False
+        while first := self._next_character(_GAP):
+            damaged = False
+            if first == "{" and (request := self._clean_line()):
+                yield Piece(self._line, request)
+            elif first == "]" and self._open_arrays:
+                self._open_arrays -= 1
+                self._advance(self._at + 1)
+            else:
+                indent = self._indent()
+                try:
+                    yield from self._document(first)
+                except (DecodeError, TooLargeError) as error:
+                    yield Piece(self._line, error)
+                    if not isinstance(error, _InterruptedError):
+                        self._find_next_document(indent)
+                    damaged = True
+        if self._open_arrays and not damaged:
+            yield Piece(self._line, DecodeError("the JSON is cut off: its array never ends"))
+
+    def _clean_line(self) -> Any:
+        """The quick way through JSON lines."""
+        text, at = self._text, self._at
+        if (at == 0 or text[at - 1] == "\n") and (end := text.find("\n", at)) > 0:
+            request = clean_request(text[at:end].encode("latin-1"))
+            if request is not None:
+                self._at = end
+                return request
+        return None
+
+    def _document(self, first: str) -> Iterator[Piece]:
+        if _ARRAY_START.match(self._text, self._at):
+            if not self._array_is_one_document():
+                self._open_arrays += 1
+                self._advance(self._at + 1)
+                return
+        elif first != "{":
+            # A stray quote or bracket is the rest of a record that lost its start.
+            raise DecodeError("not the start of a JSON record") if first in '"}]' else StrayTextError("not JSON")
+        has_list = _LIST_START.match(self._text, self._at + 1)
+        try:
+            length = self._measure(_WHOLE_DOCUMENT_BYTES if has_list else MAX_RECORD_BYTES)
+        except (DecodeError, TooLargeError):
+            if not has_list:
+                raise
+            yield from self._item_by_item()
+        else:
+            yield _parsed(self._line, self._take(length))
+
+    def _array_is_one_document(self) -> bool:
+        try:
+            offset = self._text.index("{", self._at, self._at + _LONGEST_MARKER) - self._at
+            if self._text[self._at + 1 : self._at + offset].strip():
+                return False
+            length = self._measure(_WHOLE_DOCUMENT_BYTES, offset)
+            return self._stays_whole(parse_json(self._text[self._at + offset : self._at + length].encode("latin-1")))
+        except (ValueError, DecodeError, TooLargeError):
+            return False
+
+    def _item_by_item(self) -> Iterator[Piece]:
+        """Each item of an object's lists of traces, as a document of its own."""
+        self._advance(self._at + 1)
+        separator = ","
+        while separator != "}":
+            self._stop_at_next_record(self._line)
+            if named := _LIST_START.match(self._text, self._at):
+                self._advance(named.end())
+                yield from self._items(named[1].encode())
+            else:
+                self._take(self._measure(MAX_RECORD_BYTES))
+                self._expect(":")
+                self._stop_at_next_record(self._line)
+                self._take(self._measure(MAX_RECORD_BYTES))
+            separator = self._expect(",}")
+
+    def _items(self, key: bytes) -> Iterator[Piece]:
+        line = self._line
+        separator = self._expect("]") if self._next_character(_SPACE) == "]" else ","
+        while separator == ",":
+            self._stop_at_next_record(line)
+            yield _parsed(self._line, b"{%b:[%b]}" % (key, self._take(self._measure(MAX_RECORD_BYTES))))
+            line = self._line
+            separator = self._expect(",]")
+
+    def _expect(self, allowed: str) -> str:
+        self._stop_at_next_record(self._line)
+        found = self._text[self._at]
+        if found not in allowed:
+            raise DecodeError(f"not valid JSON: expecting {' or '.join(map(repr, allowed))}")
+        self._advance(self._at + 1)
+        return found
+
+    def _stop_at_next_record(self, line: int) -> None:
+        if not self._next_character(_SPACE) or _REQUEST_START.match(self._text, self._at):
+            raise _InterruptedError("the JSON is cut off", line - self._line)
+
+    def _measure(self, limit: int, offset: int = 0) -> int:
+        """How far from here the value that starts at `offset` ends, reading on as far as it takes."""
+        while True:
+            try:
+                length = _scan(self._text, self._at + offset)[1] - self._at
+            except RecursionError:
+                raise too_deep() from None
+            except json.JSONDecodeError as error:
+                held = len(self._text) - self._at
+                # The fault is placed at the start of a token that was cut short, and this is the longest token.
+                at_end = error.msg.startswith("Unterminated") or error.pos >= len(self._text) - len("-Infinity")
+                if not at_end or self._ended:
+                    raise self._explained(error, at_end) from None
+                if held > limit:
+                    raise TooLargeError(limit) from None
+                self._fill(min(4 * held, limit + 1))
+            else:
+                if length > limit:
+                    raise TooLargeError(limit)
+                return length
+
+    def _explained(self, error: json.JSONDecodeError, at_end: bool) -> DecodeError:
+        before = self._text[self._at : error.pos]
+        line_break_in_string = self._text[error.pos : error.pos + 1] in ("\r", "\n")
+        if line_break_in_string or (at_end and self._text[error.pos :].strip()[-1:] not in ("}", "]")):
+            return DecodeError("the JSON is cut off", before.rstrip().count("\n"))
+        # Where a record stops short, the parser takes the next for its continuation, and fails in that or after it.
+        following = _REQUEST_START.search(self._text, self._at + 1, error.pos + _LONGEST_MARKER)
+        if following and following.start() <= error.pos:
+            return DecodeError("the JSON is cut off", before[: following.start() - self._at].rstrip().count("\n"))
+        if error.msg.startswith("Unterminated"):
+            return DecodeError("the JSON is cut off", before.count("\n"))
+        cause = error.msg.removesuffix(" at")
+        return DecodeError(f"not valid JSON: {cause[0].lower()}{cause[1:]}", before.count("\n"))
+
+    def _indent(self) -> int:
+        before = self._text[max(self._at - 64, 0) : self._at].rpartition("\n")[2]
+        return len(before) - len(before.lstrip(" \t"))
+
+    def _find_next_document(self, indent: int) -> None:
+        """Go on to a request, or to a line that starts a document no deeper than the damaged one did."""
+        start = re.compile(rf"{_REQUEST_START.pattern}|(?<=[\r\n])[ \t]{{0,{indent}}}(?:\{{|\[\s*\{{)")
+        while not (found := start.search(self._text, self._at + 1)) and not self._ended:
+            self._advance(max(self._at, len(self._text) - _LONGEST_MARKER))
+            self._fill(_READ_AHEAD)
+        self._advance(found.start() if found else len(self._text))
+
+    def _next_character(self, gap: re.Pattern[str]) -> str:
+        """Skip a gap. The character after it, or "" at the end."""
+        while True:
+            if len(self._text) - self._at < _READ_AHEAD // 4:
+                self._fill(_READ_AHEAD)
+            skipped = gap.match(self._text, self._at)
+            self._advance(skipped.end() if skipped else self._at)
+            if self._ended or len(self._text) - self._at > _LONGEST_MARKER:
+                return self._text[self._at : self._at + 1]
+
+    def _take(self, length: int) -> bytes:
+        taken = self._text[self._at : self._at + length].encode("latin-1")
+        self._advance(self._at + length)
+        return taken
+
+    def _advance(self, to: int) -> None:
+        self._line += self._text.count("\n", self._at, to)
+        self._at = to
+
+    def _fill(self, wanted: int) -> None:
+        if self._ended:
+            return
+        # A little of what was read stays, to tell how the present line began.
+        kept = min(self._at, 64)
+        parts = [self._text[self._at - kept :]]
+        held = len(parts[0]) - kept
+        while held < wanted and not self._ended:
+            chunk = next(self._chunks, None)
+            self._ended = chunk is None
+            parts.append((chunk or b"").decode("latin-1"))
+            held += len(parts[-1])
+        self._text, self._at = "".join(parts), kept
+
+
+def _parsed(line: int, document: bytes) -> Piece:
+    try:
+        return Piece(line, clean_request(document) or parse_json(document))
+    except DecodeError as error:
+        return Piece(line, error)

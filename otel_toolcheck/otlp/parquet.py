@@ -1,0 +1,99 @@
+"""The Parquet files that `toolcheck export` writes, read back as records."""
+
+import contextlib
+import glob
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from otel_toolcheck.otlp.decode import add_log
+from otel_toolcheck.otlp.limits import DecodeError
+from otel_toolcheck.otlp.records import LogEvent, Span
+from otel_toolcheck.otlp.values import (
+    SPAN_ID_DIGITS,
+    TRACE_ID_DIGITS,
+    Decoded,
+    InvalidRecordError,
+    checked_time,
+    fitted,
+    optional_id,
+    parse_json,
+    required_id,
+)
+from otel_toolcheck.sql import query
+
+MAGIC = b"PAR1"
+# These stand in each file's key-value metadata.
+FORMAT_VERSION = 1
+VERSION_KEY = "toolcheck.format"
+TABLE_KEY = "toolcheck.table"
+
+_FETCH_ROWS = 500
+
+
+def read_export(source: Path | Iterable[bytes]) -> Iterator[Decoded]:
+    import duckdb
+
+    with _on_disk(source) as path:
+        pattern = glob.escape(str(path))
+        try:
+            with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as connection:
+                found = connection.execute("SELECT decode(key), decode(value) FROM parquet_kv_metadata(?)", [pattern])
+                metadata = dict(found.fetchall())
+                table = _table(metadata)
+                result = connection.execute(query(f"keep/read_{table}"), {"path": pattern})
+                while rows := result.fetchmany(_FETCH_ROWS):
+                    yield _records(table, rows)
+        except (duckdb.Error, UnicodeDecodeError) as error:
+            reason = str(error).partition("\n")[0].replace(str(path), "the file")
+            raise DecodeError(f"the Parquet is damaged or cut off ({reason})") from None
+
+
+@contextlib.contextmanager
+def _on_disk(source: Path | Iterable[bytes]) -> Iterator[Path]:
+    """Parquet is read from its end, so what comes through a pipe is saved first."""
+    if isinstance(source, Path):
+        yield source.absolute()
+        return
+    with tempfile.TemporaryDirectory(prefix="toolcheck-") as folder:
+        path = Path(folder, "export.parquet")
+        with path.open("wb") as copy:
+            copy.writelines(source)
+        yield path
+
+
+def _table(metadata: dict[str, str]) -> str:
+    version = metadata.get(VERSION_KEY)
+    if version and version != str(FORMAT_VERSION):
+        raise DecodeError(
+            f"exported by a newer toolcheck (format {version[:20]}; this one reads {FORMAT_VERSION}). Upgrade toolcheck"
+        )
+    if not version or metadata.get(TABLE_KEY) not in ("spans", "log_events"):
+        raise DecodeError("this Parquet was not written by `toolcheck export`")
+    return metadata[TABLE_KEY]
+
+
+def _records(table: str, rows: list[tuple[Any, ...]]) -> Decoded:
+    decoded = Decoded(size=sum(len(text) for (text,) in rows))
+    for (text,) in rows:
+        try:
+            if table == "spans":
+                decoded.spans.append(_checked(fitted(parse_json(text.encode()), Span)))
+            else:
+                add_log(decoded, fitted(parse_json(text.encode()), LogEvent))
+        except DecodeError as error:
+            decoded.reject(error)
+    return decoded
+
+
+def _checked(span: Span) -> Span:
+    span.trace_id = required_id(span.trace_id, TRACE_ID_DIGITS, "trace id")
+    span.span_id = required_id(span.span_id, SPAN_ID_DIGITS, "span id")
+    span.parent_span_id = optional_id(span.parent_span_id or "", SPAN_ID_DIGITS, "parent span id")
+    checked_time(span.start_ns)
+    checked_time(span.end_ns)
+    counts = (span.flags, span.dropped_attributes, span.dropped_events, span.dropped_links)
+    if max(abs(span.kind), abs(span.status_code)) >= 2**31 or max(map(abs, counts)) >= 2**63:
+        raise InvalidRecordError("a span's kind, status or counts are out of range")
+    return span

@@ -1,0 +1,168 @@
+"""A store's spans and log events as Parquet, a folder to a day.
+
+An export only adds files, with the rows that the folder lacks. So it can be repeated after a prune, after a crash,
+or from another store, and nothing is lost or doubled.
+"""
+
+import contextlib
+import glob
+import json
+import os
+import secrets
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+import msgspec
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.otlp.parquet import FORMAT_VERSION, TABLE_KEY, VERSION_KEY
+from otel_toolcheck.store import settings
+from otel_toolcheck.store.access import reading
+from otel_toolcheck.store.inbox import _sync_folder
+from otel_toolcheck.store.paths import StorePath
+from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.textfiles import read_text
+
+SETTINGS_FILE = "toolcheck-settings.json"
+
+# Small enough to write and to read in little memory, with spans that hold whole prompts.
+_ROW_GROUP_ROWS = 10_000
+
+
+class _Table(NamedTuple):
+    name: str
+    time: str
+    identity: tuple[str, ...]
+
+
+_TABLES = (
+    _Table("spans", "start_time", ("trace_id", "span_id")),
+    _Table("log_events", "time", ("trace_id", "span_id", "name", "time", "body", "attributes")),
+)
+
+
+class _SavedSettings(msgspec.Struct):
+    format: int
+    settings: dict[str, str]
+
+
+@dataclass
+class Exported:
+    added: dict[str, int] = field(default_factory=dict)  # rows, by table
+    known: int = 0  # rows that the folder already had
+    files: int = 0
+
+
+def export(db: StorePath | None, folder: Path) -> Exported:
+    with reading(db) as connection:
+        chosen = settings.read(connection)
+        days = [
+            (table, day, rows)
+            for table in _TABLES
+            for day, rows in connection.execute(
+                f"SELECT {table.time}::DATE AS day, count(*) FROM {table.name} GROUP BY day ORDER BY day"
+            ).fetchall()
+        ]
+    # Absolute, so that DuckDB takes no part of it for a URL or a home folder.
+    folder = folder.expanduser().absolute()
+    folder.mkdir(parents=True, exist_ok=True)
+    exported = Exported(dict.fromkeys((table.name for table in _TABLES), 0))
+    with _alone_in(folder):
+        _save_settings(folder, {key: chosen[key] for key in settings.DEFAULTS})
+        for table, day, rows in days:
+            # The store is let go between days, so that others can land spans.
+            with reading(db, land_first=False, files=True) as connection:
+                added = _export_day(connection, table, day, folder / table.name / f"day={day}")
+            exported.added[table.name] += added
+            exported.known += max(rows - added, 0)
+            exported.files += bool(added)
+    return exported
+
+
+def _export_day(connection: Connection, table: _Table, day: date, folder: Path) -> int:
+    existing = [glob.escape(str(path)) for path in sorted(folder.glob("*.parquet"))]
+    on_day = f"{table.time} >= '{day}' AND {table.time} < (DATE '{day}' + 1)::TIMESTAMP_NS"
+    same = " AND ".join(
+        f"stored.{column}::VARCHAR IS NOT DISTINCT FROM old.{column}::VARCHAR" for column in table.identity
+    )
+    less_old = f"ANTI JOIN read_parquet($existing, hive_partitioning = false) AS old ON {same}" if existing else ""
+    new = f"SELECT stored.* EXCLUDE (place) FROM (SELECT *, rowid AS place FROM {table.name} WHERE {on_day}) AS stored {less_old}"
+    parameters = {"existing": existing} if existing else {}
+    try:
+        if not scalar(connection, f"SELECT count(*) FROM ({new})", parameters):
+            return 0
+    except (duckdb.InvalidInputException, duckdb.BinderException, duckdb.IOException) as error:
+        reason = str(error).partition("\n")[0]
+        raise ToolcheckError(f"cannot tell what {folder} already holds: {reason}. Move that file away") from None
+    folder.mkdir(parents=True, exist_ok=True)
+    # Log events of one span and one time are told apart only by their order.
+    order = "ORDER BY place" if table.name == "log_events" else ""
+    with _written_whole(folder / f"{time.time_ns():020d}-{secrets.token_hex(4)}.parquet") as draft:
+        return int(
+            scalar(
+                connection,
+                f"""COPY ({new} {order}) TO $draft (
+                    FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_ROW_GROUP_ROWS},
+                    KV_METADATA {{'{VERSION_KEY}': '{FORMAT_VERSION}', '{TABLE_KEY}': '{table.name}'}})""",
+                parameters | {"draft": str(draft)},
+            )
+        )
+
+
+@contextlib.contextmanager
+def _written_whole(path: Path) -> Iterator[Path]:
+    """A hidden file to write, which takes the name `path` once it is safe on disk."""
+    draft = path.with_name(".unfinished")
+    draft.unlink(missing_ok=True)
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+        # The export may have made the day's and the table's folders too.
+        for folder in path.parents[:3]:
+            with contextlib.suppress(OSError):
+                _sync_folder(folder)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def _alone_in(folder: Path) -> Iterator[None]:
+    """Two exports at once would each find the same rows missing."""
+    with (folder / ".lock").open("ab") as lock:
+        if sys.platform == "win32":
+            import msvcrt
+
+            msvcrt.locking(lock.fileno(), msvcrt.LK_LOCK, 1)
+        else:
+            import fcntl
+
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def _save_settings(folder: Path, chosen: dict[str, str]) -> None:
+    path = folder / SETTINGS_FILE
+    if path.exists():
+        saved_settings(path)  # refuses the folder of a newer version
+    with _written_whole(path) as draft:
+        draft.write_text(json.dumps({"format": FORMAT_VERSION, "settings": chosen}, indent=2) + "\n", encoding="utf-8")
+
+
+def saved_settings(path: Path) -> dict[str, str]:
+    """The settings in an export's SETTINGS_FILE."""
+    try:
+        saved = msgspec.json.decode(read_text(path), type=_SavedSettings)
+    except msgspec.DecodeError as error:
+        raise ToolcheckError(f"{path}: not the settings of an export ({error})") from None
+    if saved.format > FORMAT_VERSION:
+        raise ToolcheckError(f"{path}: exported by a newer toolcheck (format {saved.format}). Upgrade toolcheck")
+    return {key: value for key, value in saved.settings.items() if key in settings.DEFAULTS}

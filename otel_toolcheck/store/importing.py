@@ -1,0 +1,181 @@
+"""Loading trace files into a store."""
+
+import contextlib
+import glob
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from otel_toolcheck.errors import StoreBusyError, ToolcheckError
+from otel_toolcheck.otlp.files import Outcome, Problems, read_batches
+from otel_toolcheck.otlp.values import Decoded
+from otel_toolcheck.store import connections, landing, settings
+from otel_toolcheck.store.access import writing
+from otel_toolcheck.store.export import SETTINGS_FILE, saved_settings
+from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.landing import Landed
+from otel_toolcheck.store.paths import StorePath, inbox_path, store_path
+from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.times import parse_duration
+
+STDIN = "-"
+
+# A landing has a fixed cost, so it takes several batches or small files at once.
+_LANDING_BYTES = 32 << 20
+_LANDING_RECORDS = 50_000
+
+
+class Source(NamedTuple):
+    name: str
+    named: bool = True  # asked for by name, and not merely found in a folder
+
+    @property
+    def size(self) -> int | None:
+        return os.path.getsize(self.name) if self.name != STDIN and os.path.isfile(self.name) else None
+
+
+@dataclass
+class Imported:
+    files: int = 0
+    spans: int = 0
+    logs: int = 0
+    ignored_logs: int = 0
+    landed: Landed = field(default_factory=Landed)
+    waiting: int = 0  # records left in the inbox, because of `busy`
+    busy: StoreBusyError | None = None
+    problems: Problems = field(default_factory=Problems)
+    skipped: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def find_sources(arguments: Sequence[str], db: StorePath | None = None) -> list[Source]:
+    """The files that paths, folders and patterns stand for, each once. Raises ToolcheckError if one finds none."""
+    own = {store_path(db), inbox_path(db), Path(f"{store_path(db)}.wal")}
+    sources: dict[str, Source] = {}
+    for argument in arguments:
+        path = os.path.expanduser(argument)
+        literal = path == STDIN or os.path.lexists(path)
+        matches = [path] if literal else sorted(glob.glob(path, recursive=True))
+        if not matches:
+            raise ToolcheckError(f"{argument}: no such file or folder, and nothing matches it as a pattern")
+        for match in matches:
+            found = _walk(match, own) if match != STDIN and os.path.isdir(match) else [Source(match)]
+            for source in found:
+                sources.setdefault(os.path.realpath(source.name), source)
+    return list(sources.values())
+
+
+def _walk(top: str, own: set[Path]) -> Iterator[Source]:
+    def wanted(folder: str, names: list[str]) -> list[str]:
+        return sorted(name for name in names if not name.startswith(".") and Path(folder, name).resolve() not in own)
+
+    def fail(error: OSError) -> None:
+        raise error
+
+    visited = set()
+    for folder, folders, files in os.walk(top, onerror=fail, followlinks=True):
+        real = os.path.realpath(folder)
+        folders[:] = [] if real in visited else wanted(folder, folders)
+        visited.add(real)
+        paths = (os.path.join(folder, name) for name in wanted(folder, files))
+        yield from (Source(path, named=False) for path in paths if os.path.isfile(path))
+
+
+def import_files(
+    db: StorePath | None, sources: Sequence[Source], advance: Callable[[int], None] = lambda _: None
+) -> Imported:
+    """Store every usable record. `advance` is told how many more bytes of the files have been read."""
+    imported = Imported()
+    for source in sources:
+        if _is_settings(source):
+            _restore_settings(db, Path(source.name), imported)
+    # DuckDB lets other threads run while it works, so the next batch is decoded meanwhile.
+    with ThreadPoolExecutor(1) as lander:
+        under_way: Future[None] | None = None
+        for batch in _gathered(sources, imported, advance):
+            if under_way:
+                under_way.result()
+            under_way = lander.submit(_store, db, batch, imported)
+        if under_way:
+            under_way.result()
+    return imported
+
+
+def _is_settings(source: Source) -> bool:
+    return os.path.basename(source.name) == SETTINGS_FILE
+
+
+def _gathered(sources: Sequence[Source], imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:
+    gathered = Decoded()
+    for source in sources:
+        for batch in () if _is_settings(source) else _read(source, imported, advance):
+            imported.spans += len(batch.spans)
+            imported.logs += len(batch.logs)
+            imported.ignored_logs += batch.ignored
+            gathered.extend(batch)
+            if gathered.size >= _LANDING_BYTES or len(gathered.spans) + len(gathered.logs) >= _LANDING_RECORDS:
+                yield gathered
+                gathered = Decoded()
+    if gathered.spans or gathered.logs:
+        yield gathered
+
+
+def _read(source: Source, imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:
+    outcome = Outcome("standard input" if source.name == STDIN else source.name)
+    try:
+        with _opened(source) as file:
+            position = 0
+            for batch in read_batches(file, outcome):
+                if file.seekable():
+                    advance(file.tell() - position)
+                    position = file.tell()
+                yield batch
+    except OSError as error:
+        outcome.foreign = False
+        outcome.problems.add(f"{outcome.name}: {error.strerror or error}")
+    if outcome.foreign and not source.named:
+        imported.skipped.append(source.name)
+    else:
+        imported.files += 1
+        imported.problems.extend(outcome.problems)
+
+
+def _opened(source: Source) -> contextlib.AbstractContextManager[BinaryIO]:
+    return contextlib.nullcontext(sys.stdin.buffer) if source.name == STDIN else open(source.name, "rb")
+
+
+def _store(db: StorePath | None, batch: Decoded, imported: Imported) -> None:
+    """Straight into the tables, which spares encoding and reading it again. The inbox is for when they are held."""
+    if not batch.spans and not batch.logs:
+        return
+    try:
+        with writing(db, wait=0 if imported.busy else connections.patience()) as connection:
+            imported.landed += landing.add(connection, batch.spans, batch.logs)
+    except StoreBusyError as busy:
+        Inbox(db).add(batch.spans, batch.logs)
+        imported.busy = busy
+        imported.waiting += len(batch.spans) + len(batch.logs)
+
+
+def _restore_settings(db: StorePath | None, path: Path, imported: Imported) -> None:
+    """An export's settings go to a store with no spans and no settings of its own; any other keeps its own."""
+    saved = saved_settings(path)
+    if "conversation_idle" in saved:
+        parse_duration(saved["conversation_idle"], f"{path}: conversation_idle")
+    if saved == settings.DEFAULTS:
+        return
+    with writing(db) as connection, connections.transaction(connection):
+        own = settings.read(connection)
+        empty = not scalar(connection, "SELECT count(*) FROM traces")
+        for key, value in saved.items():
+            if value == own[key]:
+                continue
+            if empty and own[key] == settings.DEFAULTS[key]:
+                settings.put(connection, key, value)
+                imported.notes.append(f"Set {key} to {value!r}, as in the export.")
+            else:
+                imported.notes.append(f"The export had {key} {value!r}; this store keeps {own[key]!r}.")

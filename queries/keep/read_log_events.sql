@@ -1,0 +1,6 @@
+-- An exported file's log events, as records.
+SELECT to_json({
+    trace_id: trace_id, span_id: span_id, name: name, time_ns: epoch_ns(time), body: body::JSON,
+    attributes: attributes::JSON
+})
+FROM read_parquet($path, hive_partitioning = false)
