@@ -1,0 +1,47 @@
+"""`toolcheck lint`."""
+
+from typing import Annotated
+
+import typer
+
+from otel_toolcheck.cli.options import Db
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(lint)
+
+
+def lint(
+    contracts: Annotated[
+        list[str] | None, typer.Argument(metavar="[CONTRACTS]...", help="Contract files, folders or globs.")
+    ] = None,
+    db: Db = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there is a warning.")] = False,
+    schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema for editors instead.")] = False,
+) -> None:
+    """Validate contracts. If there is a store, also warn of names that it has never seen."""
+    from otel_toolcheck.contracts.editor_schema import editor_schema
+    from otel_toolcheck.contracts.lint import known_names, warnings
+    from otel_toolcheck.contracts.loading import load_parts, merged
+    from otel_toolcheck.errors import Exit, ToolcheckError
+    from otel_toolcheck.report.text import count, printable
+    from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.inbox import Inbox
+    from otel_toolcheck.store.paths import store_path
+
+    if schema:
+        print(editor_schema(), end="")
+        return
+    if not contracts:
+        raise ToolcheckError("name the contract files to validate, as in `toolcheck lint contracts.yaml`")
+    parts = load_parts(contracts)
+    valid = count(len(merged(parts).contracts), "valid contract")
+    known, against = None, "no store, so names were not looked up"
+    if db or store_path(db).exists() or Inbox(db).files():
+        with reading(db) as connection:
+            known, against = known_names(connection), f"names looked up in {store_path(db)}"
+    found = list(warnings(parts, known))
+    for warning in found:
+        print(printable(f"warning: {warning}"))
+    print(printable(f"{valid}, {count(len(found), 'warning')} ({against})"))
+    raise typer.Exit(Exit.VIOLATION if strict and found else Exit.PASSED)

@@ -1,0 +1,138 @@
+"""The one checker: it runs the files of queries/rules that the contracts use, on any connection to a store."""
+
+import json
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import duckdb
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck import times
+from otel_toolcheck.contracts import plan, questions
+from otel_toolcheck.contracts.language import ContractSet
+from otel_toolcheck.contracts.prices import load_prices
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.sql import query
+from otel_toolcheck.store import settings
+from otel_toolcheck.store.rows import load_rows, scalar
+from otel_toolcheck.store.selection import Selection
+
+_EVERYTHING = Selection()
+_EARLIEST, _LATEST = datetime.min, datetime.max  # noqa: DTZ901
+
+# What each connection holds already, since a caller that makes many small checks pays for every statement.
+_loaded: WeakKeyDictionary[Connection, tuple[list[plan.Row], list[plan.Row]]] = WeakKeyDictionary()
+
+
+def judge(
+    connection: Connection,
+    contracts: ContractSet,
+    selection: Selection = _EVERYTHING,
+    *,
+    landed_since: datetime | None = None,
+    landed_until: datetime | None = None,
+    run_ids: Iterable[str] | None = None,
+    health: bool = True,
+    ended: bool = False,
+) -> None:
+    """Judge the runs that meet every given condition. `ended` takes each conversation as over.
+
+    The outcome is in the temporary views check_results and check_findings until the next call, or until spans land.
+    """
+    levels = {rule: level for rule, level in contracts.health if health and level != "ignore"}
+    rules = plan.rule_rows(contracts)
+    _prepare(connection, plan.contract_rows(contracts, health=bool(levels)), rules)
+    conditions = selection.parameters() | {
+        "landed_since": landed_since or _EARLIEST,
+        "landed_until": landed_until or _LATEST,
+        "run_ids": None if run_ids is None else json.dumps(list(run_ids)),
+    }
+    if not scalar(connection, query("check/runs"), conditions):
+        return
+    if any(contract.scope == "conversation" for contract in contracts.contracts):
+        quiet_since = _LATEST if ended else times.now() - settings.conversation_idle(connection)
+        connection.execute(query("check/conversation_runs"))
+        connection.execute(query("check/conversations"), {"quiet_since": quiet_since})
+    patterns = dict.fromkeys(contract.when.input for contract in contracts.contracts)
+    if sum(scalar(connection, query("check/pairs"), {"input": pattern}) for pattern in patterns):
+        _run_contracts(connection, contracts, rules)
+    if levels:
+        _run_health(connection, contracts, levels)
+
+
+def _prepare(connection: Connection, contract_rows: list[plan.Row], rule_rows: list[plan.Row]) -> None:
+    held = _loaded.pop(connection, None)
+    connection.execute(query("check/tables"))
+    if not held or held[0] != contract_rows:
+        load_rows(connection, "check_contracts", plan.CONTRACT_COLUMNS, contract_rows)
+    if not held or held[1] != rule_rows:
+        load_rows(connection, "check_rules", plan.RULE_COLUMNS, rule_rows)
+    if not held:
+        connection.execute(query("check/views"))
+    _loaded[connection] = contract_rows, rule_rows
+
+
+def _run_contracts(connection: Connection, contracts: ContractSet, rows: list[plan.Row]) -> None:
+    def settings_of(rule: str) -> set[str]:
+        return {row["setting"] for row in rows if row["rule"] == rule}
+
+    if any(contract.when.model_fields_set for contract in contracts.contracts):
+        _run(connection, "when")
+    if any("pattern" in row for row in rows):
+        connection.execute(query("check/tools"))
+    for rule in dict.fromkeys(row["rule"] for row in rows):
+        match rule:
+            case "sequence" if settings_of(rule) == {"literal"}:
+                _run(connection, rule, answered=questions.NO_ANSWERS)
+            case "sequence":
+                detailed = not settings_of(rule).isdisjoint({"turns", "args"})
+                _run(connection, rule, answered=questions.ask(connection, contracts, rule, {"detailed": detailed}))
+            case "args" | "results":
+                _run(connection, rule, answered=questions.ask(connection, contracts, rule))
+            case "output":
+                for pattern in settings_of(rule):
+                    _run(connection, rule, pattern=pattern)
+            case "max_cost_usd":
+                load_prices(connection, contracts.prices)
+                _run(connection, rule)
+            case "sql":
+                _run_user_queries(connection, contracts)
+            case "step_args":
+                pass  # a part of sequence
+            case _:
+                _run(connection, rule)
+
+
+def _run_user_queries(connection: Connection, contracts: ContractSet) -> None:
+    for number, contract in enumerate(contracts.contracts, 1):
+        for own in contract.sql:
+            reads: dict[str, Any] = {"reads_calls": own.reads_calls, "reads_requests": own.reads_requests}
+            try:
+                _run(connection, "sql", contract=number, name=own.name, text=own.text, **reads)
+            except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
+                reason = str(error).split("\n\nLINE")[0]
+                raise ToolcheckError(f"{own.path}, in the contract {contract.name}: {reason}") from None
+
+
+def _run_health(connection: Connection, contracts: ContractSet, levels: dict[str, str]) -> None:
+    connection.execute(query("check/health_pairs"))
+    for rule, level in levels.items():
+        answered = None
+        if rule == "request_mismatch":
+            first_landed = scalar(connection, "SELECT min(landed_at) FROM check_units")
+            answered = questions.ask(connection, contracts, rule, {"first_landed": first_landed})
+        elif rule == "invalid_args":
+            answered = questions.ask(connection, contracts, rule)
+        _run(connection, rule, answered=answered, severity=level)
+
+
+def _run(
+    connection: Connection, rule: str, *, answered: str | None = None, severity: str | None = None, **parameters: Any
+) -> None:
+    select = query(f"rules/{rule}")
+    if answered:
+        select = f"WITH {answered} FROM (\n{select})"
+    statement = query("check/record").replace("{rule}", select)
+    connection.execute(statement, {"rule": rule, "severity": severity, **parameters})

@@ -1,0 +1,268 @@
+"""The fewest edits that make a list of calls fit a list of steps, in order or in any order.
+
+Nothing here knows about names or arguments. Each call that a step expects is a slot, and each actual call comes as a
+bit mask of the slots that it fits.
+"""
+
+import itertools
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+# A few seconds' work, and far more than 5,000 calls against 50 optional steps need.
+_MAX_WORK = 4_000_000
+
+Kind = Literal["match", "replaced", "missing", "extra", "ignored", "skipped"]
+
+
+class TooLargeError(Exception):
+    """The comparison was given up."""
+
+
+class Shape(NamedTuple):
+    """A step."""
+
+    slots: range
+    optional: bool
+    repeat: bool
+
+    @property
+    def mask(self) -> int:
+        return (1 << self.slots.stop) - (1 << self.slots.start)
+
+
+class Edit(NamedTuple):
+    """An ignored call is an extra one that the mode allows; a skipped slot is a missing one that it allows."""
+
+    kind: Kind
+    slot: int | None
+    call: int | None
+
+
+@dataclass
+class Outcome:
+    distance: float  # infinite when above the limit
+    edits: list[Edit] = field(default_factory=list)
+    # In order only: how far steps and calls agree without any edit, as the next step and the next call.
+    frontier: tuple[int, int] = (0, 0)
+
+
+class _Budget:
+    def __init__(self) -> None:
+        self._left = _MAX_WORK
+
+    def spend(self, work: int) -> None:
+        self._left -= work
+        if self._left < 0:
+            raise TooLargeError
+
+
+def _bits(mask: int) -> Iterator[int]:
+    while mask:
+        lowest = mask & -mask
+        yield lowest.bit_length() - 1
+        mask ^= lowest
+
+
+class _Pairing:
+    """A largest pairing of calls with slots, kept up by augmenting paths as calls are added."""
+
+    def __init__(self, fits: Sequence[int], allowed: int, budget: _Budget) -> None:
+        self._fits, self._budget = fits, budget
+        self.slot_of: dict[int, int] = {}
+        self._call_in: dict[int, int] = {}
+        self._taken = 0
+        self.allow(allowed)
+
+    def allow(self, slots: int, roomy: int = 0) -> None:
+        """A roomy slot takes any number of calls. A slot that has a call never loses it without getting another."""
+        self._allowed, self._roomy, self._dead_ends = slots, roomy, 0
+
+    def add(self, call: int) -> bool:
+        seen = self._dead_ends
+        displaced_by: dict[int, int] = {}
+        queue = [call]
+        for current in queue:
+            options = self._fits[current] & self._allowed & ~seen
+            if free := (options & ~self._taken or options & self._roomy):
+                slot = next(_bits(free))
+                self._taken |= 1 << slot
+                while True:
+                    left = self.slot_of.get(current, -1)
+                    self.slot_of[current], self._call_in[slot] = slot, current
+                    if current == call:
+                        return True
+                    slot, current = left, displaced_by[current]
+            seen |= options
+            self._budget.spend(1 + options.bit_count())
+            for slot in _bits(options):
+                displaced_by[self._call_in[slot]] = current
+                queue.append(self._call_in[slot])
+        self._dead_ends = seen
+        return False
+
+
+# The cost of a way to a position, and its edits as a linked list: (the edits before, the last ones).
+_Way = tuple[int, Any]
+
+
+@dataclass
+class InOrder:
+    """Edit distance, a step at a time. With `unfinished`, steps that the calls have not reached cost nothing."""
+
+    shapes: Sequence[Shape]
+    fits: Sequence[int]
+    turns: Sequence[Hashable]
+    limit: float
+    extras_allowed: bool
+    unfinished: bool = False
+    _budget: _Budget = field(default_factory=_Budget)
+
+    def outcome(self) -> Outcome:
+        ways = self._advance(None, {0: (0, None)})
+        frontier = (0, 0)
+        for index, shape in enumerate(self.shapes, 1):
+            if not (ways := self._advance(shape, ways)):
+                break
+            reached = max((position for position, way in ways.items() if way[0] == 0), default=-1)
+            if reached >= frontier[1]:
+                frontier = (index, reached)
+        if len(self.fits) not in ways:
+            return Outcome(math.inf, [], frontier)
+        distance, trail = ways[len(self.fits)]
+        edits: list[Edit] = []
+        while trail:
+            trail, last = trail
+            edits.extend(Edit(*edit) for edit in reversed(last))
+        return Outcome(distance, edits[::-1], frontier)
+
+    def _advance(self, shape: Shape | None, before: dict[int, _Way]) -> dict[int, _Way]:
+        """From the cheapest ways to each position before a step, those after it and any extra calls."""
+        after: dict[int, _Way] = {} if shape else dict(before)
+        end, last = len(self.fits), max(before)
+        extra, extra_cost = ("ignored", 0) if self.extras_allowed else ("extra", 1)
+        cheapest = math.inf
+
+        def offer(position: int, way: _Way, cost: int, edits: Any) -> None:
+            nonlocal last
+            cost += way[0]
+            if cost <= self.limit and (position not in after or cost < after[position][0]):
+                after[position] = cost, (way[1], edits)
+                last = max(last, position)
+
+        position = min(before)
+        while position <= last:
+            self._budget.spend(1)
+            way = before.get(position)
+            if shape and way:
+                excused = shape.optional or (self.unfinished and position == end)
+                kind = "skipped" if excused else "missing"
+                offer(position, way, 0 if excused else len(shape.slots), [(kind, slot, None) for slot in shape.slots])
+            if shape and shape.repeat and position in after and (not way or after[position][0] < way[0]):
+                way = after[position]
+            # Where extras are free, a later start at no lower cost can do nothing that an earlier one cannot.
+            if shape and way and position < end and (len(shape.slots) == 1 or way[0] < cheapest):
+                cheapest = way[0] if self.extras_allowed else math.inf
+                for stop, cost, edits in self._takes(shape, position, self.limit - way[0]):
+                    offer(stop, way, cost, edits)
+            if position in after and position < end:
+                offer(position + 1, after[position], extra_cost, [(extra, None, position)])
+            position += 1
+        return after
+
+    def _takes(self, shape: Shape, start: int, room: float) -> Iterator[tuple[int, int, Any]]:
+        """The ways in which a step can use the calls from `start` on: where it stops, the cost and the edits."""
+        size, end = len(shape.slots), len(self.fits)
+        if size == 1:
+            if self.fits[start] >> shape.slots[0] & 1:
+                yield start + 1, 0, [("match", shape.slots[0], start)]
+            elif not self.extras_allowed:
+                yield start + 1, 1, [("replaced", shape.slots[0], start)]
+            return
+        by_turn: dict[Hashable, _Pairing] = {}
+        paired: dict[int, int] = {}
+        for call in range(start, end):
+            self._budget.spend(1)
+            grown = False
+            if self.fits[call] & shape.mask:
+                pairing = by_turn.setdefault(self.turns[call], _Pairing(self.fits, shape.mask, self._budget))
+                if grown := pairing.add(call) and len(pairing.slot_of) > len(paired):
+                    paired = dict(pairing.slot_of)
+            used = call + 1 - start
+            extras = 0 if self.extras_allowed else used - len(paired)
+            if max(0 if self.extras_allowed else used - size, 0) > room:
+                return
+            cost = extras if self.unfinished and call + 1 == end else max(size - len(paired), extras)
+            if cost <= room and (grown or (used <= size and not self.extras_allowed)):
+                self._budget.spend(used + size)
+                yield call + 1, cost, self._group_edits(shape, range(start, call + 1), paired)
+            if len(paired) == size:
+                return
+
+    def _group_edits(self, shape: Shape, calls: range, paired: dict[int, int]) -> list[Any]:
+        filled = set(paired.values())
+        unfilled = [slot for slot in reversed(shape.slots) if slot not in filled]
+        edits: list[Any] = []
+        for call in calls:
+            if call in paired:
+                edits.append(("match", paired[call], call))
+            elif self.extras_allowed:
+                edits.append(("ignored", None, call))
+            else:
+                edits.append(("replaced", unfilled.pop(), call) if unfilled else ("extra", None, call))
+        return edits + [("missing", slot, None) for slot in reversed(unfilled)]
+
+
+def in_any_order(
+    shapes: Sequence[Shape],
+    fits: Sequence[int],
+    turns: Sequence[Hashable],
+    limit: float,
+    *,
+    missing_allowed: bool,
+    extras_allowed: bool,
+) -> Outcome:
+    """The best pairing over every choice of a turn for each parallel step, or the first that is within `limit`."""
+    budget = _Budget()
+    groups = [shape for shape in shapes if len(shape.slots) > 1]
+    single = [shape for shape in shapes if len(shape.slots) == 1]
+    single_slots = sum(shape.mask for shape in single)
+    roomy = sum(shape.mask for shape in single if shape.repeat)
+    needed = sum(shape.mask for shape in single if not shape.optional)
+    best = Outcome(math.inf)
+    for chosen in itertools.product(*(_turns_for(group, fits, turns) for group in groups)):
+        budget.spend(len(fits) + len(shapes))
+        in_turn: dict[Hashable, int] = {}
+        required = needed
+        for group, turn in zip(groups, chosen, strict=True):
+            in_turn[turn] = in_turn.get(turn, 0) | group.mask
+            required |= 0 if turn is None and group.optional else group.mask
+        open_to = [fit & (single_slots | in_turn.get(turn, 0)) for fit, turn in zip(fits, turns, strict=True)]
+        pairing = _Pairing(open_to, required, budget)
+        waiting = [call for call in range(len(fits)) if not pairing.add(call)]
+        pairing.allow(-1, roomy)
+        extras = sum(not pairing.add(call) for call in waiting)
+        filled = set(pairing.slot_of.values())
+        missing = [slot for slot in _bits(required) if slot not in filled]
+        # A missing call and an extra one together are one replacement.
+        distance = max(0 if missing_allowed else len(missing), 0 if extras_allowed else extras)
+        if distance < best.distance:
+            unpaired: Kind = "ignored" if extras_allowed else "extra"
+            slots = map(pairing.slot_of.get, range(len(fits)))
+            edits = [Edit(unpaired if slot is None else "match", slot, call) for call, slot in enumerate(slots)]
+            edits += [Edit("skipped" if missing_allowed else "missing", slot, None) for slot in missing]
+            best = Outcome(distance, edits)
+        if distance <= limit:
+            break
+    return best
+
+
+def _turns_for(group: Shape, fits: Sequence[int], turns: Sequence[Hashable]) -> list[Hashable]:
+    """The turns that hold a call for a parallel step, the fullest first; None stands for no turn at all."""
+    covered: dict[Hashable, int] = {}
+    for fit, turn in zip(fits, turns, strict=True):
+        if fit & group.mask:
+            covered[turn] = covered.get(turn, 0) | fit & group.mask
+    found = sorted(covered, key=lambda turn: -covered[turn].bit_count())
+    return [*found, None] if group.optional or not found else found

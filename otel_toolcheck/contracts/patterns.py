@@ -1,0 +1,47 @@
+"""Tool names with * in them, regular expressions, and paths into JSON, in the forms that SQL takes."""
+
+import re
+from functools import lru_cache
+
+
+def like(pattern: str) -> str:
+    """For SQL's `LIKE ... ESCAPE '\\'`."""
+    return re.sub(r"[\\%_]", r"\\\g<0>", pattern).replace("*", "%")
+
+
+def matches(pattern: str, name: str) -> bool:
+    """Only * is special. Taking each piece at its first place is enough, so this never backtracks."""
+    if "*" not in pattern:
+        return pattern == name
+    first, *middle, last = pattern.split("*")
+    position = len(first) if name.startswith(first) else -1
+    for piece in middle:
+        if position < 0 or (position := name.find(piece, position)) < 0:
+            return False
+        position += len(piece)
+    return 0 <= position <= len(name) - len(last) and name.endswith(last)
+
+
+def pointer(key: str) -> str:
+    """The JSON pointer to one key, whatever characters it holds."""
+    return "/" + key.replace("~", "~0").replace("/", "~1")
+
+
+@lru_cache(maxsize=1024)
+def valid_regex(pattern: str) -> str:
+    """Ask the engine that will run it: RE2 takes linear time, and for that lacks some of Python's syntax."""
+    import duckdb
+
+    try:
+        with duckdb.connect(config={"threads": 1}) as connection:
+            connection.execute("SELECT regexp_matches('', $pattern)", {"pattern": pattern}).fetchall()
+    except duckdb.Error as error:
+        reason = str(error).splitlines()[0].partition("Error: ")[2]
+        if re.search(r"\(\?<?[=!]|\\[1-9]", pattern):
+            hint = "RE2 has no look-ahead, look-behind or back-references"
+        elif pattern.startswith("*"):
+            hint = "write .* for any text"
+        else:
+            hint = "put a backslash before a character that is meant literally"
+        raise ValueError(f"this is not a regular expression ({reason}); {hint}") from None
+    return pattern

@@ -1,0 +1,33 @@
+-- A unit for each conversation. One whose last span is later than $quiet_since may go on.
+INSERT INTO check_units
+WITH gathered AS (
+    SELECT unit,
+        arg_max(runs.run_id, runs_before) AS run_id,
+        max(runs.landed_at) AS landed_at,
+        list_sort(list({runs_before: runs_before, requested: requested, executed: executed})) AS parts,
+        bool_or(requested IS NOT NULL) AS has_requests,
+        bool_or(executed IS NOT NULL) AS has_calls,
+        bool_and(requests_recorded = 'whole') AS requests_recorded,
+        bool_and(calls_recorded = 'whole') AS calls_recorded,
+        CASE
+            WHEN NOT bool_and(complete)
+                THEN 'a run of the conversation is incomplete: ' || coalesce(min(incomplete_reason), 'spans are missing')
+            WHEN bool_or(earlier_turns > runs_before)
+                THEN 'the conversation is incomplete: its history shows a run that is not in the store'
+        END AS lost,
+        CASE
+            WHEN arg_max(paused, runs_before) THEN 'the conversation is paused for approval'
+            WHEN count(conversation_id) > 0 AND max(end_time) > $quiet_since::TIMESTAMP
+                THEN 'the conversation has not ended'
+        END AS unfinished,
+        sum(epoch(end_time - start_time)) AS seconds
+    FROM check_conversation_runs JOIN runs ON runs.rowid = run_row
+    GROUP BY unit
+)
+SELECT unit, 'conversation', run_id, landed_at,
+    CASE WHEN has_requests THEN flatten(list_transform(parts, lambda part: part.requested)) END,
+    CASE WHEN has_calls THEN flatten(list_transform(parts, lambda part: part.executed)) END,
+    requests_recorded AND lost IS NULL,
+    calls_recorded AND lost IS NULL,
+    lost, unfinished, seconds
+FROM gathered

@@ -1,0 +1,98 @@
+-- What the rules read, and what they leave for callers. check_contracts and check_rules come from contracts/plan.py.
+--
+-- Every file in queries/rules selects the same columns, and no row for what passes:
+--   contract, unit
+--   verdict   fail or unknown
+--   cause     a sentence that is the same for like failures, by which they are grouped
+--   message   the cause with this run's particulars; NULL when it has none
+
+CREATE OR REPLACE TEMP MACRO health_contract() AS 0;
+CREATE OR REPLACE TEMP MACRO clipped(text, width) AS if(length(text) > width, text[:width - 1] || '…', text);
+CREATE OR REPLACE TEMP MACRO counted(n, noun) AS format('{:,} {}{}', n::BIGINT, noun, if(n = 1, '', 's'));
+CREATE OR REPLACE TEMP MACRO spelled(amount) AS rtrim(rtrim(format('{:.6f}', amount), '0'), '.');
+-- The marks of names.py.
+CREATE OR REPLACE TEMP MACRO cut_mark() AS '…[cut]';
+CREATE OR REPLACE TEMP MACRO has_marks(text) AS contains(text, cut_mark()) OR contains(text, '[masked]');
+CREATE OR REPLACE TEMP MACRO lacks_keys(args, state) AS
+    state = 'partial' AND (json_type(args) <> 'OBJECT' OR json_exists(args, '/' || cut_mark()));
+
+CREATE OR REPLACE TEMP VIEW check_members AS
+SELECT unit, unit AS run_row, run_id, landed_at, 0 AS turns_before, 0 AS calls_before
+FROM check_units WHERE scope = 'run'
+UNION ALL
+SELECT unit, run_row, run_id, landed_at, turns_before, calls_before FROM check_conversation_runs;
+
+-- The units that a rule must judge. A gap is the reason why a rule about calls, or about either side, cannot pass.
+CREATE OR REPLACE TEMP MACRO subjects_of(wanted) AS TABLE
+SELECT contract, units.*,
+    CASE WHEN NOT calls_whole THEN coalesce(lost,
+        if(executed IS NULL, 'its calls were not recorded', 'only some of its calls were recorded')
+        || '; trace the tools (@toolcheck.tool), or record the messages that carry their results') END AS calls_gap,
+    CASE WHEN NOT (calls_whole OR requests_whole) THEN coalesce(lost,
+        'neither its requests nor its calls were recorded whole; use toolcheck.instrument(), or turn on message '
+        || 'content (OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT)') END AS sides_gap
+FROM check_pairs JOIN check_units AS units USING (unit)
+WHERE applies AND contract IN (SELECT contract FROM check_rules WHERE rule = wanted);
+
+-- A run's rows share its landed_at, and joining on that too lets DuckDB skip the older part of each table.
+CREATE OR REPLACE TEMP VIEW check_calls AS
+SELECT unit, tool_calls.* REPLACE (step + calls_before AS step, turn + turns_before AS turn), turn = 0 AS turnless
+FROM tool_calls JOIN check_members USING (run_id, landed_at);
+
+CREATE OR REPLACE TEMP VIEW check_requests AS
+SELECT unit, tool_requests.* REPLACE (turn + turns_before AS turn)
+FROM tool_requests JOIN check_members USING (run_id, landed_at)
+WHERE outcome <> 'paused';
+
+CREATE OR REPLACE TEMP VIEW check_llm_calls AS
+SELECT unit, llm_calls.* FROM llm_calls JOIN check_members USING (run_id, landed_at);
+
+-- The health checks judge runs only, and join this to the model's tables themselves.
+CREATE OR REPLACE TEMP VIEW check_runs AS FROM check_units WHERE scope = 'run';
+
+-- A placeholder: tools.sql fills it when a rule names tools.
+CREATE OR REPLACE TEMP TABLE check_tools AS SELECT *, '' AS name FROM check_rules LIMIT 0;
+
+-- The calls of the tools that a rule names, each beside its row of check_rules.
+CREATE OR REPLACE TEMP MACRO calls_of(wanted) AS TABLE
+SELECT tools.* EXCLUDE (name), calls.*
+FROM check_tools AS tools
+JOIN check_calls AS calls USING (name)
+JOIN check_pairs AS pairs ON pairs.contract = tools.contract AND pairs.unit = calls.unit
+WHERE rule = wanted AND applies;
+
+-- The sides that a sequence is held to: those that are whole, or if neither is, what there is of both.
+CREATE OR REPLACE TEMP VIEW check_sides AS
+SELECT contract, unit, side, if(side = 'calls', executed, requested) AS names, unfinished,
+    CASE WHEN sides_gap IS NOT NULL THEN 'gaps' WHEN unfinished IS NOT NULL THEN 'unfinished' ELSE 'whole' END AS extent,
+    side = 'requests' AND calls_whole = requests_whole AND requested IS NOT DISTINCT FROM executed AS same_names
+FROM subjects_of('sequence'), (VALUES ('calls'), ('requests')) AS sides(side)
+WHERE names IS NOT NULL AND (sides_gap IS NOT NULL OR if(side = 'calls', calls_whole, requests_whole));
+
+-- A run with neither side whole has a health result only if something was found in it.
+CREATE OR REPLACE TEMP VIEW check_verdicts AS
+SELECT contract, unit,
+    CASE max(rank) WHEN 0 THEN 'pass' WHEN 1 THEN 'unknown' ELSE 'fail' END AS verdict,
+    CASE max(rank) WHEN 2 THEN 'warning' WHEN 3 THEN 'error' END AS severity
+FROM (
+    SELECT contract, unit, 0 AS rank FROM check_pairs
+    UNION ALL
+    SELECT contract, unnest(units), CASE WHEN verdict = 'unknown' THEN 1 WHEN severity = 'warning' THEN 2 ELSE 3 END
+    FROM check_found
+)
+GROUP BY contract, unit;
+
+CREATE OR REPLACE TEMP MACRO run_row_of(unit) AS if(unit < 0, -1 - unit, unit);
+
+CREATE OR REPLACE TEMP VIEW check_results AS
+SELECT run_id, trace_id, service, agent, intent, start_time, contracts.name AS contract, verdict, verdicts.severity
+FROM check_verdicts AS verdicts
+JOIN check_contracts AS contracts USING (contract)
+JOIN runs ON runs.rowid = run_row_of(unit);
+
+CREATE OR REPLACE TEMP VIEW check_findings AS
+SELECT run_id, trace_id, service, agent, intent, start_time, contracts.name AS contract,
+    rule, verdict, found.severity, cause, coalesce(message, cause) AS message
+FROM (SELECT * EXCLUDE (units), unnest(units) AS unit FROM check_found) AS found
+JOIN check_contracts AS contracts USING (contract)
+JOIN runs ON runs.rowid = run_row_of(unit);

@@ -1,0 +1,26 @@
+-- Health: one agent used one tool in more than three turns running. Many calls in one turn are no loop.
+-- A missing span could hide a turn that breaks the streak, so a side must be whole.
+WITH suspects AS MATERIALIZED (
+    SELECT unit, run_id, landed_at, requests_whole FROM (
+        SELECT *, if(requests_whole, requested, executed) AS names FROM check_runs WHERE requests_whole OR calls_whole
+    )
+    WHERE len(names) > 3 AND len(names) - list_unique(names) >= 3
+), turns AS (
+    SELECT unit, agent, name, list_sort(list_distinct(list(turn))) AS turns
+    FROM (
+        SELECT unit, agent, name, turn FROM tool_requests JOIN suspects USING (run_id, landed_at)
+        WHERE requests_whole AND outcome <> 'paused'
+        UNION ALL
+        SELECT unit, agent, name, turn FROM tool_calls JOIN suspects USING (run_id, landed_at)
+        WHERE NOT requests_whole AND NOT nested AND turn > 0
+    )
+    GROUP BY ALL HAVING count(*) > 3
+), streaks AS (
+    -- Within a streak, a turn less its place in the list is constant.
+    SELECT unit, name, count(*) AS length, min(turn) AS first_turn
+    FROM (SELECT unit, agent, name, unnest(turns) AS turn, generate_subscripts(turns, 1) AS place FROM turns)
+    GROUP BY unit, agent, name, turn - place
+)
+SELECT health_contract(), unit, 'fail', format('{} was used in more than three turns running', clipped(name, 100)),
+    format('{} was used in {} turns running, from turn {}', clipped(name, 100), length, first_turn)
+FROM streaks WHERE length > 3

@@ -1,0 +1,31 @@
+-- The user's query, $text, selects no row for the run. It may add the columns message, cause and verdict.
+--
+-- Nobody knows whether a missing span would add a row or take one away, so where the query reads a side that is not
+-- whole the verdict is unknown, unless the row itself says 'fail'.
+WITH subjects AS (
+    SELECT contract, unit, CASE
+        WHEN lost IS NOT NULL THEN lost
+        WHEN $reads_calls AND NOT calls_whole THEN calls_gap
+        WHEN $reads_requests AND NOT requests_whole THEN 'its requests were not recorded whole; turn on message content'
+    END AS gap, unfinished
+    FROM subjects_of('sql') WHERE contract = $contract
+), offences AS (
+    SELECT run_id::VARCHAR AS run_id, verdict::VARCHAR AS said, cause::VARCHAR AS cause, message::VARCHAR AS message
+    FROM (
+        FROM query($text)
+        UNION ALL BY NAME
+        SELECT NULL AS run_id, NULL AS verdict, NULL AS cause, NULL AS message WHERE false
+    )
+)
+SELECT contract, unit,
+    CASE
+        WHEN said IN ('fail', 'unknown') THEN said
+        WHEN said IS NOT NULL THEN error('a verdict must be fail or unknown, not ' || said)
+        ELSE if(coalesce(gap, unfinished) IS NULL, 'fail', 'unknown')
+    END,
+    $name || coalesce(': ' || clipped(cause, 300), ' selected the run')
+        || if(said IS NULL, coalesce(', but ' || coalesce(gap, unfinished), ''), ''),
+    $name || ': ' || clipped(message, 1000) || if(said IS NULL, coalesce(', but ' || coalesce(gap, unfinished), ''), '')
+FROM offences JOIN check_members USING (run_id) JOIN subjects USING (unit)
+UNION ALL
+SELECT contract, unit, 'unknown', gap, NULL FROM subjects WHERE gap IS NOT NULL
