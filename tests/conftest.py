@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+pytest.register_assert_rewrite("tests.model.scenes")
+
 # Frameworks under test must not phone home.
 os.environ.update(
     OPENAI_AGENTS_DISABLE_TRACING="1",

@@ -1,7 +1,8 @@
 """Google's Agent Development Kit."""
 
+from otel_toolcheck.dialects.conventions import CONTENT_VARIABLE
 from otel_toolcheck.dialects.exchange import read_request_body, read_response_body
-from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_result
 from otel_toolcheck.dialects.values import mapping, text
 from otel_toolcheck.otlp.records import Span
@@ -46,4 +47,6 @@ def read(span: Span, facts: Facts) -> None:
             facts.paused = True
 
 
-DIALECT = Dialect((_KEY,), classify, read, scopes=("gcp.vertex.agent",))
+_REMEDIES = (Remedy("gcp.vertex.agent", CONTENT, f"{CONTENT_VARIABLE}=SPAN_ONLY"),)
+
+DIALECT = Dialect((_KEY,), classify, read, scopes=("gcp.vertex.agent",), remedies=_REMEDIES)

@@ -1,6 +1,6 @@
 """The spans that the Anthropic SDK emits by itself."""
 
-from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_result
 from otel_toolcheck.otlp.records import Span
 
@@ -16,4 +16,12 @@ def read(span: Span, facts: Facts) -> None:
         read_result(span.attributes.get("anthropic.tool_result.content"), facts)
 
 
-DIALECT = Dialect(("anthropic.",), classify, read, scopes=("com.anthropic.sdk.python",))
+_REMEDIES = (
+    Remedy(
+        "com.anthropic.sdk",
+        tuple(gap for gap in CONTENT if gap != "offered"),
+        "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content",
+    ),
+)
+
+DIALECT = Dialect(("anthropic.",), classify, read, scopes=("com.anthropic.sdk.python",), remedies=_REMEDIES)

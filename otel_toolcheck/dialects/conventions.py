@@ -11,7 +11,7 @@ from otel_toolcheck.dialects.exchange import (
     read_system,
     read_tool_choice,
 )
-from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_result
 from otel_toolcheck.dialects.values import PLACEHOLDERS, first, integer, mapping, sequence, text
 from otel_toolcheck.otlp.records import Event, Span
@@ -25,6 +25,7 @@ _KINDS: dict[Any, Kind] = {
     "invoke_agent": "agent",
     "invoke_workflow": "agent",
 }
+CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
 _OFFICIAL_FRAMEWORK_SCOPES = (".langchain", ".openai_agents")
 
@@ -138,4 +139,9 @@ def _message(role: str, body: dict[str, Any]) -> dict[str, Any] | None:
     return {**body, "role": role, "content": content}
 
 
-DIALECT = Dialect(("gen_ai.",), classify, read)
+_REMEDIES = (
+    Remedy("opentelemetry.instrumentation.genai.", CONTENT, f"{CONTENT_VARIABLE}=SPAN_ONLY"),
+    Remedy("opentelemetry.instrumentation.openai_v2", CONTENT, f"{CONTENT_VARIABLE}=true, with its logs sent here too"),
+)
+
+DIALECT = Dialect(("gen_ai.",), classify, read, remedies=_REMEDIES)

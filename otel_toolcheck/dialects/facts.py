@@ -93,6 +93,17 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     handoff: bool | None = None
 
 
+class Remedy(NamedTuple):
+    """How to make the emitters whose scope starts with `scope` record the things in `mends`."""
+
+    scope: str
+    mends: tuple[str, ...]
+    setting: str
+
+
+CONTENT = ("requests", "arguments", "results", "input", "output", "offered")
+
+
 class Dialect(NamedTuple):
     """One family of emitters. A span may speak several; each fills in what those before it left open."""
 
@@ -101,3 +112,4 @@ class Dialect(NamedTuple):
     classify: Callable[[Span], Kind | None]
     read: Callable[[Span, Facts], None]
     scopes: tuple[str, ...] = ()  # it is also asked about every span of these scopes
+    remedies: tuple[Remedy, ...] = ()

@@ -10,7 +10,7 @@ from otel_toolcheck.dialects.exchange import (
     read_response_body,
     read_tool_choice,
 )
-from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_wrapped_result
 from otel_toolcheck.dialects.values import PLACEHOLDERS, first, integer, mapping, text, unflatten
 from otel_toolcheck.otlp.records import Span
@@ -119,4 +119,11 @@ def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else []
 
 
-DIALECT = Dialect(("openinference.", "llm.", "input.", "output.", "tool.", "graph.node.", "metadata"), classify, read)
+_REMEDIES = (Remedy("openinference.", CONTENT, "unset the OPENINFERENCE_HIDE_* variables"),)
+
+DIALECT = Dialect(
+    ("openinference.", "llm.", "input.", "output.", "tool.", "graph.node.", "metadata"),
+    classify,
+    read,
+    remedies=_REMEDIES,
+)

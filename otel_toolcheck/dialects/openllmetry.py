@@ -4,7 +4,7 @@ from typing import Any
 
 from otel_toolcheck.dialects.definitions import read_tool_set
 from otel_toolcheck.dialects.exchange import read_input, read_output
-from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_wrapped_result
 from otel_toolcheck.dialects.values import first, mapping, text, unflatten
 from otel_toolcheck.otlp.records import Span
@@ -77,4 +77,13 @@ def _message(message: dict[str, Any]) -> dict[str, Any]:
     return {"role": "assistant", **message, "content": content}
 
 
-DIALECT = Dialect(("traceloop.", "llm.request.", "gen_ai.prompt.", "gen_ai.completion."), classify, read)
+_REMEDIES = (
+    *(
+        Remedy(f"opentelemetry.instrumentation.{library}", CONTENT, "TRACELOOP_TRACE_CONTENT=true")
+        for library in ("openai.", "anthropic", "langchain", "openai_agents")
+    ),
+)
+
+DIALECT = Dialect(
+    ("traceloop.", "llm.request.", "gen_ai.prompt.", "gen_ai.completion."), classify, read, remedies=_REMEDIES
+)

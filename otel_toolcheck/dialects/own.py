@@ -4,7 +4,7 @@ from typing import Any
 
 from otel_toolcheck import names
 from otel_toolcheck.dialects.exchange import read_tool_choice
-from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.facts import Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.values import flag, integer, text
 from otel_toolcheck.otlp.records import Span
 
@@ -33,4 +33,11 @@ def read(span: Span, facts: Facts) -> None:
         read_tool_choice(get(names.TOOL_CHOICE), facts)
 
 
-DIALECT = Dialect(("toolcheck.",), classify, read)
+_REMEDIES = (
+    Remedy(names.SCOPE, ("arguments",), 'toolcheck.instrument(capture="args")'),
+    Remedy(names.SCOPE, ("results", "output"), 'toolcheck.instrument(capture="all")'),
+    Remedy(names.SCOPE, ("input",), 'toolcheck.run(input=...), or toolcheck.instrument(capture="all")'),
+    Remedy(names.SCOPE, ("tokens",), 'stream_options={"include_usage": True} on streamed chat completions'),
+)
+
+DIALECT = Dialect(("toolcheck.",), classify, read, remedies=_REMEDIES)

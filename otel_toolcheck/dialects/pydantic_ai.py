@@ -2,7 +2,7 @@
 
 from otel_toolcheck.dialects.conventions import read_events
 from otel_toolcheck.dialects.exchange import read_request_body, read_response_body
-from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_result
 from otel_toolcheck.dialects.values import mapping, sequence, text
 from otel_toolcheck.otlp.records import Event, Span
@@ -37,6 +37,8 @@ def read(span: Span, facts: Facts) -> None:
         read_response_body(get("response_data"), facts)
 
 
+_REMEDIES = (Remedy("pydantic-ai", CONTENT, "InstrumentationSettings(include_content=True)"),)
+
 DIALECT = Dialect(
     (
         "pydantic_ai.",
@@ -53,4 +55,5 @@ DIALECT = Dialect(
     classify,
     read,
     scopes=("pydantic-ai",),
+    remedies=_REMEDIES,
 )

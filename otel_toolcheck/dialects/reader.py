@@ -24,7 +24,7 @@ from otel_toolcheck.dialects.values import mapping, text
 from otel_toolcheck.otlp.records import STATUS_ERROR, Span
 
 # The conventions come last: the others correct them.
-_DIALECTS = tuple(
+DIALECTS = tuple(
     module.DIALECT
     for module in (own, adk, mcp, openinference, openllmetry, vercel, strands, pydantic_ai, anthropic, conventions)
 )
@@ -38,7 +38,7 @@ _EMITTER_LABELS = (
     vercel.METADATA,
     openllmetry.PROPERTY,
 )
-_NO_LABELS = ("code.", "error.", "exception.", "otel.", *(prefix for d in _DIALECTS for prefix in d.prefixes))
+_NO_LABELS = ("code.", "error.", "exception.", "otel.", *(prefix for d in DIALECTS for prefix in d.prefixes))
 _LONGEST_LABEL = 256
 _LONGEST_ERROR = 500
 
@@ -56,7 +56,7 @@ class _Shape(NamedTuple):
 @lru_cache(maxsize=2048)
 def _shape(scope: str, *keys: str) -> _Shape:
     """Spans come in few shapes, so what depends only on the keys is worked out once."""
-    spoken = (d for d in _DIALECTS if scope in d.scopes or any(key.startswith(d.prefixes) for key in keys))
+    spoken = (d for d in DIALECTS if scope in d.scopes or any(key.startswith(d.prefixes) for key in keys))
     labels = (key for key in keys if key.startswith(_EMITTER_LABELS) or not key.startswith(_NO_LABELS))
     return _Shape(tuple(spoken), tuple(labels))
 

@@ -1,7 +1,7 @@
 """Strands Agents."""
 
 from otel_toolcheck.dialects.definitions import read_tool_set
-from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.facts import Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_result
 from otel_toolcheck.dialects.values import first
 from otel_toolcheck.otlp.records import Span
@@ -26,4 +26,10 @@ def read(span: Span, facts: Facts) -> None:
                 read_result(event.attributes.get("message"), facts)
 
 
-DIALECT = Dialect(("event_loop.", "gen_ai.event.", "gen_ai.agent.tools"), classify, read)
+_REMEDIES = (
+    Remedy(
+        "strands.", ("offered",), "OTEL_SEMCONV_STABILITY_OPT_IN=gen_ai_latest_experimental,gen_ai_tool_definitions"
+    ),
+)
+
+DIALECT = Dialect(("event_loop.", "gen_ai.event.", "gen_ai.agent.tools"), classify, read, remedies=_REMEDIES)

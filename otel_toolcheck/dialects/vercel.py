@@ -2,7 +2,7 @@
 
 from otel_toolcheck.dialects.definitions import read_tool_set
 from otel_toolcheck.dialects.exchange import read_input, read_output, read_tool_choice
-from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_result
 from otel_toolcheck.dialects.values import first, integer, sequence, text
 from otel_toolcheck.otlp.records import Span
@@ -47,4 +47,11 @@ def read(span: Span, facts: Facts) -> None:
             read_output([{"role": "assistant", "content": answer, "tool_calls": calls}], facts)
 
 
-DIALECT = Dialect(("ai.",), classify, read, scopes=("gen_ai",))
+_REMEDIES = (
+    *(
+        Remedy(scope, CONTENT, "recordInputs and recordOutputs true in the telemetry settings")
+        for scope in ("ai", "gen_ai")
+    ),
+)
+
+DIALECT = Dialect(("ai.",), classify, read, scopes=("gen_ai",), remedies=_REMEDIES)

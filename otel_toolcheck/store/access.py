@@ -66,7 +66,9 @@ def reading(db: StorePath | None, *, land_first: bool = True, files: bool = Fals
         with connections.opened(path, write=False, files=files, wait=connections.patience()) as connection:
             if migrate or schema.is_current(connection, path):
                 if behind and (waiting := Inbox(path).waiting()):
-                    _log.warning("%s in the inbox could not be read yet: %s", count(waiting, "span"), behind)
+                    _log.warning(
+                        "still waiting in the inbox, and not read here: %s (%s)", count(waiting, "span"), behind
+                    )
                 yield connection
                 return
 

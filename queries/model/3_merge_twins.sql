@@ -11,8 +11,7 @@ SELECT
     arg_min(requests, (lossy IS NOT NULL, -len(requests), requests[1].args IS NULL, id <> keeper, id)) AS requests,
     arg_min({args: args, args_state: args_state}, (args IS NULL, args NOT LIKE '{%', id <> keeper, id)) AS arguments,
     -- An inner copy may be an attempt that failed and was made again.
-    coalesce(bool_or(error) FILTER (id = keeper), arg_max(coalesce(error, false), (end_ns, id)) FILTER (id <> keeper))
-        AS error,
+    max(end_ns) FILTER (error) >= max(start_ns) AS error,
     bool_or(paused) AS paused,
     bool_or(lossy) AND bool_and(lossy IS NOT NULL OR (requests IS NULL AND args IS NULL)) AS lossy,
     sum(numbered) AS numbered,

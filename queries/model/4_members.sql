@@ -73,7 +73,7 @@ runs_of_parts AS MATERIALIZED (
 first_runs AS (SELECT trace, min(run) AS run FROM runs_of_parts GROUP BY trace)
 SELECT
     id, coalesce(own.run, first_runs.run) AS run, kind, owner, asked, hands_off, under_root,
-    coalesce(covered, true) AS covered, own.run = first_runs.run IS NOT false AS in_first_run
+    invocation IS NOT NULL AS in_agent,    coalesce(covered, true) AS covered, own.run = first_runs.run IS NOT false AS in_first_run
 FROM nodes
 JOIN first_runs USING (trace)
 LEFT JOIN runs_of_parts AS own ON own.part = coalesce(invocation, id)

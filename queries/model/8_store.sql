@@ -11,16 +11,18 @@ spans_of_runs AS (
         arg_min(tree.conversation_id, id) AS conversation_id,
         min(start_ns) AS start_ns,
         max(end_ns) AS end_ns,
-        arg_min(model, turn) AS model,
+        -- The agent's own first and last model calls speak for the run, rather than a guard's call beside it.
+        arg_min(model, turn - rank_first) AS model,
         sum(input_tokens) FILTER (is_llm) AS input_tokens,
         sum(output_tokens) FILTER (is_llm) AS output_tokens,
         coalesce(
-            any_value(input) FILTER (id = run AND NOT is_llm), any_value(input) FILTER (is_llm AND turn = 1)
+            arg_min_null(input, id) FILTER (members.kind = 'agent'), arg_min_null(input, turn - rank_first) FILTER (is_llm)
         ) AS input,
         coalesce(
-            arg_max_null(output, end_ns) FILTER (members.kind = 'agent'), arg_max_null(output, turn) FILTER (is_llm)
+            arg_max_null(output, end_ns) FILTER (members.kind = 'agent'),
+            arg_max_null(output, turn + rank_first) FILTER (is_llm)
         ) AS output,
-        any_value(earlier_turns) FILTER (is_llm AND turn = 1) AS earlier_turns,
+        arg_min_null(earlier_turns, turn - rank_first) FILTER (is_llm) AS earlier_turns,
         coalesce(arg_min(tree.labels, id) FILTER (members.kind <> 'agent'), arg_min(tree.labels, id)) AS outer_labels,
         arg_min(facts.labels, id) FILTER (members.kind IN ('llm', 'tool')) AS call_labels,
         list_sort(list(DISTINCT scope)) AS emitters,
@@ -41,7 +43,7 @@ spans_of_runs AS (
                 THEN arg_max(asked IS NOT DISTINCT FROM 0, turn) FILTER (is_llm AND NOT covered AND owner IS NULL)
             ELSE bool_or(covered) FILTER (owner IS NULL AND members.kind IN ('llm', 'tool', 'agent')) IS true
         END AS ended
-    FROM (SELECT *, kind = 'llm' AS is_llm FROM members) AS members
+    FROM (SELECT *, kind = 'llm' AS is_llm, in_agent::BIGINT << 32 AS rank_first FROM members) AS members
     JOIN facts USING (id)
     JOIN (SELECT id, intent, conversation_id, labels FROM tree) AS tree USING (id)
     LEFT JOIN (SELECT id, turn FROM turns) USING (id)

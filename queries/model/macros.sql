@@ -19,6 +19,8 @@ CREATE OR REPLACE TEMP MACRO comparable(args) AS
 CREATE OR REPLACE TEMP MACRO named_like(args, asked) AS
     CASE
         WHEN args IS NULL OR asked IS NULL OR asked NOT LIKE '{"%' THEN args
+        -- A lone argument that is itself an object, written bare.
+        WHEN args LIKE '{%' AND args = comparable(asked) THEN asked
         -- An envelope around the same arguments.
         WHEN args LIKE '{%' THEN CASE WHEN list_contains((args -> '$.*')::VARCHAR[], asked) THEN asked ELSE args END
         -- A bare value.

@@ -1,0 +1,28 @@
+"""toolcheck doctor"""
+
+import typer
+
+from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(doctor)
+
+
+def doctor(
+    db: Db = None, service: Service = None, since: Since = None, until: Until = None, output: OutputFormat = Format.TEXT
+) -> None:
+    """Say what the emitters record, and how to mend each gap."""
+    from otel_toolcheck.report import terminal
+    from otel_toolcheck.report.doctor import examine, print_examination
+    from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.paths import store_path
+    from otel_toolcheck.store.selection import Selection
+
+    selection = Selection.parse(service, since, until)
+    with reading(db) as connection:
+        found = examine(connection, store_path(db), selection)
+    if output is Format.JSON:
+        terminal.print_json(found)
+    else:
+        print_examination(terminal.console(), found)

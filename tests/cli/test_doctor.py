@@ -1,0 +1,38 @@
+import json
+
+import pytest
+
+from tests.model.test_recordings import FOLDER
+
+CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
+MENDS = {
+    "official-openai-nocontent": ("opentelemetry.instrumentation.genai.openai", "calls", "sequence", CONTENT),
+    "google-adk-nocontent": ("gcp.vertex.agent", "requests", "request_mismatch", CONTENT),
+    "pydantic-ai-nocontent": ("pydantic-ai", "arguments", "args", "InstrumentationSettings(include_content=True)"),
+    "anthropic-native-toolrunner-nocontent": (
+        "com.anthropic.sdk.python",
+        "results",
+        "results",
+        "ANTHROPIC_OPEN_TELEMETRY_TRACES_CONTENT_MODE=content",
+    ),
+    "strands": ("strands.telemetry.tracer", "functions", "bindings", "decorate the tools with @toolcheck.tool"),
+}
+
+
+@pytest.fixture
+def examined(cli):
+    cli("import", *(FOLDER / f"{name}.jsonl.gz" for name in (*MENDS, "openllmetry-0.40-openai-long")))
+    return json.loads(cli("doctor", "--format", "json").stdout)
+
+
+def test_each_gap_names_its_rules_and_the_emitters_own_setting(cli, examined):
+    setups = {setup["emitters"][0]: setup for setup in examined["setups"]}
+    for scope, what, rule, setting in MENDS.values():
+        (gap,) = (gap for gap in setups[scope]["gaps"] if gap["what"] == what)
+        assert (rule in gap["rules"], gap["setting"]) == (True, setting)
+    assert {"requests", "calls", "arguments", "results"} <= set(setups["strands.telemetry.tracer"]["records"])
+    printed = cli("doctor").stdout
+    assert f"mend: {CONTENT}" in printed
+    assert (
+        "incomplete, 1 run: attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)" in printed
+    )

@@ -1,0 +1,166 @@
+"""The inbox, landing, locks and versions, on real files and processes."""
+
+import subprocess
+import sys
+import threading
+
+import duckdb
+import pytest
+
+from otel_toolcheck.errors import StoreBusyError, ToolcheckError
+from otel_toolcheck.otlp.records import Event, Link
+from otel_toolcheck.store import landing, model, schema, settings
+from otel_toolcheck.store.access import land, reading, writing
+from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.rows import dicts, scalar
+from tests.traces import agent_run
+
+
+def count(db, table):
+    with reading(db) as connection:
+        return scalar(connection, f"SELECT count(*) FROM {table}")
+
+
+@pytest.fixture
+def holder(db):
+    """Another process with the store open for writing."""
+    with writing(db):
+        pass
+    hold = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
+    with subprocess.Popen([sys.executable, "-c", hold, db], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        yield process
+
+
+def test_a_span_is_kept_whole_and_once(db):
+    span = agent_run()[0]
+    span.attributes |= {"big": 2**63 - 1, "nested": {"list": [1.5, None, "é\x00"]}}
+    span.events, span.links = [Event("note", 5, {"a": 1}, 2)], [Link("a" * 32, "b" * 16, "k=v")]
+    span.start_ns += 1
+    span.dropped_attributes, span.dropped_events, span.dropped_links, span.scope_version = 1, 2, 3, "9"
+    Inbox(db).add([span, span])
+    assert land(db) == landing.Landed(spans=1, duplicates=1)
+    Inbox(db).add([span])
+    assert land(db) == landing.Landed(duplicates=1)
+    with reading(db) as connection:
+        (row,) = dicts(connection, "SELECT *, epoch_ns(start_time) AS start_ns FROM spans")
+    assert '"big":9223372036854775807,"nested":{"list":[1.5,null,"é\\u0000"]}' in row["attributes"]
+    assert row["events"] == '[{"name":"note","time_ns":5,"attributes":{"a":1},"dropped_attributes":2}]'
+    assert "k=v" in row["links"]
+    assert (row["start_ns"], row["service"], row["scope_version"]) == (span.start_ns, "shop", "9")
+    assert (row["dropped_attributes"], row["dropped_events"], row["dropped_links"]) == (1, 2, 3)
+    assert Inbox(db).files() == []
+
+
+def test_a_late_span_revises_its_run_and_no_other(db):
+    late, other = agent_run("a"), agent_run("b")
+    Inbox(db).add(late[1:3] + other)
+    ask = "SELECT executed[1], complete, landed_at FROM runs ORDER BY 1"
+    with reading(db) as connection:
+        before = connection.execute(ask).fetchall()
+    Inbox(db).add(late + other)
+    with reading(db) as connection:
+        after = connection.execute(ask).fetchall()
+    assert [row[:2] for row in (before[0], after[0])] == [("a", False), ("a", True)]
+    assert after[0][2] > before[0][2]
+    assert after[1:] == before[1:]
+
+
+def test_a_damaged_file_is_set_aside_and_its_sound_records_land(db, caplog):
+    inbox = Inbox(db)
+    for _ in range(4):
+        inbox.add(agent_run("a"))
+    cut, emptied, foreign, _ = (file.path for file in inbox.files())
+    cut.write_bytes(cut.read_bytes()[:-20])
+    emptied.write_bytes(b"\0" * 100)
+    foreign.write_text('{"trace_id": "not hex", "span_id": "x"}\n')
+    landed = land(db)
+    assert landed.spans == 3 + 4
+    assert list(landed.damaged) == inbox.damaged() == [inbox.damaged_folder / p.name for p in (cut, emptied, foreign)]
+    assert "3 of its 4 records were landed" in caplog.text
+    assert inbox.files() == []
+
+
+def test_a_landing_that_fails_leaves_the_inbox_and_the_store_as_they_were(db, monkeypatch):
+    with writing(db):
+        Inbox(db).add(agent_run("a"))
+    with monkeypatch.context() as patch:
+        patch.setattr(model, "derive", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            land(db)
+    assert land(db) == landing.Landed(spans=4)
+
+
+def test_a_held_store_names_its_holder_and_loses_nothing(db, holder, monkeypatch):
+    monkeypatch.setenv("TOOLCHECK_WAIT", "0.1s")
+    Inbox(db).add(agent_run("a"))
+    with pytest.raises(StoreBusyError, match=f"PID {holder.pid}"):
+        count(db, "runs")
+    holder.communicate()
+    assert count(db, "runs") == 1
+
+
+def test_a_reader_that_cannot_land_says_how_many_spans_wait(db, monkeypatch, caplog):
+    monkeypatch.setenv("TOOLCHECK_WAIT", "0.1s")
+    with writing(db):
+        pass
+    with reading(db):
+        Inbox(db).add(agent_run("a"))
+        assert count(db, "runs") == 0
+    assert "4 spans" in caplog.text
+
+
+def test_threads_that_add_land_and_read_at_once_lose_nothing(db):
+    failures = []
+
+    def work():
+        try:
+            Inbox(db).add(agent_run("a"))
+            land(db)
+            assert count(db, "runs")
+        except Exception as error:
+            failures.append(error)
+
+    threads = [threading.Thread(target=work) for _ in range(4)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (failures, count(db, "spans"), count(db, "runs")) == ([], 16, 4)
+
+
+@pytest.mark.parametrize("key", ["schema_version", "model_version"])
+def test_a_store_from_a_newer_version_is_refused_untouched(db, key):
+    with writing(db) as connection:
+        settings.put(connection, key, "99")
+    Inbox(db).add(agent_run("a"))
+    with pytest.raises(ToolcheckError, match="newer toolcheck"):
+        count(db, "runs")
+    assert Inbox(db).waiting() == 4
+
+
+def test_an_older_store_is_migrated_in_one_transaction_by_whoever_opens_it(db, monkeypatch):
+    Inbox(db).add(agent_run("a"))
+    land(db)
+    real = schema.query
+    monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "next"])
+    monkeypatch.setattr(schema, "MODEL_VERSION", schema.MODEL_VERSION + 1)
+    monkeypatch.setattr(schema, "query", lambda name: "CREATE TABLE added (a INT); FROM nowhere")
+    with pytest.raises(duckdb.CatalogException):
+        count(db, "runs")
+    monkeypatch.setattr(schema, "query", lambda name: "CREATE TABLE added (a INT)" if name == "next" else real(name))
+    assert (count(db, "added"), count(db, "runs")) == (0, 1)
+
+
+def test_other_files_are_refused_and_left_alone(db):
+    with pytest.raises(ToolcheckError, match="there is no store"):
+        count(db, "runs")
+    assert list(db.parent.iterdir()) == []
+    db.write_text("my notes, which are not a database\n" * 500)
+    with pytest.raises(ToolcheckError, match="cannot open the store"):
+        count(db, "runs")
+    db.unlink()
+    with duckdb.connect(db) as connection:
+        connection.execute("CREATE TABLE orders (id INT)")
+    with pytest.raises(ToolcheckError, match="not a toolcheck store"), writing(db):
+        pass
