@@ -17,7 +17,7 @@ _LAND_EVERY_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 8.0
 _WAIT_SECONDS = 2.0
 # Readers come and go all day. Only a store that stays held is worth a warning.
-_HELD_TOO_LONG_SECONDS = 10.0
+_HELD_TOO_LONG_SECONDS = 30.0
 _PRUNE_EVERY_SECONDS = 3600.0
 _PRUNE_RETRY_SECONDS = 30.0
 
@@ -31,7 +31,7 @@ def keep(stop: threading.Event, db: str, retain_seconds: float | None) -> None:
         if started >= prune_at and not stop.is_set():
             prune_at = started + keeper.prune()
         stop.wait(started + pause - time.monotonic())
-    keeper.land()
+    keeper.land(quiet_seconds=0)
 
 
 class _Keeper:
@@ -42,7 +42,7 @@ class _Keeper:
         self._notes = Notes()
         self._held_since = math.inf
 
-    def land(self) -> bool:
+    def land(self, quiet_seconds: float = _HELD_TOO_LONG_SECONDS) -> bool:
         """Land what waits now. False if that failed in a way that trying again at once is unlikely to mend."""
         try:
             files = self._inbox.files()
@@ -54,7 +54,7 @@ class _Keeper:
                 self._held_since = math.inf
         except StoreBusyError as busy:
             self._held_since = min(self._held_since, time.monotonic())
-            if time.monotonic() - self._held_since >= _HELD_TOO_LONG_SECONDS:
+            if time.monotonic() - self._held_since >= quiet_seconds:
                 self._notes.warn("held", f"spans wait in the inbox: {busy}")
         except (ToolcheckError, OSError) as error:
             self._failed("land", error)
