@@ -22,6 +22,7 @@ class _Need(NamedTuple):
 
 
 _NAMES = ("sequence", "forbidden", "allowed")
+_OF_CALLS = ("arguments", "results", "functions")
 _NEEDS = {
     "requests": _Need("requests", ("request_mismatch", "unknown_tool", "not_executed", "not_requested", "no_tool")),
     "calls": _Need("calls", ("required", "max_tool_calls", "max_calls", "order", "tool_error")),
@@ -66,7 +67,7 @@ def _setup(row: dict[str, Any]) -> dict[str, Any]:
         "service": row["service"],
         "emitters": row["emitters"],
         "runs": row["runs"],
-        "records": [key for key in _NEEDS if not lacking[key]],
+        "records": [key for key in _NEEDS if not lacking[key] and (row["runs_with_calls"] or key not in _OF_CALLS)],
         "gaps": gaps,
         "incomplete": row["incomplete"] or {},
     }

@@ -1,6 +1,7 @@
 """A user's own query: running it read-only, and printing what it gives."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from decimal import Decimal
@@ -18,9 +19,11 @@ from otel_toolcheck.report.text import shorten
 from otel_toolcheck.store.model import TABLES
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.selection import SELECTED, Selection
+from otel_toolcheck.store.statements import select_nodes
 
 _FETCH_ROWS = 5000
 _WIDEST_CELL = 500
+_EXPLAIN = re.compile(r"\A\s*explain\s+(analyze\s+)?", re.IGNORECASE)
 
 
 def narrow(connection: Connection, selection: Selection) -> None:
@@ -37,14 +40,12 @@ def narrow(connection: Connection, selection: Selection) -> None:
 
 @contextlib.contextmanager
 def running(connection: Connection, query: str) -> Iterator[Connection]:
-    """The connection is read-only and reaches no file. This check is for a clear message, and rules out SET."""
+    """The connection is read-only and reaches no other file, but a COPY could still overwrite the store's own."""
     try:
-        statements = connection.extract_statements(query)
-        if len(statements) != 1:
-            raise ToolcheckError(f"give one query, not {len(statements)}")
-        if statements[0].type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN):
-            raise ToolcheckError("toolcheck sql only reads: give a SELECT (a PIVOT must list its values with IN)")
-        yield connection.execute(statements[0])
+        connection.extract_statements(query)  # for DuckDB's own account of a syntax error
+        if select_nodes(connection, _EXPLAIN.sub("", query)) is None:
+            raise ToolcheckError("toolcheck sql only reads: give one SELECT (a PIVOT must list its values with IN)")
+        yield connection.execute(query)
     except duckdb.Error as error:
         raise ToolcheckError(f"the query failed: {error}") from None
 

@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import IO, Any, cast
 
 import msgspec
 from rich.console import Console
@@ -21,10 +21,25 @@ _SPOOL_BYTES = 16 << 20
 _UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069]")
 
 
+class _Unpadded:
+    """A stream that drops the spaces with which rich pads each line of a table."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        *whole, rest = text.split("\n")
+        return self._stream.write("\n".join([*(line.rstrip(" ") for line in whole), rest]))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 def console(*, stderr: bool = False) -> Console:
     stream = sys.stderr if stderr else sys.stdout
-    width = None if stream.isatty() else _PIPE_WIDTH
-    return Console(stderr=stderr, width=width, markup=False, highlight=False, emoji=False)
+    if stream.isatty():
+        return Console(stderr=stderr, markup=False, highlight=False, emoji=False)
+    return Console(file=cast(IO[str], _Unpadded(stream)), width=_PIPE_WIDTH, markup=False, highlight=False, emoji=False)
 
 
 def plain(text: object, style: str = "") -> Text:

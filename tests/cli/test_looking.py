@@ -96,13 +96,16 @@ def test_sql_reads_a_file_however_it_was_saved(cli, tmp_path):
         "EXPLAIN ANALYZE COPY runs TO '{folder}/out.csv'",
         "EXPLAIN ANALYZE DELETE FROM runs",
         "FROM read_text('{folder}/secret')",
+        "WITH a AS (COPY (SELECT 1) TO '{db}' (FORMAT csv)) SELECT 1",
+        "EXPLAIN ANALYZE COPY (SELECT 1) TO '{db}' (FORMAT csv)",
+        "FROM query($$WITH a AS (COPY (SELECT 1) TO '{db}' (FORMAT csv)) SELECT 1$$)",
         "SET enable_external_access = true",
         "SELEC 1",
     ],
 )
-def test_sql_neither_writes_nor_touches_files(cli, tmp_path, query):
+def test_sql_neither_writes_nor_touches_files(cli, db, tmp_path, query):
     (tmp_path / "secret").write_text("hush")
-    done = cli("sql", query.format(folder=tmp_path))
+    done = cli("sql", query.format(folder=tmp_path, db=str(db).replace("'", "''")))
     assert (done.returncode, done.stdout, done.stderr[:6]) == (2, "", "error:")
     assert not (tmp_path / "out.csv").exists()
     assert len(answer(cli, "runs")) == 2
