@@ -167,10 +167,8 @@ class _Reader:
             self.bad_in_a_row = 0
 
     def parquet_steps(self) -> Iterator[str]:
-        in_place = isinstance(self.file, io.BufferedReader) and self.file.seekable() and not self.stream.compressed
-        path = (
-            self.file.name if in_place and isinstance(self.file.name, str) and os.path.isfile(self.file.name) else None
-        )
+        name = self.file.name if isinstance(self.file, io.BufferedReader) else None
+        path = name if isinstance(name, str) and os.path.isfile(name) and not self.stream.compressed else None
         try:
             for decoded in parquet.read_export(Path(path) if path else self.stream.rest()):
                 self.outcome.formats.add("Parquet")

@@ -5,7 +5,7 @@ After a damaged document it finds the start of the next, so one fault costs one 
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 from otel_toolcheck.otlp.json_messages import clean_request
@@ -17,6 +17,12 @@ _OTLP_LISTS = "resourceSpans|resource_spans|resourceLogs|resource_logs|batches"
 _LIST_START = re.compile(rf'\s*("(?:{_OTLP_LISTS}|data)")\s*:\s*\[')
 _REQUEST_START = re.compile(rf'\{{\s*"(?:{_OTLP_LISTS})"\s*:')
 _ARRAY_START = re.compile(r"\[\s*(?:[\[{\]]|\Z)")
+_OBJECT_START = re.compile(r'\{\s*(?:["}{]|\Z)')
+# A key or a lone bracket is the rest of a record that lost its start.
+_FRAGMENT = re.compile(r'"[^"\n]*"\s*:|[}\]]')
+# A program's own output may leave the console exporter to start in the middle of a line.
+_CONSOLE_START = r'\{\r?\n {4}"(?:name|body)":'
+_MAX_OPEN_ARRAYS = 8
 _SPACE = re.compile(r"[ \t\r\n]*")
 # Between documents: commas, the separator of RFC 7464, DOS's end mark, and the BOM of a file that was appended.
 _GAP = re.compile("(?:[ \t\r\n,\x1e\x1a]++|\xef\xbb\xbf)*+")
@@ -53,11 +59,11 @@ class JsonStream:
         self._line = 1
         self._ended = False
         self._open_arrays = 0
+        self._damaged = False  # the last document was, so an array's end may have been skipped with it
 
     def __iter__(self) -> Iterator[Piece]:
-        damaged = False
         while first := self._next_character(_GAP):
-            damaged = False
+            self._damaged = False
             if first == "{" and (request := self._clean_line()):
                 yield Piece(self._line, request)
             elif first == "]" and self._open_arrays:
@@ -66,13 +72,15 @@ class JsonStream:
             else:
                 indent = self._indent()
                 try:
-                    yield from self._document(first)
+                    yield from self._document()
                 except (DecodeError, TooLargeError) as error:
-                    yield Piece(self._line, error)
+                    line = self._line
                     if not isinstance(error, _InterruptedError):
                         self._find_next_document(indent)
-                    damaged = True
-        if self._open_arrays and not damaged:
+                    longer = isinstance(error, StrayTextError) and self._line > line + 1
+                    yield Piece(line, StrayTextError(f"not JSON, up to line {self._line - 1}") if longer else error)
+                    self._damaged = True
+        if self._open_arrays and not self._damaged:
             yield Piece(self._line, DecodeError("the JSON is cut off: its array never ends"))
 
     def _clean_line(self) -> Any:
@@ -85,15 +93,19 @@ class JsonStream:
                 return request
         return None
 
-    def _document(self, first: str) -> Iterator[Piece]:
+    def _document(self) -> Iterator[Piece]:
         if _ARRAY_START.match(self._text, self._at):
+            if self._open_arrays == _MAX_OPEN_ARRAYS:
+                self._open_arrays = 0
+                raise DecodeError(f"nested too deep: more than {_MAX_OPEN_ARRAYS} arrays around a record")
             if not self._array_is_one_document():
                 self._open_arrays += 1
                 self._advance(self._at + 1)
                 return
-        elif first != "{":
-            # A stray quote or bracket is the rest of a record that lost its start.
-            raise DecodeError("not the start of a JSON record") if first in '"}]' else StrayTextError("not JSON")
+        elif _FRAGMENT.match(self._text, self._at):
+            raise DecodeError("not the start of a JSON record")
+        elif not _OBJECT_START.match(self._text, self._at):
+            raise StrayTextError("not JSON")
         has_list = _LIST_START.match(self._text, self._at + 1)
         try:
             length = self._measure(_WHOLE_DOCUMENT_BYTES if has_list else MAX_RECORD_BYTES)
@@ -122,7 +134,8 @@ class JsonStream:
             self._stop_at_next_record(self._line)
             if named := _LIST_START.match(self._text, self._at):
                 self._advance(named.end())
-                yield from self._items(named[1].encode())
+                if not (yield from self._items(named[1].encode())):
+                    return
             else:
                 self._take(self._measure(MAX_RECORD_BYTES))
                 self._expect(":")
@@ -130,14 +143,28 @@ class JsonStream:
                 self._take(self._measure(MAX_RECORD_BYTES))
             separator = self._expect(",}")
 
-    def _items(self, key: bytes) -> Iterator[Piece]:
+    def _items(self, key: bytes) -> Generator[Piece, None, bool]:
+        """Returns whether the list came to its end."""
         line = self._line
         separator = self._expect("]") if self._next_character(_SPACE) == "]" else ","
         while separator == ",":
             self._stop_at_next_record(line)
-            yield _parsed(self._line, b"{%b:[%b]}" % (key, self._take(self._measure(MAX_RECORD_BYTES))))
-            line = self._line
-            separator = self._expect(",]")
+            line, indent = self._line, self._indent()
+            try:
+                item = self._take(self._measure(MAX_RECORD_BYTES))
+            except (DecodeError, TooLargeError) as error:
+                yield Piece(line, error)
+                # In pretty-printed text, the next item is the next line to start as deep as this one did.
+                self._find_next_document(indent)
+                more = self._next_character(_SPACE) and indent and self._indent() == indent
+                if not more or _REQUEST_START.match(self._text, self._at):
+                    self._damaged = True
+                    return False
+            else:
+                yield _parsed(line, b"{%b:[%b]}" % (key, item))
+                line = self._line
+                separator = self._expect(",]")
+        return True
 
     def _expect(self, allowed: str) -> str:
         self._stop_at_next_record(self._line)
@@ -174,15 +201,15 @@ class JsonStream:
 
     def _explained(self, error: json.JSONDecodeError, at_end: bool) -> DecodeError:
         before = self._text[self._at : error.pos]
-        line_break_in_string = self._text[error.pos : error.pos + 1] in ("\r", "\n")
-        if line_break_in_string or (at_end and self._text[error.pos :].strip()[-1:] not in ("}", "]")):
-            return DecodeError("the JSON is cut off", before.rstrip().count("\n"))
         # Where a record stops short, the parser takes the next for its continuation, and fails in that or after it.
         following = _REQUEST_START.search(self._text, self._at + 1, error.pos + _LONGEST_MARKER)
         if following and following.start() <= error.pos:
             return DecodeError("the JSON is cut off", before[: following.start() - self._at].rstrip().count("\n"))
         if error.msg.startswith("Unterminated"):
             return DecodeError("the JSON is cut off", before.count("\n"))
+        line_break_in_string = self._text[error.pos : error.pos + 1] in ("\r", "\n")
+        if line_break_in_string or (at_end and self._text[error.pos :].strip()[-1:] not in ("}", "]")):
+            return DecodeError("the JSON is cut off", before.rstrip().count("\n"))
         cause = error.msg.removesuffix(" at")
         return DecodeError(f"not valid JSON: {cause[0].lower()}{cause[1:]}", before.count("\n"))
 
@@ -192,7 +219,8 @@ class JsonStream:
 
     def _find_next_document(self, indent: int) -> None:
         """Go on to a request, or to a line that starts a document no deeper than the damaged one did."""
-        start = re.compile(rf"{_REQUEST_START.pattern}|(?<=[\r\n])[ \t]{{0,{indent}}}(?:\{{|\[\s*\{{)")
+        on_new_line = rf"(?<=[\r\n])[ \t]{{0,{indent}}}(?:\{{|\[\s*\{{)"
+        start = re.compile(f"{_REQUEST_START.pattern}|{_CONSOLE_START}|{on_new_line}")
         while not (found := start.search(self._text, self._at + 1)) and not self._ended:
             self._advance(max(self._at, len(self._text) - _LONGEST_MARKER))
             self._fill(_READ_AHEAD)

@@ -1,9 +1,10 @@
 """OTLP protobuf: parsing a request, and reading its attribute values."""
 
 import base64
+from functools import cache
 from typing import Any
 
-from google.protobuf import message
+from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
@@ -14,10 +15,52 @@ from otel_toolcheck.otlp.values import plain_float
 
 def parse(body: bytes, *, logs: bool) -> Any:
     """These two messages are the export requests under other names."""
+    request: Any = LogsData if logs else TracesData
     try:
-        return (LogsData if logs else TracesData).FromString(body)
+        try:
+            return request.FromString(body)
+        except (message.DecodeError, UnicodeDecodeError):
+            # A string that was cut to a length in bytes can end in half a character. That must not cost a request.
+            loose = _with_bytes_for_text(request).FromString(body)
+            _repair_text(loose, request.DESCRIPTOR)
+            return request.FromString(loose.SerializeToString())
     except (message.DecodeError, UnicodeDecodeError) as error:
         raise DecodeError(f"not valid OTLP protobuf, or nested too deep ({error})") from None
+
+
+@cache
+def _with_bytes_for_text(request: Any) -> Any:
+    """A twin of a message class, whose parser does not insist on UTF-8."""
+    pool, added = descriptor_pool.DescriptorPool(), set()
+
+    def loosen(messages: Any) -> None:
+        for described in messages:
+            loosen(described.nested_type)
+            for field in described.field:
+                if field.type == field.TYPE_STRING:
+                    field.type = field.TYPE_BYTES
+
+    def add(file: Any) -> None:
+        if file.name not in added:
+            added.add(file.name)
+            for dependency in file.dependencies:
+                add(dependency)
+            copy = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
+            loosen(copy.message_type)
+            pool.Add(copy)
+
+    add(request.DESCRIPTOR.file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(request.DESCRIPTOR.full_name))
+
+
+def _repair_text(loose: Any, descriptor: Any) -> None:
+    for twin, value in loose.ListFields():
+        field = descriptor.fields_by_number[twin.number]
+        if field.message_type:
+            for inner in [value] if isinstance(value, message.Message) else value:
+                _repair_text(inner, field.message_type)
+        elif field.type == field.TYPE_STRING and isinstance(value, bytes) and not value.isascii():
+            setattr(loose, field.name, value.decode(errors="replace").encode())
 
 
 # The parser's own limit on nesting bounds this recursion.

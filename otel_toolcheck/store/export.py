@@ -93,7 +93,8 @@ def _export_day(connection: Connection, table: _Table, day: date, folder: Path) 
         f"stored.{column}::VARCHAR IS NOT DISTINCT FROM old.{column}::VARCHAR" for column in table.identity
     )
     less_old = f"ANTI JOIN read_parquet($existing, hive_partitioning = false) AS old ON {same}" if existing else ""
-    new = f"SELECT stored.* EXCLUDE (place) FROM (SELECT *, rowid AS place FROM {table.name} WHERE {on_day}) AS stored {less_old}"
+    new = f"""SELECT stored.* EXCLUDE (place)
+        FROM (SELECT *, rowid AS place FROM {table.name} WHERE {on_day}) AS stored {less_old}"""
     parameters = {"existing": existing} if existing else {}
     try:
         if not scalar(connection, f"SELECT count(*) FROM ({new})", parameters):

@@ -1,0 +1,95 @@
+import random
+from datetime import timedelta
+
+import pytest
+
+from otel_toolcheck import times
+from otel_toolcheck.otlp.records import LogEvent
+from otel_toolcheck.store import landing, model
+from otel_toolcheck.store.access import reading, writing
+from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.prune import Pruned, prune
+from tests.traces import Call, Trace, agent_run
+
+DAY_NS = 86_400 * 10**9
+START = times.parse_time("2020-01-01", "START")
+START_NS = 1_577_836_800 * 10**9
+TABLES = ("spans", "log_events", "traces", "tool_definitions", *model.TABLES)
+
+
+def run(name, day, **more):
+    return agent_run(name, agent=name, start_ns=int(START_NS + day * DAY_NS), **more)
+
+
+def column(db, sql):
+    with reading(db) as connection:
+        return sorted(row[0] for row in connection.execute(sql).fetchall())
+
+
+def sizes(db):
+    with reading(db) as connection:
+        return {table: connection.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in TABLES}
+
+
+def test_only_whole_old_runs_and_conversations_go(db, tmp_path):
+    old = run("old", 0, offered=["only_old"])
+    straddling = run("straddling", 0)
+    straddling[0].end_ns += 20 * DAY_NS
+    bridge = Trace(start_ns=START_NS)
+    server = bridge.span("POST /chat")
+    for conversation in ("open", "linked"):
+        bridge.loop(bridge.agent("bridge", server, {"gen_ai.conversation.id": conversation}), "t")
+    going = [*old, *run("ended", 0, conversation="ended"), *run("ended", 1, conversation="ended")]
+    staying = [
+        *straddling,
+        *bridge.spans,
+        *run("linked", 0, conversation="linked"),
+        *run("open", 0, conversation="open"),
+        *run("new", 20, offered=["new"]),
+    ]
+    old_logs = [LogEvent(trace, old[0].span_id, "gen_ai.choice", START_NS) for trace in (old[0].trace_id, "a" * 32)]
+    new_log = LogEvent("b" * 32, "b" * 16, "gen_ai.choice", START_NS + 20 * DAY_NS)
+    with writing(db) as connection:
+        landing.add(connection, going + staying, [*old_logs, new_log])
+    waiting = run("open", 20, conversation="open")
+    Inbox(db).add(waiting)
+
+    assert prune(db, START + timedelta(days=10)) == Pruned(runs=3, spans=len(going), logs=2, spared_runs=4)
+
+    never_had_them = tmp_path / "other.duckdb"
+    Inbox(never_had_them).add(staying + waiting, [new_log])
+    assert sizes(db) == sizes(never_had_them)
+    assert column(db, "SELECT agent FROM runs") == ["bridge", "bridge", "linked", "new", "open", "open", "straddling"]
+    assert column(db, "SELECT name FROM tool_definitions") == ["new"]
+
+
+def test_a_conversation_that_may_go_on_stays_and_a_wrong_clock_does_not_keep_a_run(db):
+    just_now = (times.now() - START) / timedelta(days=1) - 0.001
+    Inbox(db).add(run("talking", just_now, conversation="c") + run("alone", just_now) + run("future", 60_000))
+    prune(db, START)
+    assert prune(db, times.now()).runs == 2
+    assert column(db, "SELECT agent FROM runs") == ["talking"]
+
+
+def test_the_command(cli, db):
+    assert cli("prune", "--older-than", "30d").returncode == 2
+    assert not db.exists()
+    Inbox(db).add(run("old", 0) + run("new", 20))
+    assert "--older-than" in cli("prune", "--older-than", "30").stderr
+    what = "1 run from before 2020-01-10T00:00:00Z: 4 spans and 0 log events.\n"
+    assert cli("prune", "--older-than", "2020-01-10", "--dry-run").stdout == f"Would remove {what}"
+    assert cli("prune", "--older-than", "2020-01-10").stdout == f"Removed {what}"
+    cli("prune", "--older-than", "30d")
+    assert sizes(db) == dict.fromkeys(TABLES, 0)
+
+
+@pytest.mark.slow
+def test_the_file_stops_growing_at_a_steady_load(db):
+    noise, file_sizes = random.Random(1), []
+    for day in range(24):
+        calls = [Call("fetch", result=noise.randbytes(10_000).hex()) for _ in range(100)]
+        Inbox(db).add([span for call in calls for span in agent_run(call, start_ns=START_NS + day * DAY_NS)])
+        prune(db, START + timedelta(days=day - 2))
+        file_sizes.append(db.stat().st_size)
+    assert sizes(db)["runs"] == 300
+    assert max(file_sizes[12:]) <= 1.25 * max(file_sizes[:12]), file_sizes
