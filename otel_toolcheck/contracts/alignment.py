@@ -59,13 +59,18 @@ def align_path(contract: Contract, path: Sequence[Seen], side: str) -> Alignment
     rows = [
         Row(
             kind,
-            None if slot is None else describe(matcher.slots[slot][1]),
+            None if slot is None else _expected(matcher, slot),
             None if call is None else matcher.describe_seen(path[call]),
             None if slot is None else matcher.slots[slot][0] + 1,
         )
         for kind, slot, call in outcome.edits
     ]
     return Alignment(side, rows, int(outcome.distance))
+
+
+def _expected(matcher: Matcher, slot: int) -> str:
+    step, member = matcher.slots[slot]
+    return describe(member) + (" (in one turn)" if len(matcher.steps[step].members) > 1 else "")
 
 
 def _seen(step: dict[str, Any], keys: list[str], turns: dict[tuple[int, int], int]) -> Seen:

@@ -13,6 +13,7 @@ from otel_toolcheck import times
 from otel_toolcheck.contracts import plan, questions
 from otel_toolcheck.contracts.language import ContractSet
 from otel_toolcheck.contracts.prices import load_prices
+from otel_toolcheck.dialects.remedies import remedy
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
@@ -58,6 +59,7 @@ def judge(
     patterns = dict.fromkeys(contract.when.input for contract in contracts.contracts)
     if sum(scalar(connection, query("check/pairs"), {"input": pattern}) for pattern in patterns):
         _run_contracts(connection, contracts, rules)
+        _add_remedies(connection)
     if levels:
         _run_health(connection, contracts, levels)
 
@@ -103,6 +105,13 @@ def _run_contracts(connection: Connection, contracts: ContractSet, rows: list[pl
                 pass  # a part of sequence
             case _:
                 _run(connection, rule)
+
+
+def _add_remedies(connection: Connection) -> None:
+    if lacking := connection.execute(query("check/ask_remedies")).fetchall():
+        rows = [{"gap": gap, "emitters": emitters, "setting": remedy(gap, emitters)} for gap, emitters in lacking]
+        load_rows(connection, "check_remedies", {"gap": "VARCHAR", "emitters": "VARCHAR[]", "setting": "VARCHAR"}, rows)
+        connection.execute(query("check/remedies"))
 
 
 def _run_user_queries(connection: Connection, contracts: ContractSet) -> None:

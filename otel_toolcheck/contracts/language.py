@@ -219,6 +219,6 @@ class ContractSet(Strict):
     """Contracts for the tool calls of AI agents, as `toolcheck check` reads them."""
 
     version: Literal[1] = Field(1, description="The version of this format.")
-    contracts: list[Contract] = []
+    contracts: list[Contract] = Field([], description="Each is judged by itself.")
     health: Health = Field(default_factory=Health, description="The level of each health check.")
     prices: dict[Name, Price] = Field({}, description="Prices by model name, in place of the bundled ones.")

@@ -146,8 +146,10 @@ class InOrder:
 
         def offer(position: int, way: _Way, cost: int, edits: Any) -> None:
             nonlocal last
+            # Of equal ways, take the one that leaves a missing or extra call for last, as a reader would.
+            wins_tie = cost > 0 and edits[0][0] in ("missing", "extra")
             cost += way[0]
-            if cost <= self.limit and (position not in after or cost < after[position][0]):
+            if cost <= self.limit and (position not in after or cost < after[position][0] + wins_tie):
                 after[position] = cost, (way[1], edits)
                 last = max(last, position)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.contracts.answers import Answer
+from otel_toolcheck.contracts.answers import Answer, unrecorded
 from otel_toolcheck.contracts.language import ContractSet
 from otel_toolcheck.contracts.sequences import Matcher, Seen
 from otel_toolcheck.contracts.values import changed, shown
@@ -72,9 +72,7 @@ def _args(connection: Connection, contracts: ContractSet) -> Judge:
     def judge(question: Question) -> Answer | None:
         subject, state = f"the arguments of {shorten(question['name'], 100)}", question["state"]
         if state == "missing":
-            return Answer(
-                "unknown", f'{subject} were cut or not recorded; use capture="args", or raise the length limit'
-            )
+            return unrecorded(f"{subject} were not recorded, or cut by a length limit", "arguments")
         if state == "invalid":
             return Answer("fail", f"{subject} are not JSON")
         check = checker(question["contract"], question["place"]).check
@@ -89,7 +87,7 @@ def _results(connection: Connection, contracts: ContractSet) -> Judge:
     def judge(question: Question) -> Answer | None:
         subject, value = f"the result of {shorten(question['name'], 100)}", question["value"]
         if value is None:
-            return Answer("unknown", f'{subject} was not recorded; use capture="all"')
+            return unrecorded(f"{subject} was not recorded", "results")
         if value.startswith(('"{\\"', "\"{'", '"[{', '"[\\"')) and not value.endswith(('}"', ']"')):
             return Answer("unknown", f"{subject} was cut; raise the length limit")
         return checker(question["contract"], question["place"]).check(value, subject, partial=True)

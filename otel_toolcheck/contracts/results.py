@@ -101,7 +101,8 @@ class Report:
         if unknown == total:
             return "every contract verdict is unknown"
         if unknown / total > self.max_unknown:
-            return f"{unknown:,} of {total:,} contract verdicts are unknown, more than --max-unknown {self.max_unknown:g} allows"
+            limit = f"more than --max-unknown {self.max_unknown:g} allows"
+            return f"{unknown:,} of {total:,} contract verdicts are unknown, {limit}"
         return None
 
     @property

@@ -144,7 +144,7 @@ class Checker:
         return None
 
     def _outline(self, value: Any) -> tuple[Any, ...] | None:
-        """All that the schema can see of a value. Most values differ only in text and ids that it takes as they come."""
+        """All that the schema can see of a value. Most differ only in text and ids that it takes as they come."""
         if self._constrained_keys is None or not isinstance(value, dict):
             return None
         return tuple(

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from otel_toolcheck.contracts.answers import Answer
+from otel_toolcheck.contracts.answers import Answer, unrecorded
 from otel_toolcheck.contracts.language import Choice, Contract, Member
 from otel_toolcheck.contracts.matching import InOrder, Outcome, Shape, TooLargeError, in_any_order
 from otel_toolcheck.contracts.patterns import matches
@@ -79,8 +79,10 @@ class Matcher:
                 return None
         except TooLargeError:
             return Answer("unknown", "there are too many ways to pair these calls with the steps")
-        if any(sure != possible for sure, possible in map(self._fit, path)):
-            return Answer("unknown", 'arguments that a step names were masked, cut or not recorded; use capture="args"')
+        if doubtful := {seen.state for seen in path if len(set(self._fit(seen))) > 1}:
+            if "missing" in doubtful:
+                return unrecorded("arguments that a step names were not recorded", "arguments")
+            return Answer("unknown", "arguments that a step names were masked or cut")
         return Answer("unknown", "no model call was recorded, so it is not known which calls shared a turn")
 
     def compare(self, path: Sequence[Seen], limit: float, extent: Extent, *, hopeful: bool = True) -> Outcome:

@@ -1,15 +1,13 @@
 """A check's report for a terminal, and as JSON."""
 
-import shutil
-import sys
-import tempfile
 from collections.abc import Iterable, Iterator
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 import msgspec
 from rich.text import Text
 
 from otel_toolcheck.errors import Exit
+from otel_toolcheck.report.runs import short_id
 from otel_toolcheck.report.terminal import console, json_text, plain
 from otel_toolcheck.report.text import count, printable, shorten
 
@@ -21,7 +19,6 @@ if TYPE_CHECKING:
 _MOST_GROUPS = {"fail": 8, "unknown": 3}
 _MOST_CONTRACTS = 10
 _MOST_STEPS = 8
-_SPOOL_BYTES = 1 << 24
 _MARKS = {"replaced": "≠", "missing": "-", "extra": "+"}
 
 
@@ -56,7 +53,7 @@ def _group(group: "Group") -> Iterator[Text]:
         label, style = ("FAIL", "bold red") if group.severity == "error" else ("WARN", "bold yellow")
     where = plain(f"{group.contract} ({', '.join(group.rules)})", "bold")
     yield Text.assemble((label, style), " ", where, ": ", plain(group.message if group.count == 1 else group.cause))
-    examples = " ".join(run_id if "-" in run_id else run_id[:16] for run_id in group.examples)
+    examples = " ".join(map(short_id, group.examples))
     such_as = ", such as" if group.count > len(group.examples) else ":"
     yield plain(f"     {count(group.count, 'run')}{such_as} {examples}", "dim")
     if group.count > 1 and group.message != group.cause:
@@ -125,8 +122,8 @@ def _conclusion(report: "Report") -> Text:
     return Text(f"{word}: {found} in {count(report.runs, 'run')}.", style=style)
 
 
-def spool_json(report: "Report", batches: Iterable[str]) -> IO[bytes]:
-    """The whole document, for print_spooled. A slow reader of our output then keeps nobody out of the store."""
+def json_pieces(report: "Report", batches: Iterable[str]) -> Iterator[str]:
+    """One document, in pieces. `batches` are those of results.result_batches."""
     head = {
         "summary": report.summary,
         "runs": report.runs,
@@ -139,17 +136,7 @@ def spool_json(report: "Report", batches: Iterable[str]) -> IO[bytes]:
         ],
         "groups": [{key: value for key, value in vars(group).items() if key != "alignment"} for group in report.groups],
     }
-    spool = tempfile.SpooledTemporaryFile(_SPOOL_BYTES)  # noqa: SIM115
-    spool.write(f'{json_text(head)[:-1]},"results":['.encode())
+    yield f'{json_text(head)[:-1]},"results":['
     for index, batch in enumerate(batches):
-        spool.write(f"{',' if index else ''}{json_text(msgspec.Raw(batch))}".encode())
-    spool.write(b"]}\n")
-    return spool
-
-
-def print_spooled(spool: IO[bytes]) -> None:
-    with spool:
-        spool.seek(0)
-        sys.stdout.flush()
-        shutil.copyfileobj(spool, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        yield f"{',' if index else ''}{json_text(msgspec.Raw(batch))}"
+    yield "]}\n"

@@ -10,6 +10,10 @@ CREATE OR REPLACE TEMP MACRO health_contract() AS 0;
 CREATE OR REPLACE TEMP MACRO clipped(text, width) AS if(length(text) > width, text[:width - 1] || '…', text);
 CREATE OR REPLACE TEMP MACRO counted(n, noun) AS format('{:,} {}{}', n::BIGINT, noun, if(n = 1, '', 's'));
 CREATE OR REPLACE TEMP MACRO spelled(amount) AS rtrim(rtrim(format('{:.6f}', amount), '0'), '.');
+-- Ends the cause of an unknown, for remedies.sql to add the setting that would record what is missing.
+CREATE OR REPLACE TEMP MACRO remedy(gap) AS chr(31) || gap;
+CREATE OR REPLACE TEMP MACRO needs_remedy(verdict, cause) AS verdict = 'unknown' AND regexp_matches(
+    cause, '\x1f(requests|calls|arguments|results|functions|tokens|input|output)$');
 -- The marks of names.py.
 CREATE OR REPLACE TEMP MACRO cut_mark() AS '…[cut]';
 CREATE OR REPLACE TEMP MACRO has_marks(text) AS contains(text, cut_mark()) OR contains(text, '[masked]');
@@ -26,11 +30,9 @@ SELECT unit, run_row, run_id, landed_at, turns_before, calls_before FROM check_c
 CREATE OR REPLACE TEMP MACRO subjects_of(wanted) AS TABLE
 SELECT contract, units.*,
     CASE WHEN NOT calls_whole THEN coalesce(lost,
-        if(executed IS NULL, 'its calls were not recorded', 'only some of its calls were recorded')
-        || '; trace the tools (@toolcheck.tool), or record the messages that carry their results') END AS calls_gap,
+        if(executed IS NULL, 'its calls were not recorded', 'only some of its calls were recorded') || remedy('calls')) END AS calls_gap,
     CASE WHEN NOT (calls_whole OR requests_whole) THEN coalesce(lost,
-        'neither its requests nor its calls were recorded whole; use toolcheck.instrument(), or turn on message '
-        || 'content (OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT)') END AS sides_gap
+        'neither its requests nor its calls were recorded whole' || remedy('requests')) END AS sides_gap
 FROM check_pairs JOIN check_units AS units USING (unit)
 WHERE applies AND contract IN (SELECT contract FROM check_rules WHERE rule = wanted);
 

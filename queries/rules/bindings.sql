@@ -5,7 +5,7 @@ WITH bound AS (
 SELECT contract, unnest(units), if(function IS NULL, 'unknown', 'fail'),
     coalesce(
         format('expected {} to run {}, got {}', clipped(name, 100), array_to_string(names, ' or '), clipped(function, 200)),
-        format('the function behind {} was not recorded; wrap it with @toolcheck.tool', clipped(name, 100))
+        format('the function behind {} was not recorded', clipped(name, 100)) || remedy('functions')
     ),
     NULL
 FROM bound JOIN check_rules USING (contract, place)

@@ -16,7 +16,7 @@ WITH priced AS (
     SELECT unit, round(sum(cost), 10) AS cost,
         min(CASE
             WHEN error AND NOT has_tokens THEN NULL
-            WHEN NOT has_tokens THEN 'a model call has no token counts'
+            WHEN NOT has_tokens THEN 'a model call has no token counts' || remedy('tokens')
             WHEN model IS NULL THEN 'a model call does not name its model'
             WHEN priced.cost IS NULL THEN format('the price of {} is not known; give it under prices:', clipped(model, 100))
         END) AS doubt

@@ -9,7 +9,7 @@ SELECT contract, unit, if(tokens > amount, 'fail', 'unknown') AS verdict,
         WHEN verdict = 'fail' THEN 'more than ' || counted(amount, 'token')
         WHEN lost IS NOT NULL THEN lost
         WHEN tokens IS NULL THEN 'no model call was recorded; use toolcheck.instrument()'
-        ELSE 'a model call has no token counts; when streaming from OpenAI, set stream_options={"include_usage": true}'
+        ELSE 'a model call has no token counts' || remedy('tokens')
     END,
     CASE WHEN verdict = 'fail' THEN format('expected at most {}, got {:,}', counted(amount, 'token'), tokens::HUGEINT) END
 FROM subjects_of('max_tokens') JOIN check_rules USING (contract) LEFT JOIN used USING (unit)

@@ -4,7 +4,7 @@
 -- An entry is two rows of check_rules: `setting` is the relation on the tool's own row, and 'other' on the other's.
 WITH calls AS MATERIALIZED (
     SELECT contract, place, setting, unit, step, turn, error IS true AS failed, request_step IS NOT NULL AS was_requested,
-        turnless OR nested AS run_by_code,
+        turnless OR nested AS run_by_code, args_state = 'missing' AS args_missing,
         -- An argument's JSON, '' when it was not given, and NULL when it is not known.
         list_transform(pointers, lambda key: CASE
             WHEN args_state = 'missing' OR (args_state = 'partial' AND has_marks(json_extract(args, key))) THEN NULL
@@ -13,6 +13,7 @@ WITH calls AS MATERIALIZED (
     FROM calls_of('order')
 ), pairs AS (
     SELECT own.contract, own.place, own.unit, own.step, other.failed, other.turn = own.turn AS same_turn,
+        own.args_missing OR other.args_missing AS args_missing,
         CASE
             WHEN other.step IS NULL THEN false
             WHEN own.setting = 'followed_by' THEN other.step > own.step
@@ -20,8 +21,9 @@ WITH calls AS MATERIALIZED (
             WHEN own.setting = 'after' AND NOT own.run_by_code THEN other.turn < own.turn
             ELSE other.step < own.step
         END AS in_place,
+        list_position(list_transform(own.given, lambda value, i: value <> other.given[i]), true) AS differs_at,
         CASE
-            WHEN list_contains(list_transform(own.given, lambda value, i: value <> other.given[i]), true) THEN false
+            WHEN differs_at IS NOT NULL THEN false
             WHEN list_count(own.given) + list_count(other.given) = 2 * len(own.given) THEN true
         END AS agrees,
         in_place AND agrees AND NOT (own.setting = 'after' AND other.failed) AS counts,
@@ -34,7 +36,8 @@ WITH calls AS MATERIALIZED (
         bool_or(counts IS NOT false) AS maybe,
         bool_or(counts IS true AND NOT placed_by_clock) AS whatever_is_lost,
         bool_or(in_place AND agrees) AS only_failed,
-        bool_or(in_place) AS only_different,
+        max(differs_at) FILTER (in_place) AS differs_at,
+        bool_or(args_missing) AS any_missing,
         bool_or(same_turn) AS only_same_turn
     FROM pairs GROUP BY ALL
 ), judged AS (
@@ -47,21 +50,22 @@ WITH calls AS MATERIALIZED (
         END AS verdict,
         if(len(names) > 0, ' with the same ' || array_to_string(names, ' and '), '') AS same,
         CASE
-            WHEN verdict = 'unknown' AND maybe THEN format(
-                'the arguments that {} and {} must agree on were masked, cut or not recorded; use capture="args"', tool, other)
+            WHEN verdict = 'unknown' AND maybe THEN
+                format('the arguments that {} and {} must agree on were masked, cut or not recorded', tool, other)
+                || if(any_missing, remedy('arguments'), '')
             WHEN verdict = 'unknown' THEN format('{} has not been followed by {}, and {}', tool, other, unfinished)
             WHEN setting = 'never_after' THEN format('{} ran after {}{}, which it never may', tool, other, same)
             WHEN setting = 'followed_by' THEN format('{} was not followed by {}{}', tool, other, same)
             ELSE format('expected {}{} before {}, got {}', other, same, tool, CASE
                 WHEN only_failed THEN 'only one that failed'
-                WHEN only_different AND len(names) > 0 THEN 'only one with other values'
+                WHEN differs_at IS NOT NULL THEN 'only one that differs in ' || names[differs_at]
                 WHEN only_same_turn THEN 'one only in the same turn'
                 ELSE 'none' END)
         END AS cause
     FROM partners JOIN check_rules USING (contract, place) JOIN check_units USING (unit)
     WHERE rule = 'order' AND setting <> 'other' AND if(setting = 'never_after', maybe, NOT surely)
 )
-SELECT contract, unit, verdict, cause, format('{} (call {})', cause, min(step))
+SELECT contract, unit, verdict, cause, CASE WHEN verdict = 'fail' THEN format('{} (call {})', cause, min(step)) END
 FROM judged WHERE verdict IS NOT NULL GROUP BY contract, unit, verdict, cause
 UNION ALL
 SELECT contract, unit, 'unknown', calls_gap, NULL FROM subjects_of('order') WHERE NOT calls_whole

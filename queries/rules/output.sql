@@ -5,7 +5,7 @@ WITH judged AS (
             WHEN lost IS NOT NULL THEN lost  -- the last answer may be another
             WHEN found THEN NULL
             WHEN unfinished IS NOT NULL THEN 'there is no such answer yet, and ' || unfinished
-            WHEN output IS NULL THEN 'the answer was not recorded; use capture="all"'
+            WHEN output IS NULL THEN 'the answer was not recorded' || remedy('output')
             WHEN has_marks(output) THEN 'the answer was not recorded whole'
         END AS doubt
     FROM subjects_of('output')

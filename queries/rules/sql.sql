@@ -6,7 +6,7 @@ WITH subjects AS (
     SELECT contract, unit, CASE
         WHEN lost IS NOT NULL THEN lost
         WHEN $reads_calls AND NOT calls_whole THEN calls_gap
-        WHEN $reads_requests AND NOT requests_whole THEN 'its requests were not recorded whole; turn on message content'
+        WHEN $reads_requests AND NOT requests_whole THEN 'its requests were not recorded whole' || remedy('requests')
     END AS gap, unfinished
     FROM subjects_of('sql') WHERE contract = $contract
 ), offences AS (
@@ -25,7 +25,7 @@ SELECT contract, unit,
     END,
     $name || coalesce(': ' || clipped(cause, 300), ' selected the run')
         || if(said IS NULL, coalesce(', but ' || coalesce(gap, unfinished), ''), ''),
-    $name || ': ' || clipped(message, 1000) || if(said IS NULL, coalesce(', but ' || coalesce(gap, unfinished), ''), '')
+    $name || ': ' || clipped(message, 1000)
 FROM offences JOIN check_members USING (run_id) JOIN subjects USING (unit)
 UNION ALL
 SELECT contract, unit, 'unknown', gap, NULL FROM subjects WHERE gap IS NOT NULL

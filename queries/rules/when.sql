@@ -1,7 +1,6 @@
 -- A contract that may or may not apply is unknown, and its other rules are not tried.
 SELECT contract, unit, 'unknown',
-    'it is not known whether the contract applies: ' || coalesce(lost,
-        'the input was not recorded whole; pass input= to toolcheck.run(), or use capture="all"'),
+    'it is not known whether the contract applies: ' || coalesce(lost, 'the input was not recorded whole' || remedy('input')),
     NULL
 FROM check_pairs JOIN check_units USING (unit)
 WHERE NOT applies

@@ -32,18 +32,18 @@ def check(
     from otel_toolcheck.contracts.judging import judge
     from otel_toolcheck.contracts.loading import load_contracts
     from otel_toolcheck.contracts.results import result_batches, summarise
-    from otel_toolcheck.report.verdicts import print_report, print_spooled, spool_json
+    from otel_toolcheck.report.terminal import spooled_json
+    from otel_toolcheck.report.verdicts import json_pieces, print_report
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.selection import Selection
 
     loaded, selection = load_contracts(contracts or ()), Selection.parse(service, since, until)
-    with reading(db) as connection:
+    with spooled_json() as write, reading(db) as connection:
         judge(connection, loaded, selection)
         report = summarise(connection, loaded, max_unknown)
-        as_json = output_format == Format.JSON
-        document = spool_json(report, result_batches(connection, passes=everything)) if as_json else None
-    if document:
-        print_spooled(document)
-    else:
+        if output_format == Format.JSON:
+            for piece in json_pieces(report, result_batches(connection, passes=everything)):
+                write(piece)
+    if output_format == Format.TEXT:
         print_report(report, everything=everything)
     raise typer.Exit(report.exit_status)
