@@ -56,7 +56,8 @@ def read(span: Span, facts: Facts) -> None:
         facts.name = facts.name or text(get("gen_ai.tool.name")) or span.name.removeprefix("execute_tool ")
         facts.call_id = facts.call_id or text(get("gen_ai.tool.call.id"))
         read_arguments(get("gen_ai.tool.call.arguments"), facts)
-        read_result(get("gen_ai.tool.call.result"), facts)
+        if (result := get("gen_ai.tool.call.result")) is not None:
+            read_result(result, facts)
     elif facts.kind == "agent":
         _read_agent(span, attributes, facts)
 
@@ -75,25 +76,26 @@ def _read_agent(span: Span, attributes: dict[str, Any], facts: Facts) -> None:
 
 def _read_model_call(attributes: dict[str, Any], facts: Facts) -> None:
     get = attributes.get
-    facts.provider = facts.provider or text(get("gen_ai.provider.name") or get("gen_ai.system"))
-    facts.model = text(get("gen_ai.response.model")) or facts.model or text(get("gen_ai.request.model"))
-    facts.response_id = facts.response_id or text(get("gen_ai.response.id"))
-    if facts.input_tokens is None:
-        facts.input_tokens = integer(first(attributes, "gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens"))
-    if facts.output_tokens is None:
-        facts.output_tokens = integer(first(attributes, "gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens"))
-    if facts.input_tokens is not None:
-        facts.cache_read_tokens = facts.cache_read_tokens or integer(first(attributes, *_CACHE_READ))
-        facts.cache_write_tokens = facts.cache_write_tokens or integer(first(attributes, *_CACHE_WRITE))
-    if (output := get("gen_ai.output.messages")) is not None and facts.requests is None:
+    if facts.provider is None and (provider := get("gen_ai.provider.name") or get("gen_ai.system")):
+        facts.provider = text(provider)
+    if model := get("gen_ai.response.model") or facts.model or get("gen_ai.request.model"):
+        facts.model = text(model)
+    if facts.response_id is None and (response_id := get("gen_ai.response.id")):
+        facts.response_id = text(response_id)
+    if not attributes.keys().isdisjoint(_USAGE):
+        _read_usage(attributes, facts)
+    if facts.requests is None and (output := get("gen_ai.output.messages")) is not None:
         read_output(sequence(output), facts)
         if facts.requests is not None:
             facts.lossy = None
-    read_system(get("gen_ai.system_instructions"), facts)
-    if (history := get("gen_ai.input.messages")) is not None:
+    if system := get("gen_ai.system_instructions"):
+        read_system(system, facts)
+    if history := get("gen_ai.input.messages"):
         read_input(sequence(history), facts)
-    read_tool_set(get("gen_ai.tool.definitions"), facts)
-    read_tool_choice(get("gen_ai.request.tool_choice"), facts)
+    if (offered := get("gen_ai.tool.definitions")) is not None:
+        read_tool_set(offered, facts)
+    if choice := get("gen_ai.request.tool_choice"):
+        read_tool_choice(choice, facts)
     if "gen_ai.completion" in attributes:
         read_output(sequence(attributes["gen_ai.completion"]), facts)
         read_response_body(attributes["gen_ai.completion"], facts)
@@ -101,12 +103,24 @@ def _read_model_call(attributes: dict[str, Any], facts: Facts) -> None:
         read_request_body(attributes["gen_ai.prompt"], facts)
 
 
+_INPUT = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens")
+_OUTPUT = ("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens")
+_USAGE = frozenset(_INPUT + _OUTPUT)
 _CACHE_READ = ("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens")
 _CACHE_WRITE = (
     "gen_ai.usage.cache_write.input_tokens",
     "gen_ai.usage.cache_creation.input_tokens",
     "gen_ai.usage.cache_creation_input_tokens",
 )
+
+
+def _read_usage(attributes: dict[str, Any], facts: Facts) -> None:
+    if facts.input_tokens is None:
+        facts.input_tokens = integer(first(attributes, *_INPUT))
+    if facts.output_tokens is None:
+        facts.output_tokens = integer(first(attributes, *_OUTPUT))
+    facts.cache_read_tokens = facts.cache_read_tokens or integer(first(attributes, *_CACHE_READ))
+    facts.cache_write_tokens = facts.cache_write_tokens or integer(first(attributes, *_CACHE_WRITE))
 
 
 def read_events(events: list[Event], facts: Facts) -> None:

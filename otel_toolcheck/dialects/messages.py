@@ -59,7 +59,7 @@ def read_message(raw: dict[str, Any]) -> Message:
         elif "parts" not in raw and "content" not in raw and "tool_calls" not in raw:
             _read_part(raw, message)
             return message
-    content = first(raw, "parts", "content")
+    content = raw["parts"] if raw.get("parts") is not None else raw.get("content")
     if isinstance(content, list):
         for part in content:
             if isinstance(part, dict):
@@ -72,7 +72,7 @@ def read_message(raw: dict[str, Any]) -> Message:
         failed = raw["status"] == "error" if "status" in raw else None
         message.results.append(Result(text(first(raw, "tool_call_id", "id")), text(raw.get("name")), content, failed))
         message.ends_in_result = True
-    elif not message.requests:
+    elif not message.requests and "parts" not in raw:
         _read_listed_requests(raw, message)
     return message
 
@@ -98,7 +98,7 @@ def _read_part(part: dict[str, Any], message: Message) -> None:
     if type(kind) is not str:
         _read_keyed_part(part, message)
     elif kind in _REQUESTS:
-        _add_request(part, message, server=flag(part.get("providerExecuted")))
+        _add_request(part, message, server=part.get("providerExecuted") is True)
     elif kind in _TEXTS:
         _read_text(first(part, "content", "text", "refusal"), message)
     elif kind in _RESULTS or kind.endswith(("_tool_result", "_call_output")):
@@ -128,11 +128,12 @@ def _add_request(part: dict[str, Any], message: Message, *, server: bool = False
     call = part
     if "name" not in part:
         call = mapping(first(part, "function", "custom")) or part
-    name = text(first(call, "name", "toolName"))
+    name = text(call.get("name") or call.get("toolName"))
     if name is None:
         return
-    request = Request(name, text(first(part, "call_id", "id", "toolCallId", "toolUseId")), server=server)
-    written = first(call, "arguments", "input", "args")
+    call_id = part.get("call_id") or part.get("id") or first(part, "toolCallId", "toolUseId")
+    request = Request(name, text(call_id), server=server)
+    written = call["arguments"] if "arguments" in call else first(call, "input", "args")
     if server and written is None:
         details = mapping(part.get("server_tool_call"))
         written = first(details, "arguments", "input") or {k: v for k, v in details.items() if k != "type"} or None

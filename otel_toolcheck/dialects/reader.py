@@ -1,7 +1,7 @@
 """From a span to its facts, through the dialects that it speaks."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -68,22 +68,31 @@ def _classify(span: Span, shape: _Shape) -> Kind:
     return "other"
 
 
+def kind_of(attributes: Mapping[str, Any], name: str = "", scope: str = "") -> Kind:
+    return _classify(Span("", "", name=name, attributes=dict(attributes), scope_name=scope), _shape(scope, *attributes))
+
+
 def is_genai(attributes: Mapping[str, Any], name: str = "", scope: str = "") -> bool:
     """Whether a span is a model call, a tool call, or a part of an agent around them."""
-    span = Span("", "", name=name, attributes=dict(attributes), scope_name=scope)
-    return _classify(span, _shape(scope, *attributes)) != "other" or "gen_ai.operation.name" in attributes
+    return "gen_ai.operation.name" in attributes or kind_of(attributes, name, scope) != "other"
 
 
 class Reader:
-    """Reads one batch of spans, in one thread, and gathers the tool definitions that they offer."""
+    """Reads spans, and gathers the tool definitions that they offer."""
 
     def __init__(self, intent_attribute: str = "", conversation_attribute: str = "") -> None:
         self._intent_attribute = intent_attribute
         self._conversation_attribute = conversation_attribute
         self.tool_sets: dict[str, list[Definition]] = {}
-        tool_sets.set(self.tool_sets)
 
-    def read(self, span: Span) -> Facts:
+    def read_all(self, spans: Iterable[Span]) -> list[Facts]:
+        gathering = tool_sets.set(self.tool_sets)
+        try:
+            return list(map(self._read, spans))
+        finally:
+            tool_sets.reset(gathering)
+
+    def _read(self, span: Span) -> Facts:
         attributes = span.attributes
         shape = _shape(span.scope_name, *attributes)
         kind = _classify(span, shape)

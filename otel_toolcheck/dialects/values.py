@@ -33,7 +33,7 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 def parsed(value: Any) -> Any:
     """The value itself, or what it spells if it is text: JSON, or a Python literal. Else UNREADABLE."""
-    if not isinstance(value, str):
+    if type(value) is not str:
         # Through JSON and back, so that 5.0 becomes 5 here too.
         return value if value is None else _decode(_encode(value))
     try:
@@ -113,7 +113,7 @@ def _is_broken_json(value: Any) -> bool:
 
 
 def _recorded(value: Any) -> tuple[str, ArgsState]:
-    written = canonical(value)
+    written = _encode(value).decode()
     return written, "partial" if names.CUT in written or _MASKED in written else "whole"
 
 
@@ -136,6 +136,8 @@ def requested_arguments(value: Any) -> tuple[str | None, ArgsState]:
 
 def call_arguments(value: Any) -> tuple[str | None, ArgsState]:
     """A value that is no object stays bare; the model names it once the call is paired with its request."""
+    if type(value) is str and value.startswith("{") and type(plain := parsed(value)) is dict and "kwargs" not in plain:
+        return _recorded(plain)
     if value is None or (isinstance(value, str) and value in PLACEHOLDERS):
         return None, "missing"
     if value == "":

@@ -43,7 +43,7 @@ def land(db: StorePath | None, *, wait: float | None = None, batches: int | None
     inbox, total = Inbox(db), Landed()
     for files in landing.in_batches(inbox.files())[:batches]:
         # Read before taking the store, to hold it briefly. If another process lands them first, they are duplicates.
-        batch = landing.read_batch(inbox, files)
+        batch = landing.read_batch(files)
         with writing(db, wait=wait) as connection:
             total += landing.land_batch(connection, inbox, batch)
     return total

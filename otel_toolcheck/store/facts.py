@@ -1,17 +1,19 @@
 """The facts of whole traces, as the temporary tables that queries/model starts from."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, Self
 
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.dialects import Reader
+from otel_toolcheck.dialects.facts import Facts
 from otel_toolcheck.dialects.values import text
 from otel_toolcheck.otlp.records import Event, LogEvent, Span
-from otel_toolcheck.store.rows import load_lines
+from otel_toolcheck.store.rows import load_rows
 
 
 def _typed(**groups: str) -> dict[str, str]:
@@ -36,52 +38,60 @@ _DEFINITIONS = _typed(VARCHAR="tool_set_id name description fingerprint", JSON="
 
 # Every SDK adds these, and nobody selects runs by them.
 _RESOURCE_NOISE = ("telemetry.", "process.")
+# The settings that change what a span means.
+_READING_SETTINGS = ("intent_attribute", "conversation_attribute")
 
 
-class FactLines(NamedTuple):
-    """JSON lines, which are small to hold and quick to pass between processes."""
+class FactTables:
+    """Gathered in Python, with no need of the store, and then loaded in one go."""
 
-    facts: bytes
-    resources: bytes
-    definitions: bytes
+    def __init__(self, settings: Mapping[str, str]) -> None:
+        self._settings = [settings[key] for key in _READING_SETTINGS]
+        self._reader = Reader(*self._settings)
+        self._rows: list[Facts] = []
+        self._next_id = 0
+        self._traces: dict[str, int] = {}
+        self._resources: dict[bytes, int] = {}
 
+    def obeys(self, settings: Mapping[str, str]) -> bool:
+        return self._settings == [settings[key] for key in _READING_SETTINGS]
 
-def read_facts(spans: Sequence[Span], logs: Sequence[LogEvent], settings: Mapping[str, str]) -> FactLines:
-    """`spans` are distinct, and hold all that the store has of each of their traces."""
-    reader = Reader(settings["intent_attribute"], settings["conversation_attribute"])
-    in_order = sorted(_with_events(spans, logs), key=attrgetter("start_ns", "end_ns", "span_id"))
-    ids = {(span.trace_id, span.span_id): number for number, span in enumerate(in_order)}
-    parents = _without_cycles([ids.get((span.trace_id, span.parent_span_id or "")) for span in in_order])
-    traces: dict[str, int] = {}
-    resources: dict[bytes, int] = {}
-    last_resource, resource_id = None, 0
-    encoder = msgspec.json.Encoder()
-    rows = []
-    for number, (span, parent) in enumerate(zip(in_order, parents, strict=True)):
-        facts = reader.read(span)
-        if span.resource != last_resource:
-            last_resource = span.resource
-            resource_id = resources.setdefault(encoder.encode(last_resource), len(resources))
-        facts.id, facts.parent, facts.resource = number, parent, resource_id
-        facts.trace = traces.setdefault(span.trace_id, len(traces))
-        facts.trace_id, facts.span_id, facts.scope = span.trace_id, span.span_id, span.scope_name
-        facts.start_ns, facts.end_ns = span.start_ns, max(span.start_ns, span.end_ns)
-        if parent is None:
-            facts.missing_parent = span.parent_span_id or None
-        rows.append(facts)
-    return FactLines(
-        encoder.encode_lines(rows),
-        encoder.encode_lines(
-            [_resource(number, msgspec.json.decode(written)) for written, number in resources.items()]
-        ),
-        encoder.encode_lines([definition for listed in reader.tool_sets.values() for definition in listed]),
-    )
+    def add(self, spans: Sequence[Span], logs: Sequence[LogEvent]) -> Self:
+        """`spans` are distinct, and hold all that there is of each of their traces."""
+        in_order = sorted(_with_events(spans, logs), key=attrgetter("start_ns", "end_ns", "span_id"))
+        places = {span.trace_id + span.span_id: place for place, span in enumerate(in_order)}
+        parents = _without_cycles([places.get(span.trace_id + (span.parent_span_id or "")) for span in in_order])
+        first_id, traces = self._next_id, self._traces
+        resource, resource_id = None, 0
+        rows = self._reader.read_all(in_order)
+        for number, (span, parent, facts) in enumerate(zip(in_order, parents, rows, strict=True), first_id):
+            if span.resource is not resource and span.resource != resource:
+                resource = span.resource
+                resource_id = self._resources.setdefault(msgspec.json.encode(resource), len(self._resources))
+            facts.id = number
+            facts.resource = resource_id
+            facts.trace = traces.setdefault(span.trace_id, len(traces))
+            facts.span_id = span.span_id
+            facts.scope = span.scope_name
+            facts.start_ns = span.start_ns
+            facts.end_ns = span.end_ns if span.end_ns > span.start_ns else span.start_ns
+            facts.trace_id = span.trace_id
+            if parent is None:
+                facts.missing_parent = span.parent_span_id or None
+            else:
+                facts.parent = first_id + parent
+        self._rows += rows
+        self._next_id += len(rows)
+        return self
 
+    def discard(self, trace_ids: Container[str]) -> None:
+        self._rows = [facts for facts in self._rows if facts.trace_id not in trace_ids]
 
-def load_facts(connection: Connection, lines: FactLines) -> None:
-    load_lines(connection, "facts", _FACTS, lines.facts)
-    load_lines(connection, "resources", _RESOURCES, lines.resources)
-    load_lines(connection, "definitions", _DEFINITIONS, lines.definitions)
+    def load(self, connection: Connection) -> None:
+        resources = [_resource(number, msgspec.json.decode(written)) for written, number in self._resources.items()]
+        load_rows(connection, "facts", _FACTS, self._rows)
+        load_rows(connection, "resources", _RESOURCES, resources)
+        load_rows(connection, "definitions", _DEFINITIONS, list(chain(*self._reader.tool_sets.values())))
 
 
 def _resource(number: int, attributes: dict[str, Any]) -> dict[str, Any]:

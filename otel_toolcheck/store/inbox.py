@@ -45,7 +45,7 @@ class Inbox:
         """As add, for records that are already encoded."""
         if not self.folder.is_dir():
             self.folder.mkdir(parents=True, exist_ok=True)
-            _sync_folder(self.folder.parent)
+            sync_folder(self.folder.parent)
         name = f"{time.time_ns():020d}-{secrets.token_hex(6)}-{count}.{kind}.jsonl"
         unfinished = self.folder / f"{name}.part"
         try:
@@ -58,7 +58,7 @@ class Inbox:
             with contextlib.suppress(OSError):
                 unfinished.unlink()
             raise
-        _sync_folder(self.folder)
+        sync_folder(self.folder)
 
     def files(self) -> list[InboxFile]:
         """What waits, oldest first."""
@@ -89,7 +89,7 @@ class Inbox:
                     path.unlink()
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     if os.name == "nt":  # Windows cannot open a folder, and journals renames itself
         return
     descriptor = os.open(folder, os.O_RDONLY)

@@ -3,10 +3,10 @@
 import contextlib
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import NamedTuple, Self
 
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
@@ -15,10 +15,10 @@ from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import model, settings
 from otel_toolcheck.store.connections import transaction
-from otel_toolcheck.store.facts import read_facts
+from otel_toolcheck.store.facts import FactTables
 from otel_toolcheck.store.inbox import Inbox, InboxFile
-from otel_toolcheck.store.rows import load_rows, scalar
-from otel_toolcheck.store.salvage import read_records
+from otel_toolcheck.store.rows import run, scalar, with_lines
+from otel_toolcheck.store.salvage import Record, read_records
 from otel_toolcheck.times import now
 
 _log = logging.getLogger(__name__)
@@ -39,7 +39,8 @@ _LOG_COLUMNS = dict.fromkeys(("trace_id", "span_id", "name"), "VARCHAR") | {
     "attributes": "JSON",
 }
 
-Record = TypeVar("Record", Span, LogEvent)
+# A guess at the store's settings before it is open. A wrong one only means that the spans are read again.
+_last_settings = dict(settings.DEFAULTS)
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,16 @@ class Landed:
         )
 
 
-@dataclass
-class Batch:
-    spans: list[Span] = field(default_factory=list)
-    logs: list[LogEvent] = field(default_factory=list)
-    # Each file that was read, with what is wrong with it.
-    files: list[tuple[InboxFile, str | None]] = field(default_factory=list)
+class Prepared(NamedTuple):
+    spans: list[Span]
+    logs: list[LogEvent]
+    facts: FactTables
+    offered: int  # spans, repeats included
+
+
+class Batch(NamedTuple):
+    records: Prepared
+    files: list[tuple[InboxFile, str | None]]  # each with what is wrong with it
 
 
 def in_batches(files: Sequence[InboxFile]) -> list[list[InboxFile]]:
@@ -78,22 +83,19 @@ def in_batches(files: Sequence[InboxFile]) -> list[list[InboxFile]]:
     return batches
 
 
-def read_batch(inbox: Inbox, files: Sequence[InboxFile]) -> Batch:
-    batch = Batch()
+def read_batch(files: Sequence[InboxFile]) -> Batch:
+    spans: list[Span] = []
+    logs: list[LogEvent] = []
+    read = []
     for file in files:
-        try:
-            if file.kind == "spans":
-                fault = read_records(file, Span, batch.spans)
-            else:
-                fault = read_records(file, LogEvent, batch.logs)
-        except FileNotFoundError:  # another process landed it
-            continue
-        batch.files.append((file, fault))
-    return batch
+        with contextlib.suppress(FileNotFoundError):  # another process landed it
+            fault = read_records(file, Span, spans) if file.kind == "spans" else read_records(file, LogEvent, logs)
+            read.append((file, fault))
+    return Batch(prepare(spans, logs), read)
 
 
 def land_batch(connection: Connection, inbox: Inbox, batch: Batch) -> Landed:
-    landed = add(connection, batch.spans, batch.logs)
+    landed = add_prepared(connection, batch.records)
     # A crash before this point leaves the files to land again, as duplicates.
     for file, fault in batch.files:
         with contextlib.suppress(FileNotFoundError):
@@ -109,30 +111,53 @@ def land_batch(connection: Connection, inbox: Inbox, batch: Batch) -> Landed:
 
 def add(connection: Connection, spans: Sequence[Span], logs: Sequence[LogEvent] = ()) -> Landed:
     """Store what is new, and derive the model afresh for the traces that it touches."""
+    return add_prepared(connection, prepare(spans, logs))
+
+
+def prepare(spans: Sequence[Span], logs: Sequence[LogEvent] = ()) -> Prepared:
+    """The part of a landing that needs no store, done as if every trace were new."""
+    distinct_spans, distinct_logs = _unknown_spans(spans, ()), _unknown_logs(logs, ())
+    facts = FactTables(_last_settings).add(distinct_spans, distinct_logs)
+    return Prepared(distinct_spans, distinct_logs, facts, len(spans))
+
+
+def add_prepared(connection: Connection, prepared: Prepared) -> Landed:
+    spans, logs, facts, offered = prepared
     if not spans and not logs:
         return Landed()
     with transaction(connection):
         chosen = settings.read(connection)
+        _last_settings.update(chosen)
+        if not facts.obeys(chosen):
+            facts = FactTables(chosen).add(spans, logs)
         landed_at = _next_landing_time(connection, chosen.get("landed_at"))
-        since = _note_arrivals(
-            connection, {span.trace_id for span in spans} | {log.trace_id for log in logs}, landed_at
-        )
-        old_spans, old_logs = model.stored(connection, since) if since else ([], [])
-        new_spans = _unknown_spans(spans, old_spans)
-        new_logs = _unknown_logs(logs, old_logs)
-        if since:
-            changed = {span.trace_id for span in new_spans} | {log.trace_id for log in new_logs}
+        if since := _note_arrivals(connection, _traces(spans, logs), landed_at):
+            old_spans, old_logs = model.stored(connection, since)
+            known = _traces(old_spans, old_logs)
+            spans, logs = _unknown_spans(spans, old_spans), _unknown_logs(logs, old_logs)
+            changed = _traces(spans, logs)
             if not changed:
                 connection.execute("DROP TABLE temp.arrivals")
-                return Landed(duplicates=len(spans))
-            _note_arrivals(connection, changed, landed_at)
-            old_spans = [span for span in old_spans if span.trace_id in changed]
+                return Landed(duplicates=offered)
+            facts.discard(known)
+            grown = known & changed
+            facts.add(_of(grown, old_spans + spans), _of(grown, old_logs + logs))
+            if grown != known:
+                _note_arrivals(connection, changed, landed_at)
             model.forget(connection, since)
-        _insert(connection, "spans", _SPAN_COLUMNS, new_spans, landed_at)
-        _insert(connection, "log_events", _LOG_COLUMNS, new_logs, landed_at)
-        connection.execute("INSERT INTO traces SELECT trace_id::UUID, landed_at FROM arrivals WHERE is_new")
-        model.derive(connection, read_facts(old_spans + new_spans, old_logs + new_logs, chosen))
-    return Landed(len(new_spans), len(spans) - len(new_spans), len(new_logs))
+        _insert(connection, "spans", _SPAN_COLUMNS, spans, landed_at)
+        _insert(connection, "log_events", _LOG_COLUMNS, logs, landed_at)
+        run(connection, "INSERT INTO traces SELECT trace_id::UUID, landed_at FROM arrivals WHERE is_new")
+        model.derive(connection, facts)
+    return Landed(len(spans), offered - len(spans), len(logs))
+
+
+def _traces(spans: Sequence[Span], logs: Sequence[LogEvent]) -> set[str]:
+    return {span.trace_id for span in spans} | {log.trace_id for log in logs}
+
+
+def _of(trace_ids: set[str], records: list[Record]) -> list[Record]:
+    return [record for record in records if record.trace_id in trace_ids]
 
 
 def _next_landing_time(connection: Connection, last: str | None) -> datetime:
@@ -144,16 +169,16 @@ def _next_landing_time(connection: Connection, last: str | None) -> datetime:
 
 def _note_arrivals(connection: Connection, trace_ids: set[str], landed_at: datetime) -> datetime | None:
     """Fill `arrivals`, and return when the oldest of these traces was first seen, if any was."""
-    connection.execute(query("store/note_arrivals"), {"trace_ids": ",".join(trace_ids), "landed_at": landed_at})
+    run(connection, query("store/note_arrivals"), {"trace_ids": ",".join(trace_ids), "landed_at": landed_at})
     since: datetime | None = scalar(connection, "SELECT min(first_landed_at) FROM arrivals")
     return since
 
 
 def _unknown_spans(spans: Sequence[Span], known: Sequence[Span]) -> list[Span]:
-    seen = {(span.trace_id, span.span_id) for span in known}
+    seen = {span.trace_id + span.span_id for span in known}
     new = []
     for span in spans:
-        key = (span.trace_id, span.span_id)
+        key = span.trace_id + span.span_id
         if key not in seen:
             seen.add(key)
             new.append(span)
@@ -171,6 +196,5 @@ def _insert(
     connection: Connection, table: str, columns: dict[str, str], records: Sequence[Record], landed_at: datetime
 ) -> None:
     if records:
-        load_rows(connection, "incoming", columns, records)
-        connection.execute(query(f"store/insert_{table}"), {"landed_at": landed_at})
-        connection.execute("DROP TABLE temp.incoming")
+        lines = msgspec.json.Encoder().encode_lines(records)
+        with_lines(connection, query(f"store/insert_{table}"), columns, lines, {"landed_at": landed_at})

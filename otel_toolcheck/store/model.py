@@ -9,28 +9,28 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
-from otel_toolcheck.store.facts import FactLines, load_facts, read_facts
-from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.facts import FactTables
+from otel_toolcheck.store.rows import run, scalar
 
 TABLES = ("runs", "llm_calls", "tool_requests", "tool_calls")
 
-_SCRATCH = "facts resources definitions tree twins members turns asked answered pairs outlines requests calls arrivals"
+_SCRATCH = """facts resources definitions arrivals tree suspects members turns asked answered pairs outlines requests
+    calls"""
 # What a rebuild holds in Python at once.
 _REBUILD_BYTES = 64 << 20
 _SPAN_OVERHEAD_BYTES = 500
 
 
-def derive(connection: Connection, facts: FactLines) -> None:
+def derive(connection: Connection, facts: FactTables) -> None:
     """Add the model's rows for whole traces. The temporary table `arrivals` gives each trace's landed_at."""
-    load_facts(connection, facts)
-    for step in ("macros", "1_tree", "2_twins"):
-        connection.execute(query(f"model/{step}"))
-    if scalar(connection, "SELECT count(*) FROM twins"):
-        connection.execute(query("model/3_merge_twins"))
+    facts.load(connection)
+    run(connection, query("model/macros") + query("model/1_tree"))
+    if scalar(connection, "SELECT EXISTS (FROM suspects) OR EXISTS (FROM tree WHERE id <> original)"):
+        run(connection, query("model/2_twins") + query("model/3_merge_twins"))
     for step in ("4_members", "5_turns", "6_pairs", "7_steps", "8_store"):
-        connection.execute(query(f"model/{step}"))
+        run(connection, query(f"model/{step}"))
     # Left behind, they would hide the tables of the same name from whoever uses this connection next.
-    connection.execute("".join(f"DROP TABLE temp.{table};" for table in _SCRATCH.split()))
+    run(connection, "".join(f"DROP TABLE temp.{table};" for table in _SCRATCH.split()))
 
 
 def forget(connection: Connection, since: datetime) -> None:
@@ -55,7 +55,7 @@ def rebuild(connection: Connection) -> None:
     connection.execute(query("model/tables"))
     chosen = settings.read(connection)
     for since in _slices(connection):
-        derive(connection, read_facts(*stored(connection, since), chosen))
+        derive(connection, FactTables(chosen).add(*stored(connection, since)))
 
 
 def _slices(connection: Connection) -> Iterator[datetime]:

@@ -8,12 +8,16 @@ from typing import Any
 
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
+from duckdb import Statement
 
 # From this size on, reading a file (in parallel) beats binding a string.
 _FILE_FROM_BYTES = 1 << 20
 _MAX_LINE_BYTES = 1 << 30
 _DEFAULT_LINE_BYTES = 1 << 24
 _FETCH_ROWS = 5000
+_MOST_PARSED = 256
+
+_parsed: dict[str, list[Statement]] = {}
 
 
 def load_rows(connection: Connection, table: str, columns: Mapping[str, str], rows: Sequence[Any]) -> None:
@@ -23,22 +27,36 @@ def load_rows(connection: Connection, table: str, columns: Mapping[str, str], ro
 
 def load_lines(connection: Connection, table: str, columns: Mapping[str, str], lines: bytes) -> None:
     """As load_rows, from JSON lines."""
-    create = f"CREATE OR REPLACE TEMP TABLE {table} AS"
+    with_lines(connection, f"CREATE OR REPLACE TEMP TABLE {table} AS FROM incoming", columns, lines, {})
+
+
+def with_lines(
+    connection: Connection, sql: str, columns: Mapping[str, str], lines: bytes, parameters: dict[str, Any]
+) -> None:
+    """Run a statement that ends in "FROM incoming" on these JSON lines."""
+    head = sql.rstrip().removesuffix("incoming")
     if len(lines) < _FILE_FROM_BYTES or not scalar(connection, "SELECT current_setting('enable_external_access')"):
-        connection.execute(
-            f"""{create} SELECT unnest(from_json(line, '{json.dumps(dict(columns))}'))
-            FROM (SELECT unnest(string_split($lines, chr(10))) AS line) WHERE line <> ''""",
-            {"lines": lines.decode()},
-        )
+        source = f"""(SELECT unnest(from_json(line, '{json.dumps(dict(columns))}'))
+            FROM (SELECT unnest(string_split($lines, chr(10))) AS line) WHERE line <> '')"""
+        run(connection, head + source, parameters | {"lines": lines.decode()})
         return
     with tempfile.TemporaryDirectory(prefix="toolcheck-") as folder:
         path = Path(folder, "rows.jsonl")
         path.write_bytes(lines)
-        connection.execute(
-            f"""{create} FROM read_json($path, format = 'newline_delimited', columns = {dict(columns)!r},
-                maximum_object_size = {_line_room(lines)})""",
-            {"path": str(path)},
-        )
+        source = f"""read_json($path, format = 'newline_delimited', columns = {dict(columns)!r},
+            maximum_object_size = {_line_room(lines)})"""
+        connection.execute(head + source, parameters | {"path": str(path)})
+
+
+def run(connection: Connection, sql: str, parameters: Any = None) -> Connection:
+    """As execute, but parsing each text only once, which is a sixth of the cost of a small landing."""
+    if (statements := _parsed.get(sql)) is None:
+        if len(_parsed) >= _MOST_PARSED:
+            _parsed.clear()
+        statements = _parsed[sql] = connection.extract_statements(sql)
+    for statement in statements:
+        connection.execute(statement, parameters)
+    return connection
 
 
 def _line_room(lines: bytes) -> int:

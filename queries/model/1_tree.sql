@@ -79,3 +79,9 @@ walk AS (
     )
 )
 SELECT * EXCLUDE (nearest, in_call, inner_kind, inner_owner) FROM walk;
+
+-- Where spans side by side may be copies: two instrumentors for one kind of span, or two spans with the same times.
+CREATE OR REPLACE TEMP TABLE suspects AS
+SELECT trace, tree.kind FROM tree JOIN facts USING (id)
+WHERE id = original AND tree.kind IN ('llm', 'tool')
+GROUP BY ALL HAVING min(scope) <> max(scope) OR count(DISTINCT hash(start_ns, end_ns)) < count(*);

@@ -1,4 +1,5 @@
 -- Spans that are copies of one call, each with the span that will stand for the call.
+-- This step and the next run only when 1_tree found a nested copy or a suspect.
 CREATE OR REPLACE TEMP TABLE twins AS
 WITH
 copies AS MATERIALIZED (
@@ -7,11 +8,6 @@ copies AS MATERIALIZED (
         coalesce(name, '') AS name, coalesce(call_id, response_id) AS given_id
     FROM tree JOIN facts USING (id)
     WHERE tree.kind IN ('llm', 'tool')
-),
--- Only where a trace has two instrumentors for one kind of span, or two spans of one kind with the same times.
-suspects AS (
-    SELECT trace, kind FROM copies WHERE id = original GROUP BY ALL
-    HAVING min(scope) <> max(scope) OR count(DISTINCT hash(start_ns, end_ns)) < count(*)
 ),
 seen AS MATERIALIZED (
     SELECT

@@ -1,4 +1,4 @@
--- The keeper takes each fact from the first copy that has it. Run only when there are twins.
+-- The keeper takes each fact from the first copy that has it.
 CREATE OR REPLACE TEMP TABLE merged AS
 SELECT
     keeper AS id,
@@ -35,3 +35,4 @@ UPDATE tree SET tool_set_id = m.tool_set_id FROM merged AS m WHERE tree.id = m.i
 UPDATE tree SET kind = 'copy' FROM twins WHERE tree.id = twins.id AND twins.id <> twins.keeper;
 
 DROP TABLE merged;
+DROP TABLE twins;

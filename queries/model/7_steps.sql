@@ -29,7 +29,7 @@ SELECT
     CASE
         WHEN definition.name IS NOT NULL THEN true
         -- Emitters often leave hand-offs and the provider's own tools out of the list.
-        WHEN tree.tool_set_id IS NOT NULL AND server IS NULL AND NOT hands_off(asked.name) THEN false
+        WHEN tree.tool_set_id IS NOT NULL AND server IS NULL AND asked.paused IS NULL AND NOT hands_off(asked.name) THEN false
     END AS offered,
     CASE
         WHEN span IS NOT NULL AND offered IS NOT false THEN 'executed'

@@ -13,7 +13,8 @@ CREATE TABLE spans (
     status_code INTEGER NOT NULL,
     status_message VARCHAR NOT NULL,
     service VARCHAR,
-    attributes JSON NOT NULL,
+    -- Each model span replays the history before it. Only zstd finds those repeats.
+    attributes JSON NOT NULL USING COMPRESSION zstd,
     events JSON NOT NULL,
     links JSON NOT NULL,
     resource JSON NOT NULL,
