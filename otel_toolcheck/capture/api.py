@@ -1,0 +1,224 @@
+"""What a service calls: instrument, uninstrument, flush, run and tool."""
+
+import atexit
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, Literal, Self, TypeVar, overload
+
+from opentelemetry import trace
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import SpanProcessor
+
+from otel_toolcheck import names
+from otel_toolcheck.capture import delivery, destinations, foreign, patching, scopes, settings, state
+from otel_toolcheck.capture.decorator import recorded
+from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.hooks import PATCHES, process
+from otel_toolcheck.capture.runs import Agent, Frame, begin_agent
+from otel_toolcheck.capture.session import Session
+from otel_toolcheck.capture.values import Mask, Policy
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.otlp.records import Attributes, Span
+from otel_toolcheck.otlp.sdk import plain_attributes
+from otel_toolcheck.store import exporter
+from otel_toolcheck.store.paths import StorePath
+
+F = TypeVar("F", bound=Callable[..., Any])
+Level = Literal["names", "args", "all"]
+
+_CLOSE_SECONDS = 15.0
+
+_changing = threading.RLock()
+_in_force: settings.Settings | None = None
+_recording = False
+
+exporter.stored_otherwise.append(foreign.is_taken)
+
+
+def instrument(
+    db: StorePath | None = None,
+    *,
+    endpoint: str | None = None,
+    service: str | None = None,
+    capture: Level | None = None,
+    mask: Mask | None = None,
+    sample: float | None = None,
+    land: bool | None = None,
+    tracer_provider: trace.TracerProvider | None = None,
+    processors: Sequence[SpanProcessor] = (),
+) -> None:
+    """Record this process's model calls and tool calls. Calling it again changes the settings.
+
+    db, endpoint: a store's file, an OTLP receiver's URL, or both. Default: $TOOLCHECK_ENDPOINT, else the default store.
+    service: the service's name. Default: that of the application's tracer provider, else $OTEL_SERVICE_NAME.
+    capture: "names", "args" (the default) or "all", which adds prompts and results.
+    mask: called with each value and the key that it stands under; what it returns is recorded.
+    sample: the share of conversations to record.
+    land: False leaves moving spans from the inbox into DuckDB to the store's readers.
+    tracer_provider: our spans, with their arguments, also go to this provider's backend.
+    processors: span processors that are given each finished span, off the request's thread.
+
+    Raises ToolcheckError for a bad setting. Once it has returned, no fault of ours reaches the application.
+    """
+    global _in_force
+    wanted = settings.resolve(db, endpoint, service, capture, mask, sample, land, tracer_provider, processors)
+    with _changing:
+        if wanted == _in_force or _recording or os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+            return
+        session = _session(wanted)
+        _in_force = wanted
+        if earlier := _switch_to(session):
+            _close(earlier)
+        if tracer_provider:
+            foreign.watch(tracer_provider)
+
+
+def uninstrument() -> None:
+    """Deliver what was recorded, and undo instrument()."""
+    global _in_force
+    with _changing:
+        if not _recording and (earlier := _switch_to(None)):
+            _in_force = None
+            _close(earlier)
+
+
+def flush(timeout: float = 30.0) -> bool:
+    """Deliver every span that has ended. False if some could not be, or were lost since the last flush."""
+    session = state.session
+    return session is None or bool(guarded(session.flush)(timeout))
+
+
+@contextlib.contextmanager
+def recording(sink: Callable[[list[Span]], object], *, capture: Level = "all") -> Iterator[None]:
+    """For tests: inside the block, spans go at once to `sink` and nowhere else, whatever the code in it asks for."""
+    global _recording
+    outer = state.session
+    session = Session(Policy(capture), outer.resource if outer else _resource(None))
+    session.outlets = [delivery.Direct(sink)]
+    with _changing:
+        was_recording, _recording = _recording, True
+        _switch_to(session)
+    try:
+        yield
+    finally:
+        with _changing:
+            try:
+                session.close_runs()
+            finally:
+                _recording = was_recording
+                _switch_to(outer)
+
+
+def _resource(service: str | None) -> Attributes:
+    return plain_attributes(Resource.create({"service.name": service} if service else {}).attributes)
+
+
+def _session(wanted: settings.Settings) -> Session:
+    places: list[delivery.Destination] = []
+    if wanted.db:
+        places.append(destinations.Store(wanted.db, land=wanted.land))
+    if wanted.endpoint:
+        places.append(destinations.Endpoint(wanted.endpoint))
+    if wanted.processors:
+        places.append(destinations.Processors(wanted.processors))
+    if wanted.tracer_provider:
+        places.append(destinations.Backend(wanted.tracer_provider))
+    session = Session(Policy(wanted.level, wanted.mask), _resource(wanted.service), wanted.sample, wanted.db)
+    session.service = wanted.service
+    session.outlets = [delivery.Courier(place, session.sweep) for place in places]
+    return session
+
+
+def _switch_to(session: Session | None) -> Session | None:
+    earlier, state.session = state.session, session
+    atexit.unregister(_at_exit)
+    if session is None:
+        process.release_sigterm()
+        patching.undo()
+    else:
+        patching.apply(PATCHES)
+        process.catch_sigterm()
+        foreign.watch(trace.get_tracer_provider())
+        atexit.register(_at_exit)
+    return earlier
+
+
+@guarded
+def _close(session: Session) -> None:
+    session.close(_CLOSE_SECONDS)
+
+
+def _at_exit() -> None:
+    if state.session:
+        _close(state.session)
+
+
+class run:  # named as the function that it is used like
+    """Everything inside is one run of `agent`; inside another run, it is a sub-agent. Also async, and a decorator.
+
+    `input`, and `output` if you set it on the object, are recorded at every capture level. `attributes` are labels
+    for a contract's `when`.
+    """
+
+    def __init__(
+        self,
+        agent: str | None = None,
+        *,
+        intent: str | None = None,
+        input: object = None,
+        conversation_id: object = None,
+        attributes: Mapping[str, Any] | None = None,
+    ) -> None:
+        if callable(agent):
+            raise ToolcheckError('as a decorator, run needs its brackets: @run("name")')
+        self.output: object = None
+        self.trace_id: str | None = None  # once entered, if recording is on
+        self._begin = lambda *_: begin_agent(
+            agent, always=True, conversation_id=conversation_id, intent=intent, input=input, attributes=attributes
+        )
+        self._entered: list[tuple[Agent | None, Frame | None]] = []
+
+    def __enter__(self) -> Self:
+        agent = self._begin()
+        self._entered.append((agent, state.frame.get()))
+        if agent:
+            self.trace_id = agent.run.trace_id
+            state.frame.set(agent)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        agent, outer = self._entered.pop()
+        if agent:
+            scopes.leave(agent, outer)
+            if self.output is not None:
+                guarded(agent.record)(names.OUTPUT, self.output)
+            agent.end(error)
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.__exit__(kind, error, traceback)
+
+    def __call__(self, function: F) -> F:
+        return scopes.scoped(function, self._begin)
+
+
+@overload
+def tool(function: F, /, *, name: str | None = None) -> F: ...
+@overload
+def tool(function: Mapping[str, F], /) -> dict[str, F]: ...
+@overload
+def tool(*, name: str | None = None) -> Callable[[F], F]: ...
+def tool(function: Any = None, /, *, name: str | None = None) -> Any:
+    """Record each call of a function as a tool call, under `name` or its own name.
+
+    Given a dict of functions, it returns a new dict in which each is recorded under its key.
+    """
+    if function is None:
+        return lambda found: recorded(found, name)
+    if isinstance(function, Mapping):
+        return {key: recorded(found, str(key)) for key, found in function.items()}
+    return recorded(function, name)

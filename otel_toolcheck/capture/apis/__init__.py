@@ -1,0 +1,1 @@
+"""One reader for each model API. They interpret payloads and know nothing of spans."""

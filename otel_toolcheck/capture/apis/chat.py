@@ -1,0 +1,182 @@
+"""OpenAI's Chat Completions, and the endpoints that imitate it."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Request, Result, Side, definition, text_of
+from otel_toolcheck.capture.values import Fields, fields, from_json, items, text, to_json
+
+_SIDES: dict[Any, Side] = {"user": "user", "assistant": "assistant", "tool": "result", "function": "result"}
+
+
+class Chat(Api):
+    attributes: ClassVar[dict[str, str]] = {"openai.api.type": "chat_completions"}
+
+    def side(self, message: Fields) -> Side:
+        return _SIDES.get(message.get("role"), "system")
+
+    def requests(self, message: Fields) -> list[Request]:
+        found = []
+        for call in map(fields, items(message.get("tool_calls"))):
+            if custom := fields(call.get("custom")):
+                name, arguments = custom.get("name"), {"input": custom.get("input")}
+            else:
+                function = fields(call.get("function"))
+                name, arguments = function.get("name"), function.get("arguments")  # type: ignore[assignment]
+            found.append(Request(text(call.get("id")), text(name) or "", arguments))
+        if not found and (legacy := fields(message.get("function_call"))):
+            found.append(Request(None, text(legacy.get("name")) or "", legacy.get("arguments")))
+        return found
+
+    def results(self, message: Fields) -> list[Result]:
+        return [Result(text(message.get("tool_call_id")), text(message.get("name")), message.get("content"))]
+
+    def tools(self, body: Fields) -> Any:
+        return body.get("tools") or body.get("functions") or []
+
+    def definitions(self, tool: Fields) -> list[dict[str, Any]]:
+        kind = text(tool.get("type")) or "function"
+        inner = fields(tool.get(kind)) or tool
+        return [definition(kind, inner.get("name"), inner.get("description"), inner.get("parameters"))]
+
+    def tool_choice(self, body: Fields) -> str | None:
+        choice = body.get("tool_choice") or body.get("function_call")
+        if not choice or isinstance(choice, str):
+            return "required" if choice == "any" else text(choice)
+        outer = fields(choice)
+        inner = fields(outer.get(text(outer.get("type")) or "function")) or outer
+        return text(inner.get("name")) or text(inner.get("mode"))
+
+    def reply(self, response: Fields) -> Reply:
+        reply = Reply(text(response.get("id")), text(response.get("model")), finished=True)
+        if choices := items(response.get("choices")):
+            choice = fields(choices[0])
+            message = fields(choice.get("message"))
+            reply.text = text_of(message.get("content")) or text(message.get("refusal")) or ""
+            reply.requests = self.requests(message)
+            reply.finish_reason = text(choice.get("finish_reason"))
+        else:  # gateways report a failure upstream in a 200
+            reply.error = _error(response.get("error")) or "no_choices"
+        _count_tokens(reply, response.get("usage"))
+        return reply
+
+    def assembler(self, keep_text: bool) -> Assembler:
+        return _ChatAssembler(keep_text)
+
+
+def _error(error: Any) -> str | None:
+    return str(fields(error).get("type") or fields(error).get("code") or "error") if error else None
+
+
+def _count_tokens(reply: Reply, usage: Any) -> None:
+    if counts := fields(usage):
+        reply.input_tokens = counts.get("prompt_tokens")
+        reply.output_tokens = counts.get("completion_tokens")
+        cache = fields(counts.get("prompt_tokens_details"))
+        reply.cache_read_tokens = cache.get("cached_tokens")
+        reply.cache_write_tokens = cache.get("cache_write_tokens")
+        reply.reasoning_tokens = fields(counts.get("completion_tokens_details")).get("reasoning_tokens")
+
+
+@dataclass(slots=True)
+class _Draft:
+    id: str | None = None
+    name: str = ""
+    custom: bool = False
+    pieces: list[str] = field(default_factory=list)
+
+    def has_whole_arguments(self) -> bool:
+        if not self.pieces or not self.pieces[-1].rstrip().endswith("}"):
+            return False
+        try:
+            from_json("".join(self.pieces))
+        except ValueError:
+            return False
+        return True
+
+
+class _ChatAssembler(Assembler):
+    def __init__(self, keep_text: bool) -> None:
+        self._keep_text = keep_text
+        self._reply = Reply()
+        self._text: list[str] = []
+        self._drafts: list[_Draft] = []
+        self._at_index: dict[Any, _Draft] = {}
+        self._repeats_names = False
+
+    def add(self, events: list[Any]) -> None:
+        reply = self._reply
+        for chunk in events:
+            if type(chunk) is not dict:
+                reply.finished = reply.finished or chunk == "[DONE]"
+                continue
+            if reply.id is None:
+                reply.id, reply.model = text(chunk.get("id")), text(chunk.get("model")) or reply.model
+            if usage := chunk.get("usage"):
+                _count_tokens(reply, usage)
+            elif "x_groq" in chunk:
+                _count_tokens(reply, fields(chunk["x_groq"]).get("usage"))
+            if "error" in chunk:
+                reply.error = _error(chunk["error"]) or reply.error
+            for choice in chunk.get("choices") or ():
+                if choice.get("index"):
+                    continue
+                if delta := choice.get("delta"):
+                    if fragments := delta.get("tool_calls"):
+                        for fragment in fragments:
+                            self._add_fragment(fragment)
+                    elif legacy := delta.get("function_call"):
+                        self._add_fragment({"function": legacy})
+                    if self._keep_text:
+                        self._text.append(text_of(delta.get("content") or delta.get("refusal")))
+                if reason := choice.get("finish_reason"):
+                    reply.finish_reason, reply.finished = text(reason), True
+
+    def _add_fragment(self, fragment: Fields) -> None:
+        custom = fragment.get("custom")
+        inner = custom or fragment.get("function") or {}
+        call_id, name = fragment.get("id"), inner.get("name")
+        piece = inner.get("input" if custom else "arguments")
+        if piece is not None and type(piece) is not str:
+            piece = to_json(piece)
+        index = fragment.get("index")
+        draft = self._at_index.get(index)
+        if draft is None or call_id or name:
+            draft = self._at_index[index] = self._draft_for(draft, index, text(call_id), text(name), piece)
+            draft.id = draft.id or text(call_id)
+            draft.custom = draft.custom or bool(custom)
+            if text(name) and name != draft.name:
+                draft.name += name
+        if piece:
+            draft.pieces.append(piece)
+
+    def _draft_for(
+        self, draft: _Draft | None, index: Any, call_id: str | None, name: str | None, piece: str | None
+    ) -> _Draft:
+        """The call that a fragment belongs to. Some providers never advance the index, or repeat the id and name."""
+        if draft is None and index is None and self._drafts:
+            draft = self._drafts[-1]
+        if draft and call_id and draft.id and call_id != draft.id:
+            known = next((other for other in reversed(self._drafts) if other.id == call_id), None)
+            draft = known if known or name else draft  # an unknown id with no name begins nothing
+        if draft and name and draft.name:
+            opens = name != draft.name or not self._repeats_names or (piece or "").lstrip().startswith("{")
+            if opens and draft.has_whole_arguments() and (piece or not call_id or name != draft.name):
+                draft = None
+            elif name == draft.name:
+                self._repeats_names = True
+        if draft is None:
+            draft = _Draft()
+            self._drafts.append(draft)
+        return draft
+
+    def reply(self) -> Reply:
+        reply = self._reply
+        reply.text = "".join(self._text)
+        reply.requests = []
+        for draft in self._drafts:
+            written = "".join(draft.pieces)
+            request = Request(draft.id, draft.name, {"input": written} if draft.custom else written)
+            request.broken_off = not reply.finished and not draft.has_whole_arguments()
+            reply.requests.append(request)
+        return reply

@@ -1,0 +1,83 @@
+"""What a call's input says about the run that it belongs to. Only the history's tail is read closely."""
+
+from collections.abc import Iterator
+
+from otel_toolcheck.capture.apis.shapes import Api, Request, Result, text_of
+from otel_toolcheck.capture.values import Fields
+
+
+class Prompt:
+    """Refers to the caller's own messages, so it must not outlive the start of the call."""
+
+    __slots__ = ("_echoes", "api", "conversation", "history", "previous_reply", "results", "sides", "tail")
+
+    def __init__(self, api: Api, body: Fields) -> None:
+        self.api = api
+        self.history = history = api.history(body)
+        self.sides = sides = list(map(api.side, history))
+        self.previous_reply = api.previous_reply(body)
+        self.conversation = api.conversation(body)
+        tail = len(sides)
+        while tail and sides[tail - 1] != "assistant":
+            tail -= 1
+        self.tail = tail  # where the messages since the model last spoke begin
+        self.results: list[Result] = []
+        for index in range(tail, len(sides)):
+            if sides[index] == "result":
+                self.results += api.results(history[index])
+        self._echoes: list[Request] | None = None
+        if any(not result.id and not result.name for result in self.results):
+            for result, echo in zip(self.results, self.echoes(), strict=False):
+                result.name = result.name or (None if result.id else echo.name)
+
+    @property
+    def history_on_server(self) -> bool:
+        return bool(self.previous_reply or self.conversation)
+
+    def has_new_question(self) -> bool:
+        return "user" in self.sides[self.tail :]
+
+    def begins_reply_at(self, index: int) -> bool:
+        """Whether the model's last reply starts at that place, as it does if the caller only added to the history."""
+        return index < self.tail and self.sides[index] == "assistant" and "user" not in self.sides[index : self.tail]
+
+    def echoes(self) -> list[Request]:
+        """The requests in the model's last messages, as the caller replays them."""
+        if self._echoes is None:
+            start = self.tail
+            while start and self.sides[start - 1] == "assistant":
+                start -= 1
+            self._echoes = [request for echo in self.history[start : self.tail] for request in self.api.requests(echo)]
+        return self._echoes
+
+    def question(self, before: int | None = None) -> int | None:
+        """A hash of the user's last message, or of the last one before that place."""
+        if self.conversation:
+            return hash(self.conversation)
+        for index in range((len(self.sides) if before is None else before) - 1, -1, -1):
+            if self.sides[index] == "user":
+                return hash(text_of(self.history[index].get("content")))
+        return None
+
+    def results_between(self, start: int) -> Iterator[Result]:
+        """Results from that place up to the tail: some loops put each one right after its own request."""
+        for index in range(start, self.tail):
+            if self.sides[index] == "result":
+                yield from self.api.results(self.history[index])
+
+    def earlier_turns(self) -> int:
+        """How many of the user's turns come before the last. Messages in a row are one turn."""
+        turns, previous = 0, None
+        for side in self.sides:
+            if side in ("user", "assistant", "result"):
+                turns += side == "user" and previous not in ("user", "result")
+                previous = side
+        return max(turns - 1, 0)
+
+    def system(self, body: Fields) -> str:
+        prompts = [found] if (found := self.api.system(body)) else []
+        for side, message in zip(self.sides, self.history, strict=True):
+            if side != "system":
+                break
+            prompts.append(text_of(message.get("content")))
+        return prompts[0] if len(prompts) == 1 else "\n".join(prompts)

@@ -1,0 +1,117 @@
+"""A call's input and output as the GenAI conventions write them, to the depth that the capture level allows."""
+
+from typing import Any
+
+from otel_toolcheck.capture.apis.prompt import Prompt
+from otel_toolcheck.capture.apis.shapes import Reply, Request, Result, text_of
+from otel_toolcheck.capture.values import Policy, parse_arguments, to_json
+from otel_toolcheck.names import CUT
+
+Part = dict[str, Any]
+
+# Of the history at level "all", the newest messages that fit in this many characters.
+MAX_HISTORY = 262_144
+
+_QUESTION = {"role": "user", "parts": [{"type": "text"}]}
+_ONLY_A_QUESTION = to_json([_QUESTION])
+_FINISH_REASONS = {
+    "tool_calls": "tool_call",
+    "function_call": "tool_call",
+    "tool_use": "tool_call",
+    "end_turn": "stop",
+    "stop_sequence": "stop",
+    "completed": "stop",
+    "max_tokens": "length",
+    "incomplete": "length",
+}
+
+
+def input_messages(prompt: Prompt, results: list[Result], policy: Policy) -> str:
+    """`results` are those that this call sends for the first time."""
+    parts = [_result_part(result, policy) for result in results if not result.approval]
+    tail: list[Any] = [{"role": "tool", "parts": parts}] if parts else []
+    if policy.content:
+        return _history(prompt, {result.id for result in results}, tail, policy)
+    if prompt.has_new_question():
+        return to_json([*tail, _QUESTION]) if tail else _ONLY_A_QUESTION
+    return to_json(tail)
+
+
+def _history(prompt: Prompt, new_ids: set[str | None], tail: list[Any], policy: Policy) -> str:
+    api = prompt.api
+    questions = [index for index in range(prompt.tail, len(prompt.sides)) if prompt.sides[index] == "user"]
+    tail += [
+        {"role": "user", "parts": [_text_part(text_of(prompt.history[i].get("content")), policy)]} for i in questions
+    ]
+    newest_first = [to_json(message) for message in reversed(tail)]
+    size = sum(map(len, newest_first))
+    asked_for_new = {id for id in new_ids if id}
+    for index in range(prompt.tail - 1, -1, -1):
+        if size > MAX_HISTORY:
+            newest_first.append(to_json({"role": "system", "parts": [{"type": "text", "content": CUT}]}))
+            break
+        side, message = prompt.sides[index], prompt.history[index]
+        if side == "result":
+            results = [result for result in api.results(message) if result.id not in asked_for_new]
+            parts = [_result_part(result, policy) for result in results if not result.approval]
+        elif side in ("user", "assistant"):
+            said = text_of(message.get("content"))
+            parts = [_text_part(said, policy)] if said or side == "user" else []
+            for request in api.requests(message) if side == "assistant" else ():
+                parts.append(_request_part(request, policy))
+                asked_for_new.discard(request.id or "")  # before here, the same id is an earlier call's
+        else:
+            continue
+        if parts:
+            newest_first.append(to_json({"role": "tool" if side == "result" else side, "parts": parts}))
+            size += len(newest_first[-1])
+    return f"[{','.join(reversed(newest_first))}]"
+
+
+def system_instructions(prompt: str, policy: Policy) -> str:
+    return to_json([_text_part(prompt, policy)])
+
+
+def output_messages(reply: Reply, policy: Policy) -> str:
+    parts = [_text_part(reply.text, policy)] if reply.text or not reply.requests else []
+    parts += [_request_part(request, policy) for request in reply.requests]
+    parts += [_result_part(result, policy, "server_tool_call_response") for result in reply.results]
+    reason = reply.finish_reason or ("stop" if reply.finished else "error")
+    reason = _FINISH_REASONS.get(reason, reason)
+    if reason == "stop" and any(not request.on_server for request in reply.requests):
+        reason = "tool_call"
+    return to_json([{"role": "assistant", "parts": parts, "finish_reason": reason}])
+
+
+def _text_part(content: str, policy: Policy) -> Part:
+    return {"type": "text", "content": policy.keep_text(content, "content")} if policy.content else {"type": "text"}
+
+
+def _request_part(request: Request, policy: Policy) -> Part:
+    part: Part = {"type": "server_tool_call" if request.on_server else "tool_call", "name": request.name}
+    if request.id:
+        part["id"] = request.id
+    if policy.arguments and not request.broken_off:
+        part["arguments"] = policy.keep_arguments(parse_arguments(request.arguments))
+    if request.on_server:
+        part["server_tool_call"] = {"type": "mcp" if request.owner else request.name}
+    if request.owner:
+        part["server" if request.on_server or request.paused else "toolset"] = request.owner
+    if request.paused:
+        part["paused"] = True
+    return part
+
+
+def _result_part(result: Result, policy: Policy, kind: str = "tool_call_response") -> Part:
+    part: Part = {"type": kind}
+    if result.id:
+        part["id"] = result.id
+    if result.name:
+        part["name"] = result.name
+    if result.is_error is not None:
+        part["is_error"] = result.is_error
+    if policy.content:
+        content = result.content
+        content = (text_of(content) or content) if isinstance(content, list) else content
+        part["response" if kind == "tool_call_response" else kind] = policy.keep_result(content)
+    return part

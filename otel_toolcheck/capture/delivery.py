@@ -1,0 +1,203 @@
+"""Getting spans out of the request's way: a bounded queue and a thread for each destination."""
+
+import contextlib
+import os
+import threading
+import time
+import weakref
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable
+
+from opentelemetry import metrics
+
+from otel_toolcheck import names
+from otel_toolcheck.capture.guard import log, warn_once
+from otel_toolcheck.otlp.records import Span
+from otel_toolcheck.report.text import count
+
+MAX_QUEUE_BYTES = 64 * 2**20
+_BATCH_BYTES = 2 * 2**20  # under the 4 MiB that gRPC servers take by default
+_TICK_SECONDS = 1.0
+_SPAN_BYTES = 600  # besides the text of its attributes
+
+
+class Destination(ABC):
+    name: str
+
+    @abstractmethod
+    def deliver(self, spans: list[Span]) -> None:
+        """Raises OSError if it is worth trying again. Any other error loses the spans."""
+
+    def settle(self, timeout: float) -> None:  # noqa: B027
+        """What a flush does once the spans are delivered."""
+
+
+_couriers: "weakref.WeakSet[Courier]" = weakref.WeakSet()
+
+
+class Courier:
+    def __init__(self, destination: Destination, on_tick: Callable[[], object] | None = None) -> None:
+        self.destination = destination
+        self._on_tick = on_tick
+        self._closed = False
+        self.reset()
+        _couriers.add(self)
+
+    def reset(self) -> None:
+        """Also after a fork, when the thread is gone and the queue is the parent's to deliver."""
+        self._queue: deque[tuple[Span, int]] = deque()
+        self._lock = threading.RLock()
+        self._bytes = 0
+        # Bare locks, as signals: a signal handler or the garbage collector may put a span in the midst of a put.
+        self._wake = threading.Lock()
+        self._wake.acquire()
+        self._flushes: deque[threading.Lock] = deque()
+        self._thread: threading.Thread | None = None
+        self._lost = 0
+        self._lost_at_last_flush = 0
+        self._trouble = ""
+
+    def put(self, span: Span) -> None:
+        size = _SPAN_BYTES + sum([len(value) for value in span.attributes.values() if type(value) is str])
+        with self._lock:
+            if self._bytes + size > MAX_QUEUE_BYTES:
+                self._lost += 1
+                return
+            self._queue.append((span, size))
+            self._bytes += size
+            if self._thread is None:
+                self._start()
+        if self._bytes > _BATCH_BYTES and not self._trouble:
+            self._nudge()
+
+    def drain(self, timeout: float) -> bool:
+        """Have one try made at delivering all that is queued. True if the queue is then empty."""
+        if not self._queue:
+            return True
+        done = threading.Lock()
+        done.acquire()
+        with self._lock:
+            self._flushes.append(done)
+            if self._thread is None:
+                self._start()
+            thread = self._thread
+        if thread is None or thread is threading.current_thread():
+            self._round()
+        self._nudge()
+        return done.acquire(timeout=max(timeout, 0)) and not self._trouble
+
+    def flush(self, timeout: float) -> bool:
+        deadline = time.monotonic() + timeout
+        delivered = self.drain(timeout)
+        self.destination.settle(max(deadline - time.monotonic(), 0))
+        before, self._lost_at_last_flush = self._lost_at_last_flush, self._lost
+        return delivered and before == self._lost
+
+    def close(self, timeout: float) -> None:
+        self.flush(timeout)
+        self._closed = True
+        self._nudge()
+        self.report()
+
+    def report(self) -> None:
+        if lost := self._lost + len(self._queue):
+            log.warning("otel_toolcheck: %s did not reach %s", count(lost, "span"), self.destination.name)
+
+    def _start(self) -> None:
+        self._thread = threading.Thread(target=self._work, name="toolcheck-delivery", daemon=True)
+        try:
+            self._thread.start()
+        except RuntimeError:  # the interpreter is stopping, or allows no threads; a flush delivers by itself
+            self._thread = None
+
+    def _nudge(self) -> None:
+        with contextlib.suppress(RuntimeError):
+            self._wake.release()
+
+    def _work(self) -> None:
+        counted = 0
+        while True:
+            self._wake.acquire(timeout=_TICK_SECONDS)
+            if self._on_tick:
+                self._on_tick()
+            self._round()
+            if self._lost > counted:
+                lost, counted = self._lost - counted, self._lost
+                self._count_lost(lost)
+            with self._lock:
+                if self._closed and not self._flushes and (self._trouble or not self._queue):
+                    self._thread = None
+                    return
+
+    def _round(self) -> None:
+        flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
+        due = len(self._queue)
+        while due > 0:
+            batch, size = [], 0
+            while len(batch) < due and size < _BATCH_BYTES:  # they leave the queue only once delivered
+                span, span_size = self._queue[len(batch)]
+                batch.append(span)
+                size += span_size
+            if not self._deliver(batch):
+                break
+            due -= len(batch)
+            with self._lock:
+                self._bytes -= size
+                for _ in batch:
+                    self._queue.popleft()
+        for done in flushes:
+            done.release()
+
+    def _deliver(self, batch: list[Span]) -> bool:
+        name = self.destination.name
+        try:
+            self.destination.deliver(batch)
+        except OSError as error:
+            self._trouble = str(error) or type(error).__name__
+            warn_once(f"retry {name}", "spans are kept in memory, as they cannot reach %s: %s", name, self._trouble)
+            return False
+        except Exception:
+            with self._lock:
+                self._lost += len(batch)
+            warn_once(f"refused {name}", "%s failed on some spans", name, traceback=True)
+        self._trouble = ""
+        return True
+
+    def _count_lost(self, lost: int) -> None:
+        name = self.destination.name
+        warn_once(f"lost {name}", "spans are being lost on the way to %s; their runs will be judged unknown", name)
+        counter = metrics.get_meter(names.SCOPE).create_counter("toolcheck.spans.lost", unit="{span}")
+        counter.add(lost)
+
+
+class Direct:
+    """Hands each span over at once, on the thread that ended it."""
+
+    def __init__(self, sink: Callable[[list[Span]], object]) -> None:
+        self._sink = sink
+
+    def put(self, span: Span) -> None:
+        self._sink([span])
+
+    def flush(self, timeout: float) -> bool:
+        return True
+
+    def close(self, timeout: float) -> None:
+        pass
+
+
+def drain_all(timeout: float) -> None:
+    """Every queue, those of earlier sessions too, and nothing slower: the process is about to end."""
+    deadline = time.monotonic() + timeout
+    for courier in list(_couriers):
+        courier.drain(deadline - time.monotonic())
+
+
+def _after_fork() -> None:
+    for courier in list(_couriers):
+        courier.reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

@@ -1,0 +1,41 @@
+"""The one place where a fault of ours stops. It goes around our code, never around the user's."""
+
+import functools
+import logging
+import os
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+log = logging.getLogger("otel_toolcheck.capture")
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_reported: set[str] = set()
+
+
+def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
+    """The function, returning None where it would raise. TOOLCHECK_STRICT=1 lets the fault through, for tests."""
+
+    @functools.wraps(function)
+    def guard(*args: P.args, **kwargs: P.kwargs) -> T | None:
+        try:
+            return function(*args, **kwargs)
+        except Exception:
+            if os.environ.get("TOOLCHECK_STRICT") == "1":
+                raise
+            warn_once(
+                function.__qualname__,
+                "a fault in %s cost some telemetry; the application is not affected",
+                function.__qualname__,
+                traceback=True,
+            )
+            return None
+
+    return guard
+
+
+def warn_once(topic: str, message: str, *arguments: object, traceback: bool = False) -> None:
+    if topic not in _reported:
+        _reported.add(topic)
+        log.warning(f"otel_toolcheck: {message}", *arguments, exc_info=traceback)

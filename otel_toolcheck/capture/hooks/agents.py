@@ -1,0 +1,132 @@
+"""The OpenAI Agents SDK. Its modules import each other's functions by name, so each is patched where it is used."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from otel_toolcheck.capture import state
+from otel_toolcheck.capture.functions import real_function
+from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.patching import Patch
+from otel_toolcheck.capture.runs import Agent, Speaker, begin_agent, current_frame
+from otel_toolcheck.capture.scopes import leave, scoped
+from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool, pause
+from otel_toolcheck.capture.values import fields, parse_arguments
+
+
+@guarded
+def _begin_run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Agent | None:
+    agent = args[1] if len(args) > 1 else kwargs.get("starting_agent")
+    conversation = (
+        fields(kwargs.get("run_config")).get("group_id")
+        or getattr(kwargs.get("session"), "session_id", None)
+        or kwargs.get("conversation_id")
+    )
+    return begin_agent(getattr(agent, "name", None), conversation_id=conversation or None)
+
+
+@guarded
+def _run_returned(agent: Agent, result: Any) -> None:
+    if interruptions := getattr(result, "interruptions", None):
+        pause(agent, {fields(item.raw_item).get("call_id") for item in interruptions})
+
+
+def _streamed(original: Callable[..., Any]) -> Callable[..., Any]:
+    """run_streamed returns at once. The run is the task that it starts, which inherits our frame."""
+
+    @functools.wraps(original)
+    def run_streamed(*args: Any, **kwargs: Any) -> Any:
+        agent = _begin_run(args, kwargs)
+        if agent is None:
+            return original(*args, **kwargs)
+        outer = state.frame.get()
+        state.frame.set(agent)
+        try:
+            result = original(*args, **kwargs)
+        except BaseException as error:
+            agent.end(error)
+            raise
+        finally:
+            leave(agent, outer)
+        _end_with_task(agent, result)
+        return result
+
+    return run_streamed
+
+
+@guarded
+def _end_with_task(agent: Agent, result: Any) -> None:
+    def done(task: Any) -> None:
+        _run_returned(agent, result)
+        agent.run.abandoned = agent.run.abandoned or task.cancelled()
+        # Task.exception() would count as handling it, and silence asyncio's warning to the application.
+        agent.end(getattr(task, "_exception", None))
+
+    result.run_loop_task.add_done_callback(done)
+
+
+@guarded
+def _begin_turn(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Speaker | None:
+    bindings = args[1] if len(args) > 1 else kwargs["bindings"]
+    frame = current_frame()
+    return Speaker(frame, str(bindings.public_agent.name)) if frame else None
+
+
+@guarded
+def _begin_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
+    tool = kwargs["function_tool"]
+    name = getattr(tool, "qualified_name", tool.name)
+    function = real_function(getattr(tool, "__wrapped__", None) or tool.on_invoke_tool, tool.name)
+    if function and function.startswith("agents."):  # an MCP tool or an agent: the SDK's own code only passes it on
+        function = None
+    call_id = getattr(kwargs["context"], "tool_call_id", None)
+    return begin_tool(name, parse_arguments(kwargs["arguments"]), function, call_id=call_id)
+
+
+@guarded
+def _tool_returned(call: ToolCall, result: Any) -> None:
+    call.result = result.output
+    if result.is_sdk_generated_error:
+        call.fail("tool_error", result.output)
+
+
+@guarded
+def _note_error(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """The SDK is about to turn a tool's exception into an ordinary string."""
+    if isinstance(call := state.frame.get(), ToolCall):
+        call.fail(type(kwargs["error"]).__qualname__, kwargs["error"])
+
+
+@guarded
+def _begin_handoff(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
+    request = kwargs["run_handoffs"][0].tool_call
+    return begin_tool(request.name, parse_arguments(request.arguments), None, call_id=request.call_id)
+
+
+@guarded
+def _handoff_returned(call: ToolCall, step: Any) -> None:
+    if not hasattr(step.next_step, "new_agent"):
+        call.fail("tool_error", "the hand-off failed")
+
+
+_turn = functools.partial(scoped, begin=_begin_turn)
+
+PATCHES = [
+    Patch("agents.run", "AgentRunner.run", functools.partial(scoped, begin=_begin_run, returned=_run_returned)),
+    Patch("agents.run", "AgentRunner.run_streamed", _streamed),
+    Patch("agents.run", "run_single_turn", _turn),
+    Patch("agents.run_internal.run_loop", "run_single_turn_streamed", _turn),
+    Patch(
+        "agents.run_internal.tool_execution",
+        "_invoke_function_tool_with_metadata",
+        functools.partial(scoped, begin=_begin_tool, returned=_tool_returned),
+    ),
+    Patch(
+        "agents.tool", "maybe_invoke_function_tool_failure_error_function", functools.partial(scoped, begin=_note_error)
+    ),
+    Patch(
+        "agents.run_internal.turn_resolution",
+        "execute_handoffs",
+        functools.partial(scoped, begin=_begin_handoff, returned=_handoff_returned),
+    ),
+]

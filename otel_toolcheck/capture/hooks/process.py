@@ -1,0 +1,119 @@
+"""The standard library and OpenTelemetry: thread pools, a provider set later, and the ways that a process ends."""
+
+import contextlib
+import functools
+import os
+import signal
+from collections.abc import Callable
+from types import FrameType
+from typing import Any
+
+from opentelemetry import trace
+
+from otel_toolcheck.capture import delivery, foreign, state
+from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.patching import Patch
+
+_LAST_FLUSH_SECONDS = 5.0
+_set_handler = signal.signal
+
+
+def _carrying_our_context(original: Callable[..., Any]) -> Callable[..., Any]:
+    """A pool's threads inherit no context, and parallel tool calls are mostly run on one."""
+
+    @functools.wraps(original)
+    def submit(pool: Any, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        if state.session is None or type(pool).__name__ == "InterpreterPoolExecutor":  # which pickles its work
+            return original(pool, function, *args, **kwargs)
+        frame, recent = state.frame.get(), state.recent.get()
+        if frame is None and not (recent and recent[0].unfinished):
+            return original(pool, function, *args, **kwargs)
+
+        def work() -> Any:
+            framed, remembered = state.frame.set(frame), state.recent.set(recent)
+            try:
+                return function(*args, **kwargs)
+            finally:
+                state.frame.reset(framed)
+                state.recent.reset(remembered)
+
+        return original(pool, work)
+
+    return submit
+
+
+def _then_watch(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def set_tracer_provider(*args: Any, **kwargs: Any) -> None:
+        original(*args, **kwargs)
+        if state.session:
+            foreign.watch(trace.get_tracer_provider())
+
+    return set_tracer_provider
+
+
+@guarded
+def _last_flush(*, close_runs: bool = True) -> None:
+    if close_runs and state.session:
+        state.session.close_runs()
+    delivery.drain_all(_LAST_FLUSH_SECONDS)
+
+
+def _flushing_first(original: Callable[[int], Any]) -> Callable[[int], Any]:
+    """Forked children, those of multiprocessing among them, leave through os._exit, which skips atexit."""
+
+    @functools.wraps(original)
+    def _exit(status: int) -> Any:
+        try:
+            _last_flush()
+        finally:
+            original(status)
+
+    return _exit
+
+
+def _on_sigterm(number: int, frame: FrameType | None) -> None:
+    """Stands in for the default action, and only for that: flush, then die of the signal."""
+    if signal.getsignal(number) is not _on_sigterm:  # the application's own handler is passing the signal on
+        _last_flush(close_runs=False)
+        return
+    _set_handler(number, signal.SIG_DFL)
+    try:
+        _last_flush()
+    finally:
+        os.kill(os.getpid(), number)
+
+
+def _standing_in_for_default(original: Callable[[int, Any], Any]) -> Callable[[int, Any], Any]:
+    """Servers such as uvicorn shut down, put the default action back and raise the signal again, skipping atexit."""
+
+    @functools.wraps(original)
+    def set_handler(signalnum: int, handler: Any) -> Any:
+        if state.session and signalnum == signal.SIGTERM and handler == signal.SIG_DFL:
+            handler = _on_sigterm
+        previous = original(signalnum, handler)
+        return signal.SIG_DFL if previous is _on_sigterm else previous
+
+    return set_handler
+
+
+def _replace_sigterm(old: Any, new: Any) -> None:
+    with contextlib.suppress(ValueError):  # only the main thread may
+        if signal.getsignal(signal.SIGTERM) == old:
+            _set_handler(signal.SIGTERM, new)
+
+
+def catch_sigterm() -> None:
+    _replace_sigterm(signal.SIG_DFL, _on_sigterm)
+
+
+def release_sigterm() -> None:
+    _replace_sigterm(_on_sigterm, signal.SIG_DFL)
+
+
+PATCHES = [
+    Patch("concurrent.futures.thread", "ThreadPoolExecutor.submit", _carrying_our_context),
+    Patch("opentelemetry.trace", "_set_tracer_provider", _then_watch),
+    Patch("os", "_exit", _flushing_first),
+    Patch("signal", "signal", _standing_in_for_default),
+]

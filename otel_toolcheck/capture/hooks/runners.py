@@ -1,0 +1,62 @@
+"""The tool runners of the anthropic and openai SDKs."""
+
+import functools
+from typing import Any
+
+from otel_toolcheck.capture.apis.shapes import text_of
+from otel_toolcheck.capture.functions import real_function
+from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.patching import Patch
+from otel_toolcheck.capture.runs import Agent, begin_agent
+from otel_toolcheck.capture.scopes import scoped
+from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool
+from otel_toolcheck.capture.values import fields, parse_arguments
+
+
+def _begin_run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Agent | None:
+    return begin_agent(None)
+
+
+@guarded
+def _begin_anthropic_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
+    _, tool, use = (*args, *kwargs.values())
+    function = real_function(getattr(tool, "func", tool), use.name)
+    return begin_tool(use.name, use.input, function, call_id=use.id)
+
+
+@guarded
+def _anthropic_returned(call: ToolCall, result: Any) -> None:
+    content = fields(result).get("content")
+    call.result = text_of(content) or content
+    if fields(result).get("is_error"):
+        call.fail("tool_error", text_of(content))
+
+
+@guarded
+def _begin_openai_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
+    runner, _, item = (*args, *kwargs.values())
+    function = real_function(getattr(runner._functions.get(item.name), "execute", None), item.name)
+    return begin_tool(item.name, parse_arguments(item.arguments), function, call_id=item.call_id)
+
+
+@guarded
+def _openai_returned(call: ToolCall, result: Any) -> None:
+    call.result = fields(result).get("output")
+
+
+_run = functools.partial(scoped, begin=_begin_run)
+_anthropic_tool = functools.partial(scoped, begin=_begin_anthropic_tool, returned=_anthropic_returned)
+_openai_tool = functools.partial(scoped, begin=_begin_openai_tool, returned=_openai_returned)
+
+PATCHES = [
+    *(
+        Patch("anthropic.lib.tools._beta_runner", f"{runner}.{method}", wrap)
+        for runner in ("BaseSyncToolRunner", "BaseAsyncToolRunner")
+        for method, wrap in (("__run__", _run), ("_run_tool", _anthropic_tool))
+    ),
+    *(
+        Patch("openai.lib.responses_tool_runner", f"{runner}.{method}", wrap)
+        for runner in ("ResponsesToolRunner", "AsyncResponsesToolRunner")
+        for method, wrap in (("iterate", _run), ("_execute_function", _openai_tool))
+    ),
+]

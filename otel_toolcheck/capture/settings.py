@@ -1,0 +1,88 @@
+"""instrument()'s arguments and the environment, checked and merged."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opentelemetry.sdk.trace import SpanProcessor
+
+from otel_toolcheck.capture.guard import warn_once
+from otel_toolcheck.capture.launch import REDIRECT, VARIABLE
+from otel_toolcheck.capture.values import LEVELS, Mask
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.store.exporter import lands_by_default
+from otel_toolcheck.store.paths import StorePath, store_path
+
+_CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
+_CONTENT_ON_SPANS = ("span_only", "span_and_event", "true")
+_NO_CONTENT_ON_SPANS = ("no_content", "event_only", "false")
+
+
+@dataclass(frozen=True)
+class Settings:
+    db: Path | None
+    endpoint: str | None
+    service: str | None
+    level: str
+    mask: Mask | None
+    sample: float
+    land: bool
+    tracer_provider: Any
+    processors: tuple[SpanProcessor, ...]
+
+
+def resolve(
+    db: StorePath | None,
+    endpoint: str | None,
+    service: str | None,
+    capture: str | None,
+    mask: Mask | None,
+    sample: float | None,
+    land: bool | None,
+    tracer_provider: Any,
+    processors: Sequence[SpanProcessor],
+) -> Settings:
+    if db and "://" in str(db):
+        raise ToolcheckError(f"db={str(db)!r} is a URL: pass it as endpoint=")
+    if mask is not None and not callable(mask):
+        raise ToolcheckError("mask must be a function of a key and a value")
+    if os.environ.get(VARIABLE) == REDIRECT:
+        db = endpoint = None
+    if not db and not endpoint:
+        endpoint = os.environ.get("TOOLCHECK_ENDPOINT")
+    return Settings(
+        store_path(db) if db or not endpoint else None,
+        endpoint or None,
+        service,
+        level(capture or os.environ.get("TOOLCHECK_CAPTURE") or None),
+        mask,
+        _share(os.environ.get("TOOLCHECK_SAMPLE") or 1 if sample is None else sample),
+        lands_by_default() if land is None else land,
+        tracer_provider,
+        tuple(processors),
+    )
+
+
+def level(asked: str | None) -> str:
+    """Where both we and OpenTelemetry's variable were told, the one that records less stands."""
+    if asked is not None and asked not in LEVELS:
+        raise ToolcheckError(f"capture is {asked!r}: it must be names, args or all")
+    standard = os.environ.get(_CONTENT, "").strip().lower()
+    if not standard:
+        return asked or "args"
+    if standard in _CONTENT_ON_SPANS:
+        return asked or "all"
+    if standard not in _NO_CONTENT_ON_SPANS:
+        warn_once("content", "%s is %r, which is taken as NO_CONTENT", _CONTENT, standard)
+    return "names"
+
+
+def _share(given: Any) -> float:
+    try:
+        if 0 <= (share := float(given)) <= 1:
+            return share
+    except (TypeError, ValueError):
+        pass
+    raise ToolcheckError(f"sample is {given!r}: it must be a number from 0 to 1")

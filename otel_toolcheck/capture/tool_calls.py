@@ -1,0 +1,198 @@
+"""One execution of a tool, filed under the run and the request that it belongs to."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from otel_toolcheck import names
+from otel_toolcheck.capture import foreign, state
+from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.runs import Agent, Frame, Run, current_frame, note_failure
+from otel_toolcheck.capture.session import Session
+from otel_toolcheck.capture.values import plain, snapshot, to_json
+from otel_toolcheck.capture.waiting import Pending
+
+_NO_RESULT = object()
+
+
+class ToolCall(Frame):
+    def __init__(
+        self, run: Run, parent: Frame | None, name: str, arguments: Any, call_id: str | None, function: str | None
+    ) -> None:
+        super().__init__(run, parent)
+        self.name = name
+        self.function = function
+        self.owner: object = None
+        self.result: Any = _NO_RESULT
+        self._arguments = arguments
+        self._message = ""
+        self.attributes: dict[str, Any] = {
+            "gen_ai.operation.name": "execute_tool",
+            names.KIND: "tool_use",
+            "gen_ai.tool.name": name,
+            "gen_ai.tool.type": "function",
+        }
+        if call_id:
+            self.attributes["gen_ai.tool.call.id"] = call_id
+        if self.agent:
+            self.attributes["gen_ai.agent.name"] = self.agent
+        if run.session.policy.arguments and run.kept and arguments is not None:
+            kept = run.session.policy.keep_arguments(arguments)
+            self.attributes["gen_ai.tool.call.arguments"] = to_json(kept)
+        if parent:
+            with state.lock:
+                run.tool_calls += 1
+                run.unfinished += 1
+                self.attributes[names.TURN] = run.llm_calls
+
+    def takes_calls(self) -> bool:
+        return self.parent is not None and super().takes_calls()
+
+    @guarded
+    def fail(self, kind: str, message: object = "") -> None:
+        """For a framework that turns a tool's exception into a result. The first cause given stands."""
+        if "error.type" not in self.attributes:
+            self.attributes["error.type"] = kind
+            self._message = self.run.session.policy.keep_error(str(message), self._arguments)
+
+    @guarded
+    def end(self, error: BaseException | None = None) -> None:
+        if self.ended:
+            return
+        self.ended = True
+        run, attributes = self.run, self.attributes
+        try:
+            policy = run.session.policy
+            if note_failure(attributes, error) and error:
+                self._message = policy.keep_error(error, self._arguments)
+            if self.function:
+                attributes[names.FUNCTION] = self.function
+            if policy.content and run.kept and self.result is not _NO_RESULT:
+                kept = policy.keep_result(self.result)
+                attributes["gen_ai.tool.call.result"] = to_json(kept)
+            parent_span_id = self.parent.span_id if self.parent else run.parent_span_id
+            run.write(
+                f"execute_tool {self.name}", self.span_id, parent_span_id, self.start_ns, attributes, self._message
+            )
+        finally:
+            self.result = self._arguments = None
+            if self.parent:
+                run.release()
+
+
+@guarded
+def begin_tool(
+    name: str, arguments: Any, function: str | None, *, call_id: str | None = None, owner: object = None
+) -> ToolCall | None:
+    """None when the call is not to be recorded, or already is. `owner` is the wrapper that asks."""
+    session = state.session
+    if session is None or foreign.suppressed():
+        return None
+    outer = state.frame.get()
+    if owner and isinstance(outer, ToolCall) and not outer.ended and outer.owner is not owner:  # noqa: SIM102
+        if outer.name == name or outer.function == function:
+            # One execution, seen by a framework's hook and then by the decorator, which is nearer to what runs.
+            outer.owner, outer.function = owner, function
+            return None
+    origin = foreign.origin("tool", name)
+    frame = current_frame()
+    runs = [frame.run] if frame else [run for run in state.recent.get() if _is_within_reach(run, origin)]
+    for run in runs:
+        for stream in list(run.streams):
+            stream.catch_up()
+    with state.lock:
+        if isinstance(frame, ToolCall) and not call_id:  # only a model call inside that tool can have asked for it
+            asked = [pending for pending in frame.run.pending if pending.turn.number > frame.attributes[names.TURN]]
+        else:
+            asked = [pending for run in runs for pending in sorted(run.pending, key=lambda p: -p.turn.number)]
+        request = _best([pending for pending in asked if not pending.started], name, arguments, call_id, runs)
+        if request is None and frame is None:
+            if runs and not call_id:
+                if any(pending.turn.run is not runs[0] and _agrees(pending, name, arguments) for pending in asked):
+                    return None  # twin loops take turns on this thread; the result will show the call
+            elif elsewhere := _elsewhere(session, name, arguments, call_id, origin):
+                if any(pending.turn.run is not elsewhere[0].turn.run for pending in elsewhere):
+                    return None  # no telling whose it is; the result will show the call
+                request = elsewhere[0]
+        if request:
+            request.started = True
+            call_id, arguments = call_id or request.id, _unwrapped(arguments, request)
+        frame = frame or (request.turn.run.root if request else runs[0].root if runs else None)
+    if frame:
+        call = ToolCall(frame.run, frame, name, arguments, call_id, function)
+    else:
+        call = ToolCall(Run(session, origin, None, implicit=True), None, name, arguments, call_id, function)
+        if not foreign.has_genai_spans(origin):
+            call.attributes[names.TURN] = 0  # with no run span to count it, it is judged as a part of a run
+    call.owner = owner
+    return call
+
+
+def _is_within_reach(run: Run, origin: foreign.Origin) -> bool:
+    return run.is_open() and not run.root.ended and (run.app_trace == origin.trace or not origin.trace)
+
+
+def _best(asked: list[Pending], name: str, arguments: Any, call_id: str | None, runs: Sequence[Run]) -> Pending | None:
+    if call_id:
+        asked = [pending for pending in asked if pending.id == call_id] or [p for p in asked if not p.id]
+    named = [pending for pending in asked if pending.name == name]
+    if len(named) == 1 and named[0].turn.run is runs[0]:
+        return named[0]
+    agreeing = [pending for pending in named if _agrees(pending, name, arguments)]
+    if agreeing:  # the fullest, as one request's arguments can be a part of another's
+        return max(agreeing, key=lambda p: len(p.arguments) if isinstance(p.arguments, dict) else 0)
+    named = [pending for pending in named if pending.turn.run is runs[0]]
+    # Among several that differ, a guess could take the id that a later call has the better right to.
+    return named[0] if len(named) == 1 or (named and call_id) else None
+
+
+def _elsewhere(
+    session: Session, name: str, arguments: Any, call_id: str | None, origin: foreign.Origin
+) -> list[Pending]:
+    """Requests for just this call in any run, for a tool on a thread that inherited no context."""
+    return [
+        pending
+        for pending in session.waiting.named(name)
+        if not pending.started
+        and _is_within_reach(pending.turn.run, origin)
+        and (not call_id or pending.id == call_id)
+        and _agrees(pending, name, arguments)
+    ]
+
+
+def _agrees(pending: Pending, name: str, arguments: Any) -> bool:
+    """Whether the call has every argument that was asked for."""
+    if pending.name != name:
+        return False
+    given, asked = snapshot(_unwrapped(arguments, pending), 16), pending.arguments
+    if isinstance(given, dict) and isinstance(asked, dict):
+        return all(key in given and given[key] == value for key, value in asked.items())
+    return bool(given == asked)
+
+
+def _unwrapped(arguments: Any, request: Pending) -> Any:
+    """The arguments of a tool that takes them all as one dict or model, or its one argument under any name."""
+    asked = request.arguments
+    if isinstance(arguments, dict) and len(arguments) == 1 and isinstance(asked, dict):
+        ((key, value),) = arguments.items()
+        if key not in asked:
+            if len(asked) == 1 and snapshot(value, 16) in asked.values():
+                return dict.fromkeys(asked, value)
+            if isinstance(inner := plain(value), dict):
+                return inner
+    return arguments
+
+
+@guarded
+def pause(frame: Frame | None, call_ids: set[str | None] | None = None) -> None:
+    """The agent stops for approval: its requests that have not started (or those with these ids) are paused."""
+    if frame is None:
+        return
+    run = frame.run
+    for pending in list(run.pending):
+        if not pending.started and (call_ids is None or pending.id in call_ids):
+            pending.started = True
+            call = ToolCall(run, frame, pending.name, pending.arguments, pending.id, None)
+            call.attributes[names.PAUSED] = True
+            call.end()
+    if isinstance(frame, Agent):
+        frame.attributes[names.PAUSED] = True

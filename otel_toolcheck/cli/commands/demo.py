@@ -1,0 +1,28 @@
+"""`toolcheck demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+_FOLDER = Path("toolcheck-demo")
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(demo)
+
+
+def demo(
+    db: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="The store; the contracts go beside it. Default: toolcheck-demo/traces.duckdb."
+        ),
+    ] = None,
+) -> None:
+    """The whole story, offline: an agent passes, regresses, and is caught."""
+    from otel_toolcheck.demo.story import tell
+
+    # Not $TOOLCHECK_DB, which is likely to hold real traffic.
+    db = (db or _FOLDER / "traces.duckdb").expanduser()
+    tell(db, db.parent)
