@@ -57,8 +57,8 @@ class _Resource(msgspec.Struct):
 
 class _Span(msgspec.Struct):
     context: _Context
-    name: str = ""
-    kind: str = ""
+    name: str | None = None
+    kind: str | None = None
     parent_id: str | None = None
     start_time: str | None = None
     end_time: str | None = None
@@ -101,8 +101,8 @@ def _span(span: _Span) -> Span:
         required_id(span.context.trace_id, TRACE_ID_DIGITS, "trace id"),
         required_id(span.context.span_id, SPAN_ID_DIGITS, "span id"),
         optional_id(span.parent_id or "", SPAN_ID_DIGITS, "parent span id"),
-        span.name,
-        kind=enum_number(span.kind, KINDS),
+        span.name or "",
+        kind=enum_number(span.kind or "", KINDS),
         start_ns=_time(span.start_time),
         end_ns=_time(span.end_time),
         status_code=enum_number(status.status_code, STATUSES),

@@ -130,14 +130,17 @@ class _Reader:
                 yield f":{line}"
 
     def add_document(self, document: Any) -> None:
+        # Apart from the batch, so that a document that fails halfway leaves no part of a run behind.
+        decoded = Decoded()
         if type(document) is Request:
             self.outcome.formats.add(OTLP_JSON.name)
-            add_json_request(document, self.batch)
+            add_json_request(document, decoded)
         elif known := format_of(document):
             self.outcome.formats.add(known.name)
-            known.add(document, self.batch)
+            known.add(document, decoded)
         else:
             raise _ForeignError
+        self.batch.extend(decoded)
         self.bad_in_a_row = 0
 
     def message_steps(self, messages: Iterator[bytes]) -> Iterator[str]:

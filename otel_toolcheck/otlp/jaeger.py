@@ -51,7 +51,7 @@ class _Span(msgspec.Struct, rename="camel"):
     span_id: str = msgspec.field(name="spanID")
     start_time: int
     duration: int = 0
-    operation_name: str = ""
+    operation_name: str | None = None
     parent_span_id: str | None = msgspec.field(name="parentSpanID", default=None)
     process_id: str | None = msgspec.field(name="processID", default=None)
     process: _Process | None = None
@@ -111,7 +111,7 @@ def _span(span: _Span, resources: dict[str, Attributes]) -> Span:
         trace_id,
         required_id(span.span_id.zfill(SPAN_ID_DIGITS), SPAN_ID_DIGITS, "span id"),
         optional_id(parent_id.zfill(SPAN_ID_DIGITS), SPAN_ID_DIGITS, "parent span id"),
-        span.operation_name,
+        span.operation_name or "",
         kind=enum_number(_text(tags, "span.kind") or "internal", KINDS),
         start_ns=checked_time(span.start_time * _NS_PER_MICROSECOND),
         end_ns=checked_time((span.start_time + span.duration) * _NS_PER_MICROSECOND),

@@ -219,12 +219,13 @@ class JsonStream:
 
     def _find_next_document(self, indent: int) -> None:
         """Go on to a request, or to a line that starts a document no deeper than the damaged one did."""
-        on_new_line = rf"(?<=[\r\n])[ \t]{{0,{indent}}}(?:\{{|\[\s*\{{)"
-        start = re.compile(f"{_REQUEST_START.pattern}|{_CONSOLE_START}|{on_new_line}")
+        on_new_line = rf"[ \t]{{0,{indent}}}(?:\{{|\[\s*\{{)"
+        # Each branch starts with a fixed character, which lets the search pass over a huge line quickly.
+        start = re.compile(f"{_REQUEST_START.pattern}|{_CONSOLE_START}|\n{on_new_line}|\r{on_new_line}")
         while not (found := start.search(self._text, self._at + 1)) and not self._ended:
             self._advance(max(self._at, len(self._text) - _LONGEST_MARKER))
             self._fill(_READ_AHEAD)
-        self._advance(found.start() if found else len(self._text))
+        self._advance(found.start() + (found[0][0] != "{") if found else len(self._text))
 
     def _next_character(self, gap: re.Pattern[str]) -> str:
         """Skip a gap. The character after it, or "" at the end."""

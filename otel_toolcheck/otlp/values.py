@@ -103,7 +103,7 @@ def enum_number(written: int | str, names: tuple[str, ...]) -> int:
     """The number for 3, "3", "SPAN_KIND_CLIENT", "SpanKind.CLIENT" or "client". An unknown name is 0."""
     if isinstance(written, int):
         return written
-    name = written.lower().replace(".", "_").rpartition("_")[2]
+    name = written.strip().lower().replace(".", "_").rpartition("_")[2]
     if len(name) == 1 and name in "0123456789":
         return int(name)
     return names.index(name) if name in names else 0

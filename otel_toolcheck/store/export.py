@@ -25,7 +25,7 @@ from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.parquet import FORMAT_VERSION, TABLE_KEY, VERSION_KEY
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.access import reading
-from otel_toolcheck.store.inbox import _sync_folder
+from otel_toolcheck.store.inbox import sync_folder
 from otel_toolcheck.store.paths import StorePath
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.textfiles import read_text
@@ -130,7 +130,7 @@ def _written_whole(path: Path) -> Iterator[Path]:
         # The export may have made the day's and the table's folders too.
         for folder in path.parents[:3]:
             with contextlib.suppress(OSError):
-                _sync_folder(folder)
+                sync_folder(folder)
     finally:
         draft.unlink(missing_ok=True)
 

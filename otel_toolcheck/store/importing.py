@@ -17,7 +17,7 @@ from otel_toolcheck.store import connections, landing, settings
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.export import SETTINGS_FILE, saved_settings
 from otel_toolcheck.store.inbox import Inbox
-from otel_toolcheck.store.landing import Landed
+from otel_toolcheck.store.landing import Landed, Prepared
 from otel_toolcheck.store.paths import StorePath, inbox_path, store_path
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.times import parse_duration
@@ -93,13 +93,14 @@ def import_files(
     for source in sources:
         if _is_settings(source):
             _restore_settings(db, Path(source.name), imported)
-    # DuckDB lets other threads run while it works, so the next batch is decoded meanwhile.
+    # DuckDB lets other threads run while it works, so the next batch is decoded and prepared meanwhile.
     with ThreadPoolExecutor(1) as lander:
         under_way: Future[None] | None = None
         for batch in _gathered(sources, imported, advance):
+            prepared = landing.prepare(batch.spans, batch.logs)
             if under_way:
                 under_way.result()
-            under_way = lander.submit(_store, db, batch, imported)
+            under_way = lander.submit(_store, db, prepared, imported)
         if under_way:
             under_way.result()
     return imported
@@ -148,13 +149,13 @@ def _opened(source: Source) -> contextlib.AbstractContextManager[BinaryIO]:
     return contextlib.nullcontext(sys.stdin.buffer) if source.name == STDIN else open(source.name, "rb")
 
 
-def _store(db: StorePath | None, batch: Decoded, imported: Imported) -> None:
+def _store(db: StorePath | None, batch: Prepared, imported: Imported) -> None:
     """Straight into the tables, which spares encoding and reading it again. The inbox is for when they are held."""
     if not batch.spans and not batch.logs:
         return
     try:
         with writing(db, wait=0 if imported.busy else connections.patience()) as connection:
-            imported.landed += landing.add(connection, batch.spans, batch.logs)
+            imported.landed += landing.add_prepared(connection, batch)
     except StoreBusyError as busy:
         Inbox(db).add(batch.spans, batch.logs)
         imported.busy = busy
