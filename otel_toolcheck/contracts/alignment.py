@@ -13,6 +13,7 @@ from otel_toolcheck.contracts.matching import Kind, TooLargeError
 from otel_toolcheck.contracts.sequences import Matcher, Seen, argument_keys, describe
 from otel_toolcheck.names import CUT
 from otel_toolcheck.sql import query
+from otel_toolcheck.store.rows import run
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def align(connection: Connection, contract: Contract, run_id: str) -> list[Align
     if contract.sequence is None:
         return []
     parameters = {"run_id": run_id, "conversation": contract.scope == "conversation"}
-    [(has_requests, has_calls, steps)] = connection.execute(query("check/steps"), parameters).fetchall()
+    [(has_requests, has_calls, steps)] = run(connection, query("check/steps"), parameters).fetchall()
     keys, alignments = argument_keys(contract), []
     turns: dict[tuple[int, int], int] = {}
     for side in ["requests"] * bool(has_requests) + ["calls"] * bool(has_calls):

@@ -17,7 +17,7 @@ from otel_toolcheck.dialects.remedies import remedy
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
-from otel_toolcheck.store.rows import load_rows, scalar
+from otel_toolcheck.store.rows import load_rows, run, scalar
 from otel_toolcheck.store.selection import Selection
 
 _EVERYTHING = Selection()
@@ -50,14 +50,14 @@ def judge(
         "landed_until": landed_until or _LATEST,
         "run_ids": None if run_ids is None else json.dumps(list(run_ids)),
     }
-    if not scalar(connection, query("check/runs"), conditions):
+    if not run(connection, query("check/runs"), conditions).fetchall()[0][0]:
         return
     if any(contract.scope == "conversation" for contract in contracts.contracts):
         quiet_since = _LATEST if ended else times.now() - settings.conversation_idle(connection)
-        connection.execute(query("check/conversation_runs"))
-        connection.execute(query("check/conversations"), {"quiet_since": quiet_since})
+        run(connection, query("check/conversation_runs"))
+        run(connection, query("check/conversations"), {"quiet_since": quiet_since})
     patterns = dict.fromkeys(contract.when.input for contract in contracts.contracts)
-    if sum(scalar(connection, query("check/pairs"), {"input": pattern}) for pattern in patterns):
+    if sum(run(connection, query("check/pairs"), {"input": pattern}).fetchall()[0][0] for pattern in patterns):
         _run_contracts(connection, contracts, rules)
         _add_remedies(connection)
     if levels:
@@ -66,13 +66,13 @@ def judge(
 
 def _prepare(connection: Connection, contract_rows: list[plan.Row], rule_rows: list[plan.Row]) -> None:
     held = _loaded.pop(connection, None)
-    connection.execute(query("check/tables"))
+    run(connection, query("check/tables"))
     if not held or held[0] != contract_rows:
         load_rows(connection, "check_contracts", plan.CONTRACT_COLUMNS, contract_rows)
     if not held or held[1] != rule_rows:
         load_rows(connection, "check_rules", plan.RULE_COLUMNS, rule_rows)
     if not held:
-        connection.execute(query("check/views"))
+        run(connection, query("check/views"))
     _loaded[connection] = contract_rows, rule_rows
 
 
@@ -81,37 +81,38 @@ def _run_contracts(connection: Connection, contracts: ContractSet, rows: list[pl
         return {row["setting"] for row in rows if row["rule"] == rule}
 
     if any(contract.when.model_fields_set for contract in contracts.contracts):
-        _run(connection, "when")
+        _apply(connection, "when")
+    run(connection, query("check/cases"))
     if any("pattern" in row for row in rows):
-        connection.execute(query("check/tools"))
+        run(connection, query("check/tools"))
     for rule in dict.fromkeys(row["rule"] for row in rows):
         match rule:
             case "sequence" if settings_of(rule) == {"literal"}:
-                _run(connection, rule, answered=questions.NO_ANSWERS)
+                _apply(connection, rule, answered=questions.NO_ANSWERS)
             case "sequence":
                 detailed = not settings_of(rule).isdisjoint({"turns", "args"})
-                _run(connection, rule, answered=questions.ask(connection, contracts, rule, {"detailed": detailed}))
+                _apply(connection, rule, answered=questions.ask(connection, contracts, rule, {"detailed": detailed}))
             case "args" | "results":
-                _run(connection, rule, answered=questions.ask(connection, contracts, rule))
+                _apply(connection, rule, answered=questions.ask(connection, contracts, rule))
             case "output":
                 for pattern in settings_of(rule):
-                    _run(connection, rule, pattern=pattern)
+                    _apply(connection, rule, pattern=pattern)
             case "max_cost_usd":
                 load_prices(connection, contracts.prices)
-                _run(connection, rule)
+                _apply(connection, rule)
             case "sql":
                 _run_user_queries(connection, contracts)
             case "step_args":
                 pass  # a part of sequence
             case _:
-                _run(connection, rule)
+                _apply(connection, rule)
 
 
 def _add_remedies(connection: Connection) -> None:
-    if lacking := connection.execute(query("check/ask_remedies")).fetchall():
+    if lacking := run(connection, query("check/ask_remedies")).fetchall():
         rows = [{"gap": gap, "emitters": emitters, "setting": remedy(gap, emitters)} for gap, emitters in lacking]
         load_rows(connection, "check_remedies", {"gap": "VARCHAR", "emitters": "VARCHAR[]", "setting": "VARCHAR"}, rows)
-        connection.execute(query("check/remedies"))
+        run(connection, query("check/remedies"))
 
 
 def _run_user_queries(connection: Connection, contracts: ContractSet) -> None:
@@ -119,14 +120,14 @@ def _run_user_queries(connection: Connection, contracts: ContractSet) -> None:
         for own in contract.sql:
             reads: dict[str, Any] = {"reads_calls": own.reads_calls, "reads_requests": own.reads_requests}
             try:
-                _run(connection, "sql", contract=number, name=own.name, text=own.text, **reads)
+                _apply(connection, "sql", contract=number, name=own.name, text=own.text, **reads)
             except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
                 reason = str(error).split("\n\nLINE")[0]
                 raise ToolcheckError(f"{own.path}, in the contract {contract.name}: {reason}") from None
 
 
 def _run_health(connection: Connection, contracts: ContractSet, levels: dict[str, str]) -> None:
-    connection.execute(query("check/health_pairs"))
+    run(connection, query("check/health_pairs"))
     for rule, level in levels.items():
         answered = None
         if rule == "request_mismatch":
@@ -134,14 +135,14 @@ def _run_health(connection: Connection, contracts: ContractSet, levels: dict[str
             answered = questions.ask(connection, contracts, rule, {"first_landed": first_landed})
         elif rule == "invalid_args":
             answered = questions.ask(connection, contracts, rule)
-        _run(connection, rule, answered=answered, severity=level)
+        _apply(connection, rule, answered=answered, severity=level)
 
 
-def _run(
+def _apply(
     connection: Connection, rule: str, *, answered: str | None = None, severity: str | None = None, **parameters: Any
 ) -> None:
     select = query(f"rules/{rule}")
     if answered:
         select = f"WITH {answered} FROM (\n{select})"
     statement = query("check/record").replace("{rule}", select)
-    connection.execute(statement, {"rule": rule, "severity": severity, **parameters})
+    run(connection, statement, {"rule": rule, "severity": severity, **parameters})

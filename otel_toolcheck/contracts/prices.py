@@ -10,7 +10,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.contracts.language import Price
 from otel_toolcheck.contracts.patterns import matches
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.rows import load_rows
+from otel_toolcheck.store.rows import load_rows, run
 
 if TYPE_CHECKING:
     from genai_prices.data_snapshot import DataSnapshot
@@ -25,7 +25,7 @@ _ENDLESS = 2**63 - 1
 def load_prices(connection: Connection, overrides: Mapping[str, Price]) -> None:
     rows = [
         {"provider": provider, "model": model, "period": period, **tier}
-        for provider, model, period in connection.execute(query("check/ask_max_cost_usd")).fetchall()
+        for provider, model, period in run(connection, query("check/ask_max_cost_usd")).fetchall()
         for tier in _tiers(provider, model, period, overrides)
     ]
     load_rows(connection, "check_prices", _COLUMNS, rows)

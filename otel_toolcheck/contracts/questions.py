@@ -14,7 +14,7 @@ from otel_toolcheck.contracts.sequences import Matcher, Seen
 from otel_toolcheck.contracts.values import changed, shown
 from otel_toolcheck.report.text import shorten
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.rows import dicts, load_rows, scalar
+from otel_toolcheck.store.rows import dicts, load_rows, run
 
 if TYPE_CHECKING:
     from otel_toolcheck.contracts.schemas import Checker
@@ -25,12 +25,12 @@ Judge = Callable[[Question], Answer | None]
 _COLUMNS = {"question": "BIGINT", "verdict": "VARCHAR", "cause": "VARCHAR", "message": "VARCHAR"}
 _ANSWERED = "check_answered AS (FROM check_answers JOIN check_questions ON check_questions.rowid = question)"
 NO_ANSWERS = """check_answered AS (
-    SELECT NULL AS contract, NULL AS units, NULL AS verdict, NULL AS cause, NULL AS message WHERE false)"""
+    SELECT NULL AS contract, NULL AS units, NULL AS side, NULL AS verdict, NULL AS cause, NULL AS message WHERE false)"""
 
 
 def ask(connection: Connection, contracts: ContractSet, rule: str, parameters: dict[str, Any] | None = None) -> str:
     """Gives the definition of check_answered: the questions that did not pass, with verdict, cause and message."""
-    if not scalar(connection, query(f"check/ask_{rule}"), parameters):
+    if not run(connection, query(f"check/ask_{rule}"), parameters).fetchall()[0][0]:
         return NO_ANSWERS
     judge = _JUDGES[rule](connection, contracts)
     answers = [

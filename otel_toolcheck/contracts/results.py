@@ -10,7 +10,7 @@ from otel_toolcheck.contracts.alignment import Alignment, align
 from otel_toolcheck.contracts.language import HEALTH, ContractSet
 from otel_toolcheck.errors import Exit, ToolcheckError
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.rows import dicts
+from otel_toolcheck.store.rows import dicts, run
 
 _BATCH = 5000
 _MOST_GROUPS = 1000
@@ -127,7 +127,7 @@ class Report:
 
 def result_batches(connection: Connection, *, passes: bool = False) -> Iterator[str]:
     """The results as JSON objects with commas between, many at a time. The connection is busy until they are read."""
-    rows = connection.execute(query("check/results"), {"passes": passes})
+    rows = run(connection, query("check/results"), {"passes": passes})
     while batch := rows.fetchmany(_BATCH):
         yield ",".join([row[0] for row in batch])
 
@@ -141,7 +141,7 @@ def results(connection: Connection, passes: bool = False) -> Iterator[Result]:
 def summarise(connection: Connection, contracts: ContractSet, max_unknown: float = 0.5) -> Report:
     if not 0 <= max_unknown <= 1:
         raise ToolcheckError(f"--max-unknown is a share from 0 to 1, such as 0.5, not {max_unknown:g}")
-    [(runs, unmatched)] = connection.execute(query("check/coverage")).fetchall()
+    [(runs, unmatched)] = run(connection, query("check/coverage")).fetchall()
     tallies = [Tally(**row) for row in dicts(connection, query("check/tallies"))]
     causes, groups = {}, []
     for row in dicts(connection, query("check/groups"), {"most": _MOST_GROUPS}):

@@ -1,14 +1,21 @@
 -- The distinct pairs of a request and its call that are not plainly the same, for Python to look into.
 -- Where spans are missing, only an id can be trusted to pair the two.
 CREATE OR REPLACE TEMP TABLE check_questions AS
-WITH differing AS MATERIALIZED (
+WITH suspects AS (
+    -- Nearly every call is just its request. Hashes find the rest without holding all the arguments in memory.
+    SELECT run_id, landed_at, request_step, call_id, name, args
+    FROM tool_calls
+    WHERE landed_at >= $first_landed::TIMESTAMP AND request_step IS NOT NULL AND NOT inferred
+        AND hash(run_id, request_step, name, args::VARCHAR) NOT IN (
+            SELECT hash(run_id, step, name, args::VARCHAR) FROM tool_requests WHERE landed_at >= $first_landed::TIMESTAMP
+        )
+), differing AS MATERIALIZED (
     SELECT calls.run_id, calls.landed_at, requests.call_id = calls.call_id AS same_id,
         requests.name AS asked, calls.name AS ran, requests.args AS asked_args, calls.args AS ran_args
-    FROM tool_calls AS calls
-    JOIN tool_requests AS requests ON requests.run_id = calls.run_id AND requests.step = calls.request_step
-    WHERE NOT calls.inferred
-        AND calls.landed_at >= $first_landed::TIMESTAMP AND requests.landed_at >= $first_landed::TIMESTAMP
-        AND (requests.name <> calls.name OR requests.args::VARCHAR <> calls.args::VARCHAR)
+    FROM tool_requests AS requests
+    JOIN suspects AS calls
+        ON requests.run_id = calls.run_id AND requests.landed_at = calls.landed_at AND requests.step = calls.request_step
+    WHERE requests.name <> calls.name OR requests.args::VARCHAR <> calls.args::VARCHAR
 )
 SELECT asked, ran,
     CASE WHEN asked = ran THEN asked_args::VARCHAR END AS asked_args,

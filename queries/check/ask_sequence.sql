@@ -1,9 +1,8 @@
 -- The distinct paths that Python must compare with a sequence: those of every contract that is not literal.
 -- Only a sequence with arguments or a parallel step needs more than the names.
 CREATE OR REPLACE TEMP TABLE check_questions AS
-WITH sides AS NOT MATERIALIZED (
-    SELECT check_sides.*, setting AS needs FROM check_sides JOIN check_rules USING (contract)
-    WHERE rule = 'sequence' AND setting <> 'literal'
+WITH sequences AS (
+    SELECT contract, setting AS needs, pointers FROM check_rules WHERE rule = 'sequence'
 ), steps AS (
     SELECT unit, 'calls' AS side, step AS first_key, step, if(turnless, NULL, turn) AS turn, name, args, args_state
     FROM check_calls WHERE $detailed
@@ -17,12 +16,18 @@ WITH sides AS NOT MATERIALIZED (
     })) AS steps
     FROM steps
     JOIN check_pairs USING (unit)
-    JOIN (SELECT contract, setting AS needs, pointers FROM check_rules WHERE rule = 'sequence') USING (contract)
+    JOIN sequences USING (contract)
     LEFT JOIN (SELECT contract, list(name) AS wanted FROM check_tools WHERE rule = 'step_args' GROUP BY ALL) USING (contract)
     WHERE needs IN ('turns', 'args')
     GROUP BY ALL
 )
-SELECT contract, extent, unfinished, names, steps, list({unit: unit, side: side}) AS units
-FROM sides LEFT JOIN detailed USING (contract, unit, side)
-WHERE NOT (same_names AND needs = 'names')
-GROUP BY ALL
+SELECT contract, side, extent, unfinished, names, NULL AS steps, units
+FROM check_sides JOIN sequences USING (contract) WHERE needs = 'names' AND NOT same_names
+UNION ALL
+SELECT contract, side, extent, unfinished, [], steps, list(unit)
+FROM (
+    SELECT contract, side, extent, unfinished, unnest(units) AS unit
+    FROM check_sides JOIN sequences USING (contract) WHERE $detailed AND needs IN ('turns', 'args')
+)
+LEFT JOIN detailed USING (contract, unit, side)
+GROUP BY contract, side, extent, unfinished, steps

@@ -1,4 +1,5 @@
--- Like findings together: errors, then warnings, then unknowns, and the commonest first. The examples are the latest runs.
+-- Like findings together: errors, then warnings, then unknowns, and the commonest first.
+-- The examples are the runs that landed last.
 WITH causes AS (
     SELECT contract, verdict, severity, cause, list_sort(list_distinct(list(rule))) AS rules,
         list_distinct(flatten(list(units))) AS units, min(message) AS message
@@ -9,8 +10,12 @@ WITH causes AS (
     FROM causes
     QUALIFY rank <= $most
 ), examples AS (
-    SELECT verdict, rank, arg_max(run_id, {time: start_time, id: run_id}, 3) AS examples
-    FROM (SELECT verdict, rank, unnest(units) AS unit FROM ranked) JOIN runs ON runs.rowid = run_row_of(unit)
+    SELECT verdict, rank, list(run_id ORDER BY start_time DESC, run_id) AS examples
+    FROM (
+        SELECT verdict, rank, unnest(max(run_row_of(unit), 3)) AS run_row
+        FROM (SELECT verdict, rank, unnest(units) AS unit FROM ranked) GROUP BY verdict, rank
+    )
+    JOIN runs ON runs.rowid = run_row
     GROUP BY ALL
 )
 SELECT name AS contract, rules, verdict, ranked.severity, cause, coalesce(message, cause) AS message,

@@ -2,10 +2,10 @@
 INSERT INTO check_found
 SELECT contract, $rule, verdict, coalesce($severity::VARCHAR, severity), cause, message, units
 FROM (
-    SELECT contract, verdict, cause, nullif(message, cause) AS message, list_distinct(list(unit)) AS units
+    SELECT contract, verdict, cause, nullif(message, cause) AS message, list_distinct(flatten(list(units))) AS units
     FROM (
 {rule}
-    ) AS found(contract, unit, verdict, cause, message)
+    ) AS found(contract, units, verdict, cause, message)
     GROUP BY ALL
 )
 JOIN check_contracts USING (contract)

@@ -33,6 +33,18 @@ CREATE OR REPLACE TEMP TABLE check_pairs (
     applies BOOLEAN             -- false when it is not known
 );
 
+-- The units that a contract applies to, gathered by what their names show.
+CREATE OR REPLACE TEMP TABLE check_cases (
+    contract INTEGER,
+    requested VARCHAR[],
+    executed VARCHAR[],
+    requests_whole BOOLEAN,
+    calls_whole BOOLEAN,
+    lost VARCHAR,
+    unfinished VARCHAR,
+    units BIGINT[]
+);
+
 -- What the rules found: each distinct finding once, with the units that have it.
 CREATE OR REPLACE TEMP TABLE check_found (
     contract INTEGER,

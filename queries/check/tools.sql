@@ -2,5 +2,5 @@
 CREATE OR REPLACE TEMP TABLE check_tools AS
 SELECT check_rules.*, name
 FROM check_rules
-JOIN (SELECT DISTINCT unnest(list_concat(requested, executed)) AS name FROM check_units)
+JOIN (SELECT DISTINCT unnest(list_concat(requested, executed)) AS name FROM check_cases)
     ON name LIKE pattern ESCAPE '\'

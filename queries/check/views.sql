@@ -1,7 +1,8 @@
 -- What the rules read, and what they leave for callers. check_contracts and check_rules come from contracts/plan.py.
 --
 -- Every file in queries/rules selects the same columns, and no row for what passes:
---   contract, unit
+--   contract
+--   units     the runs or conversations that have this finding
 --   verdict   fail or unknown
 --   cause     a sentence that is the same for like failures, by which they are grouped
 --   message   the cause with this run's particulars; NULL when it has none
@@ -26,15 +27,23 @@ FROM check_units WHERE scope = 'run'
 UNION ALL
 SELECT unit, run_row, run_id, landed_at, turns_before, calls_before FROM check_conversation_runs;
 
--- The units that a rule must judge. A gap is the reason why a rule about calls, or about either side, cannot pass.
-CREATE OR REPLACE TEMP MACRO subjects_of(wanted) AS TABLE
-SELECT contract, units.*,
+-- The cases that a rule must judge. A gap is the reason why a rule about calls, or about either side, cannot pass.
+CREATE OR REPLACE TEMP MACRO cases_of(wanted) AS TABLE
+SELECT *,
     CASE WHEN NOT calls_whole THEN coalesce(lost,
-        if(executed IS NULL, 'its calls were not recorded', 'only some of its calls were recorded') || remedy('calls')) END AS calls_gap,
+        if(executed IS NULL, 'its calls were not recorded', 'only some of its calls were recorded') || remedy('calls'))
+    END AS calls_gap,
     CASE WHEN NOT (calls_whole OR requests_whole) THEN coalesce(lost,
-        'neither its requests nor its calls were recorded whole' || remedy('requests')) END AS sides_gap
-FROM check_pairs JOIN check_units AS units USING (unit)
-WHERE applies AND contract IN (SELECT contract FROM check_rules WHERE rule = wanted);
+        'neither its requests nor its calls were recorded whole' || remedy('requests'))
+    END AS sides_gap
+FROM check_cases
+WHERE contract IN (SELECT contract FROM check_rules WHERE rule = wanted);
+
+-- For a rule with one setting that must look at each unit by itself.
+CREATE OR REPLACE TEMP MACRO subjects_of(wanted) AS TABLE
+SELECT contract, amount, setting, check_units.*
+FROM check_pairs JOIN check_rules USING (contract) JOIN check_units USING (unit)
+WHERE applies AND rule = wanted;
 
 -- A run's rows share its landed_at, and joining on that too lets DuckDB skip the older part of each table.
 CREATE OR REPLACE TEMP VIEW check_calls AS
@@ -65,10 +74,10 @@ WHERE rule = wanted AND applies;
 
 -- The sides that a sequence is held to: those that are whole, or if neither is, what there is of both.
 CREATE OR REPLACE TEMP VIEW check_sides AS
-SELECT contract, unit, side, if(side = 'calls', executed, requested) AS names, unfinished,
+SELECT contract, units, side, if(side = 'calls', executed, requested) AS names, unfinished,
     CASE WHEN sides_gap IS NOT NULL THEN 'gaps' WHEN unfinished IS NOT NULL THEN 'unfinished' ELSE 'whole' END AS extent,
     side = 'requests' AND calls_whole = requests_whole AND requested IS NOT DISTINCT FROM executed AS same_names
-FROM subjects_of('sequence'), (VALUES ('calls'), ('requests')) AS sides(side)
+FROM cases_of('sequence'), (VALUES ('calls'), ('requests')) AS sides(side)
 WHERE names IS NOT NULL AND (sides_gap IS NOT NULL OR if(side = 'calls', calls_whole, requests_whole));
 
 -- A run with neither side whole has a health result only if something was found in it.

@@ -11,7 +11,7 @@ WITH suspects AS MATERIALIZED (
         ON llm_calls.run_id = suspects.run_id AND llm_calls.landed_at = suspects.landed_at
         AND llm_calls.tool_set_id = offered.tool_set_id
 )
-SELECT health_contract(), unit, 'fail',
+SELECT health_contract(), [unit], 'fail',
     format('expected {0} to run a function named {0}, got {1}, which the tool {2} is named for',
         clipped(name, 100), clipped(function, 200), clipped(other, 100)),
     NULL

@@ -2,7 +2,7 @@
 WITH bound AS (
     SELECT contract, place, name, function, list(unit) AS units FROM calls_of('bindings') GROUP BY ALL
 )
-SELECT contract, unnest(units), if(function IS NULL, 'unknown', 'fail'),
+SELECT contract, units, if(function IS NULL, 'unknown', 'fail'),
     coalesce(
         format('expected {} to run {}, got {}', clipped(name, 100), array_to_string(names, ' or '), clipped(function, 200)),
         format('the function behind {} was not recorded', clipped(name, 100)) || remedy('functions')
@@ -12,4 +12,4 @@ FROM bound JOIN check_rules USING (contract, place)
 WHERE rule = 'bindings'
     AND NOT list_contains(list_transform(patterns, lambda wanted: function LIKE wanted ESCAPE '\'), true)
 UNION ALL
-SELECT contract, unit, 'unknown', calls_gap, NULL FROM subjects_of('bindings') WHERE NOT calls_whole
+SELECT contract, units, 'unknown', calls_gap, NULL FROM cases_of('bindings') WHERE NOT calls_whole

@@ -21,6 +21,6 @@ WITH suspects AS MATERIALIZED (
     FROM (SELECT unit, agent, name, unnest(turns) AS turn, generate_subscripts(turns, 1) AS place FROM turns)
     GROUP BY unit, agent, name, turn - place
 )
-SELECT health_contract(), unit, 'fail', format('{} was used in more than three turns running', clipped(name, 100)),
+SELECT health_contract(), [unit], 'fail', format('{} was used in more than three turns running', clipped(name, 100)),
     format('{} was used in {} turns running, from turn {}', clipped(name, 100), length, first_turn)
 FROM streaks WHERE length > 3

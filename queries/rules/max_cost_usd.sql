@@ -22,9 +22,9 @@ WITH priced AS (
         END) AS doubt
     FROM priced GROUP BY unit
 )
-SELECT contract, unit, if(cost > amount, 'fail', 'unknown') AS verdict,
+SELECT contract, [unit], if(cost > amount, 'fail', 'unknown') AS verdict,
     if(verdict = 'fail', 'cost more than $' || spelled(amount),
         coalesce(lost, doubt, 'no model call was recorded; use toolcheck.instrument()')),
     CASE WHEN verdict = 'fail' THEN format('expected to cost at most ${}, got ${}', spelled(amount), spelled(cost)) END
-FROM subjects_of('max_cost_usd') JOIN check_rules USING (contract) LEFT JOIN (SELECT *, true AS any_call FROM spent) USING (unit)
-WHERE rule = 'max_cost_usd' AND (cost > amount OR lost IS NOT NULL OR doubt IS NOT NULL OR any_call IS NULL)
+FROM subjects_of('max_cost_usd') LEFT JOIN (SELECT *, true AS any_call FROM spent) USING (unit)
+WHERE cost > amount OR lost IS NOT NULL OR doubt IS NOT NULL OR any_call IS NULL

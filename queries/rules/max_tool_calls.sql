@@ -1,7 +1,7 @@
 -- No more calls than this in all. Too many fails even where others may be missing.
-SELECT contract, unit, if(len(executed) > amount, 'fail', 'unknown') AS verdict,
+SELECT contract, units, if(len(executed) > amount, 'fail', 'unknown') AS verdict,
     if(verdict = 'fail', 'more than ' || counted(amount, 'tool call'), calls_gap),
     CASE WHEN verdict = 'fail' THEN
         format('expected at most {}, got {:,}', counted(amount, 'tool call'), len(executed)) END
-FROM subjects_of('max_tool_calls') JOIN check_rules USING (contract)
+FROM cases_of('max_tool_calls') JOIN check_rules USING (contract)
 WHERE rule = 'max_tool_calls' AND (len(executed) > amount OR NOT calls_whole)

@@ -1,11 +1,11 @@
 -- Health: no request though one was forced, or an answer that pleads stale knowledge with tools on offer.
-SELECT health_contract(), unit, 'fail',
+SELECT health_contract(), [unit], 'fail',
     format('the model asked for no tool, though {} was forced', if(tool_choice = 'required', 'one', clipped(tool_choice, 100))),
     NULL
 FROM llm_calls JOIN check_runs USING (run_id, landed_at)
 WHERE requests = 0 AND NOT error AND tool_choice NOT IN ('auto', 'none')
 UNION ALL
-SELECT health_contract(), unit, 'fail', 'the answer pleads stale knowledge, with tools on offer and none asked for' AS cause,
+SELECT health_contract(), [unit], 'fail', 'the answer pleads stale knowledge, with tools on offer and none asked for' AS cause,
     format('{}: "{}"', cause, clipped(output, 80))
 FROM llm_calls JOIN check_runs USING (run_id, landed_at)
 WHERE requests = 0 AND requests_whole AND len(requested) = 0 AND tool_choice IS DISTINCT FROM 'none'

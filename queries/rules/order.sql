@@ -65,7 +65,7 @@ WITH calls AS MATERIALIZED (
     FROM partners JOIN check_rules USING (contract, place) JOIN check_units USING (unit)
     WHERE rule = 'order' AND setting <> 'other' AND if(setting = 'never_after', maybe, NOT surely)
 )
-SELECT contract, unit, verdict, cause, CASE WHEN verdict = 'fail' THEN format('{} (call {})', cause, min(step)) END
+SELECT contract, [unit], verdict, cause, CASE WHEN verdict = 'fail' THEN format('{} (call {})', cause, min(step)) END
 FROM judged WHERE verdict IS NOT NULL GROUP BY contract, unit, verdict, cause
 UNION ALL
-SELECT contract, unit, 'unknown', calls_gap, NULL FROM subjects_of('order') WHERE NOT calls_whole
+SELECT contract, units, 'unknown', calls_gap, NULL FROM cases_of('order') WHERE NOT calls_whole

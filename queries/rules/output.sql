@@ -9,11 +9,10 @@ WITH judged AS (
             WHEN has_marks(output) THEN 'the answer was not recorded whole'
         END AS doubt
     FROM subjects_of('output')
-    JOIN check_rules USING (contract)
     JOIN runs ON runs.rowid = run_row_of(unit)
-    WHERE rule = 'output' AND setting = $pattern::VARCHAR
+    WHERE setting = $pattern::VARCHAR
 )
-SELECT contract, unit, if(doubt IS NULL, 'fail', 'unknown'),
+SELECT contract, [unit], if(doubt IS NULL, 'fail', 'unknown'),
     coalesce(doubt, 'the answer does not match ' || $pattern::VARCHAR),
     CASE WHEN doubt IS NULL THEN
         format('expected an answer that matches {}, got "{}"', $pattern::VARCHAR, clipped(output, 80)) END

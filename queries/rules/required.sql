@@ -5,12 +5,12 @@ WITH wanted AS (
     WHERE rule = 'required'
     GROUP BY ALL
 )
-SELECT contract, unit, if(calls_whole AND unfinished IS NULL, 'fail', 'unknown'),
+SELECT contract, units, if(calls_whole AND unfinished IS NULL, 'fail', 'unknown'),
     coalesce(
         calls_gap,
         format('required tool {} has not been called, and {}', tool, unfinished),
         format('required tool {} was {}', tool, if(list_has_any(requested, matching), 'asked for, but never ran', 'never called'))
     ),
     NULL
-FROM subjects_of('required') JOIN wanted USING (contract)
+FROM cases_of('required') JOIN wanted USING (contract)
 WHERE list_has_any(executed, matching) IS NOT true

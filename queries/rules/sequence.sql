@@ -3,20 +3,19 @@
 --
 -- With gaps, a step that seems missing or misplaced may be on a lost span, so only a call with no step left can fail.
 WITH paths AS (
-    SELECT contract, names AS actual, extent, unfinished, list({unit: unit, side: side}) AS units
-    FROM check_sides
-    WHERE NOT same_names AND contract IN (SELECT contract FROM check_rules WHERE rule = 'sequence' AND setting = 'literal')
-    GROUP BY ALL
+    SELECT contract, units, side, extent, unfinished, sides.names AS actual, rules.names AS expected
+    FROM check_sides AS sides JOIN check_rules AS rules USING (contract)
+    WHERE rule = 'sequence' AND setting = 'literal' AND NOT same_names
 ), compared AS (
-    SELECT paths.*, names AS expected,
-        list_position(list_transform(list_zip(names, actual), lambda pair: pair[1] IS DISTINCT FROM pair[2]), true) AS step,
-        CASE WHEN extent = 'gaps' THEN list_filter(actual[:len(names) + 1], lambda tool, place:
-            len(list_filter(actual[:place], lambda other: other = tool)) > len(list_filter(names, lambda other: other = tool))
+    SELECT *,
+        list_position(list_transform(list_zip(expected, actual), lambda pair: pair[1] IS DISTINCT FROM pair[2]), true) AS step,
+        CASE WHEN extent = 'gaps' THEN list_filter(actual[:len(expected) + 1], lambda tool, place:
+            len(list_filter(actual[:place], lambda other: other = tool))
+            > len(list_filter(expected, lambda other: other = tool))
         )[1] END AS surplus
-    FROM paths JOIN check_rules USING (contract)
-    WHERE rule = 'sequence'
-), answers AS (
-    SELECT contract, units, if(extent = 'unfinished' AND step > len(actual), 'unknown', 'fail') AS verdict,
+    FROM paths
+), answers AS MATERIALIZED (
+    SELECT contract, units, side, if(extent = 'unfinished' AND step > len(actual), 'unknown', 'fail') AS verdict,
         CASE
             WHEN extent = 'gaps' THEN 'the sequence has no step left for ' || clipped(surplus, 100)
             WHEN verdict = 'unknown' THEN 'the sequence is not finished, and ' || unfinished
@@ -28,14 +27,17 @@ WITH paths AS (
     FROM compared
     WHERE if(extent = 'gaps', surplus IS NOT NULL, step IS NOT NULL)
     UNION ALL
-    SELECT contract, units, verdict, cause, message FROM check_answered
-), by_unit AS (
+    SELECT contract, units, side, verdict, cause, message FROM check_answered
+), only_requested AS (
     -- What both sides share is said once.
-    SELECT contract, unit, verdict, cause, message,
-        if(verdict = 'fail' AND bool_and(side = 'requests'), ', in what the model asked for', '') AS side_note
-    FROM (SELECT * EXCLUDE (units), unnest(units, recursive := true) FROM answers)
-    GROUP BY contract, unit, verdict, cause, message
+    SELECT contract, list(unit) AS units, verdict, cause, message,
+        if(verdict = 'fail', ', in what the model asked for', '') AS note
+    FROM (SELECT contract, unnest(units) AS unit, verdict, cause, message FROM answers WHERE side = 'requests')
+    ANTI JOIN (SELECT contract, unnest(units) AS unit, cause FROM answers WHERE side = 'calls') USING (contract, unit, cause)
+    GROUP BY ALL
 )
-SELECT contract, unit, verdict, cause || side_note, message || side_note FROM by_unit
+SELECT contract, units, verdict, cause, message FROM answers WHERE side = 'calls'
 UNION ALL
-SELECT contract, unit, 'unknown', sides_gap, NULL FROM subjects_of('sequence') WHERE sides_gap IS NOT NULL
+SELECT contract, units, verdict, cause || note, message || note FROM only_requested
+UNION ALL
+SELECT contract, units, 'unknown', sides_gap, NULL FROM cases_of('sequence') WHERE sides_gap IS NOT NULL

@@ -3,12 +3,12 @@
 -- Nobody knows whether a missing span would add a row or take one away, so where the query reads a side that is not
 -- whole the verdict is unknown, unless the row itself says 'fail'.
 WITH subjects AS (
-    SELECT contract, unit, CASE
+    SELECT contract, units, CASE
         WHEN lost IS NOT NULL THEN lost
         WHEN $reads_calls AND NOT calls_whole THEN calls_gap
         WHEN $reads_requests AND NOT requests_whole THEN 'its requests were not recorded whole' || remedy('requests')
     END AS gap, unfinished
-    FROM subjects_of('sql') WHERE contract = $contract
+    FROM cases_of('sql') WHERE contract = $contract
 ), offences AS (
     SELECT run_id::VARCHAR AS run_id, verdict::VARCHAR AS said, cause::VARCHAR AS cause, message::VARCHAR AS message
     FROM (
@@ -17,7 +17,7 @@ WITH subjects AS (
         SELECT NULL AS run_id, NULL AS verdict, NULL AS cause, NULL AS message WHERE false
     )
 )
-SELECT contract, unit,
+SELECT contract, [unit],
     CASE
         WHEN said IN ('fail', 'unknown') THEN said
         WHEN said IS NOT NULL THEN error('a verdict must be fail or unknown, not ' || said)
@@ -26,6 +26,7 @@ SELECT contract, unit,
     $name || coalesce(': ' || clipped(cause, 300), ' selected the run')
         || if(said IS NULL, coalesce(', but ' || coalesce(gap, unfinished), ''), ''),
     $name || ': ' || clipped(message, 1000)
-FROM offences JOIN check_members USING (run_id) JOIN subjects USING (unit)
+FROM offences JOIN check_members USING (run_id)
+JOIN (SELECT * EXCLUDE (units), unnest(units) AS unit FROM subjects) USING (unit)
 UNION ALL
-SELECT contract, unit, 'unknown', gap, NULL FROM subjects WHERE gap IS NOT NULL
+SELECT contract, units, 'unknown', gap, NULL FROM subjects WHERE gap IS NOT NULL
