@@ -165,6 +165,7 @@ class _Tap(wrapt.ObjectProxy):  # type: ignore[misc]
     def __init__(self, stream: Any, body: Body) -> None:
         super().__init__(stream)
         self._self_body = body
+        self._self_read = False
 
     def __iter__(self) -> Iterator[bytes]:
         add = self._self_body.add
@@ -179,6 +180,9 @@ class _Tap(wrapt.ObjectProxy):  # type: ignore[misc]
             raise
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
+        if self._self_read:  # openai drains the connection after the last event
+            self._self_body.end()
+        self._self_read = True
         add = self._self_body.add
         chunks = self.__wrapped__.__aiter__()
         try:

@@ -6,6 +6,8 @@ import os
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
+from otel_toolcheck.capture import state
+
 log = logging.getLogger("otel_toolcheck.capture")
 
 P = ParamSpec("P")
@@ -24,6 +26,7 @@ def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
         except Exception:
             if os.environ.get("TOOLCHECK_STRICT") == "1":
                 raise
+            _spoil_current_run()
             warn_once(
                 function.__qualname__,
                 "a fault in %s cost some telemetry; the application is not affected",
@@ -33,6 +36,13 @@ def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
             return None
 
     return guard
+
+
+def _spoil_current_run() -> None:
+    """Something of it is missing, which its counts may not show. It must not be judged as if it were whole."""
+    frame = state.frame.get()
+    for run in [frame.run] if frame else state.recent.get()[:1]:
+        run.abandoned = True
 
 
 def warn_once(topic: str, message: str, *arguments: object, traceback: bool = False) -> None:

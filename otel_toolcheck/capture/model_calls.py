@@ -161,6 +161,8 @@ class ModelCall:
             if failed:
                 for pending in self._answered:  # the caller may try again
                     waiting.add(pending)
+                self._forget_unused_requests(reply)
+                run.abandoned = run.abandoned or not isinstance(error, Exception | None)  # cancelled
             elif not reply.finished:
                 run.abandoned = True  # the model may have gone on to ask for more
             elif self._leads and len(run.pending) > len(self._asked):
@@ -173,6 +175,12 @@ class ModelCall:
             elif self._leads:
                 run.root.end(error if failed else None)
             run.release()
+
+    def _forget_unused_requests(self, reply: Reply) -> None:
+        """A failed reply is thrown away and asked for again. Only what has already run of it counts."""
+        self._turn.run.session.waiting.remove([pending for pending in self._asked if not pending.started])
+        started = {pending.key for pending in self._asked if pending.started}
+        reply.requests = [r for r in reply.requests if r.on_server or (r.id or r.name) in started]
 
     def _await_answers(self, reply: Reply) -> None:
         turn = self._turn
@@ -265,5 +273,7 @@ def _settle(run: Run, prompt: Prompt) -> tuple[list[Result], list[Pending]]:
 def _remember(run: Run) -> None:
     recent = state.recent.get()
     if not recent or recent[0] is not run:
-        others = [other for other in recent[: _MAX_RECENT_RUNS - 1] if other.unfinished and other is not run]
+        others = [other for other in recent if other.unfinished and other is not run]
+        if len(others) == _MAX_RECENT_RUNS:
+            others.pop().forgotten = True
         state.recent.set((run, *others))

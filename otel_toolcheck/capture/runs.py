@@ -38,6 +38,7 @@ class Run:
         self.kept = session.keeps(self.trace_id if origin.in_agent else self.conversation_id or self.trace_id)
         self.implicit = implicit
         self.abandoned = False
+        self.forgotten = False  # more loops took turns on its thread than the thread remembers
         self.llm_calls = 0
         self.tool_calls = 0
         self.adopted_spans = 0

@@ -100,6 +100,9 @@ def begin_tool(
         for stream in list(run.streams):
             stream.catch_up()
     with state.lock:
+        if runs and not frame and not any(_agrees(pending, name, arguments) for pending in runs[0].pending):
+            asking = {pending.turn.run for pending in _elsewhere(session, name, arguments, call_id, origin)}
+            runs += [run for run in asking.difference(runs) if run.forgotten]
         if isinstance(frame, ToolCall) and not call_id:  # only a model call inside that tool can have asked for it
             asked = [pending for pending in frame.run.pending if pending.turn.number > frame.attributes[names.TURN]]
         else:
