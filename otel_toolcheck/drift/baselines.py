@@ -66,6 +66,10 @@ def delete(connection: Connection, name: str) -> bool:
     return bool(scalar(connection, "DELETE FROM baselines WHERE name = $name", {"name": name}))
 
 
+def exists(connection: Connection, name: str) -> bool:
+    return bool(scalar(connection, "SELECT count(*) FROM baselines WHERE name = $name", {"name": name}))
+
+
 def load(connection: Connection, name: str) -> Baseline:
     rows = connection.execute("FROM baselines WHERE name = $name", {"name": name}).fetchall()
     if not rows:

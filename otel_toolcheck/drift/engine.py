@@ -10,7 +10,7 @@ from otel_toolcheck.drift.baselines import Baseline
 from otel_toolcheck.drift.comparisons import Agent, History, arrange
 from otel_toolcheck.drift.counts import Counts
 from otel_toolcheck.drift.explain import explain
-from otel_toolcheck.drift.findings import gather
+from otel_toolcheck.drift.findings import gather, name_tools
 from otel_toolcheck.drift.plan import Plan
 from otel_toolcheck.drift.results import Look, Report
 from otel_toolcheck.drift.shifts import find_shifts
@@ -37,9 +37,10 @@ def decide(summed: Counts, plan: Plan, pinned: Baseline | None = None) -> Report
 def conclude(
     connection: Connection, plan: Plan, pinned: Baseline | None, histories: Mapping[Agent, History] | None = None
 ) -> Report:
-    """Decide on the counts that the connection holds. An agent in `histories` takes nothing from `pinned`."""
+    """Decide on the counts that the connection holds."""
     if pinned:
-        _add_pinned(connection, plan, pinned, list(histories or {}))
+        counts.add(connection, pinned.counts)
+        connection.execute("DELETE FROM drift_tally WHERE service <> $service::VARCHAR", {"service": plan.service})
     default = History((pinned.since, pinned.until)) if pinned else History()
     looks = arrange(connection, plan, histories or {}, default)
     connection.execute(query("drift/features"))
@@ -61,14 +62,8 @@ def take(connection: Connection, looks: Sequence[Look]) -> None:
     shifts = find_shifts(connection, looks)
     for look in looks:
         look.findings = gather(look, shifts.get(look.comparison.look, []))
-
-
-def _add_pinned(connection: Connection, plan: Plan, pinned: Baseline, excepted: list[Agent]) -> None:
-    connection.execute("ALTER TABLE drift_tally RENAME TO drift_live")
-    counts.add(connection, pinned.counts)
-    connection.execute(
-        """DELETE FROM drift_tally
-        WHERE service <> $service::VARCHAR OR list_contains($excepted::VARCHAR[][], [service, agent])""",
-        {"service": plan.service, "excepted": [list(agent) for agent in excepted]},
-    )
-    connection.execute("INSERT INTO drift_tally BY NAME FROM drift_live; DROP TABLE drift_live")
+    if diffuse := [finding for look in looks for finding in look.findings if finding.is_diffuse]:
+        numbers = [finding.look.comparison.look for finding in diffuse]
+        involved = dict(connection.execute(query("drift/involved"), {"looks": numbers}).fetchall())
+        for finding, number in zip(diffuse, numbers, strict=True):
+            name_tools(finding, involved.get(number, []))

@@ -1,7 +1,7 @@
 """When a finding began, what changed with it, and runs that show it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 from itertools import groupby
 from math import log, sqrt
@@ -68,7 +68,7 @@ def explain(connection: Connection, findings: Sequence[Finding], *, over_time: b
         suspects = [
             suspect
             for (attribute, tool), values in conditions[number].items()
-            if (suspect := _likeliest(attribute, tool, values, timeline, onset))
+            if (suspect := _likeliest(attribute, tool, _Condition(values, timeline), onset))
         ]
         # Among equals, the definition or function of a tool that the finding names says most.
         suspects.sort(key=lambda one: (-round(one.z, 6), one.cause.tool not in finding.tools, bool(one.cause.tool)))
@@ -109,46 +109,61 @@ def _deviance(residual: float, expected: float) -> float:
     return (seen * log(seen / expected) if seen > 1e-9 else 0.0) - residual
 
 
-def _likeliest(
-    attribute: str, tool: str, values: dict[str | None, dict[When, _Cell]], timeline: dict[When, _Cell], onset: When
-) -> _Suspect | None:
-    """Of one condition's values that became commoner, the one that best predicts which runs are affected."""
-    known = {when: _total([cells[when] for cells in values.values() if when in cells]) for when in timeline}
-    variance = sum(cell.variance for cell in timeline.values())
+class _Condition:
+    """One condition, such as the model, slot by slot. The value None stands for all the rare ones."""
 
-    def share(value: str, chosen: Iterable[When]) -> float:
-        slots = list(chosen)
-        runs = sum(known[when].runs for when in slots)
-        return sum(values[value][when].runs for when in slots if when in values[value]) / runs if runs else 0.0
+    def __init__(self, values: dict[str | None, dict[When, _Cell]], timeline: dict[When, _Cell]) -> None:
+        self.timeline = timeline
+        self.values = {value: cells for value, cells in values.items() if value is not None}
+        self.known = {when: _total([cells[when] for cells in values.values() if when in cells]) for when in timeline}
 
-    earlier, window = [when for when in timeline if when < onset], [when for when in timeline if when[0]]
-    gains = {
-        value: (share(value, earlier), share(value, (when for when in timeline if when >= onset)))
-        for value in values
-        if value is not None
-    }
-    if not gains:
-        return None
-    before = max(gains, key=lambda value: gains[value][0] - gains[value][1])
-    best = None
-    for value, (was, now) in gains.items():
-        if value == before or not gains[before][0] or now - was < 0.01 or (now < 1.25 * was and now - was < 0.1):
-            continue
+    def share(self, value: str, slots: Sequence[When]) -> float:
+        runs, cells = sum(self.known[when].runs for when in slots), self.values[value]
+        return sum(cells[when].runs for when in slots if when in cells) / runs if runs else 0.0
+
+    def z(self, value: str) -> float:
+        """How well having the value predicts being affected."""
         residual = exposed = squared = part = 0.0
-        for when, cell in timeline.items():
-            own = values[value].get(when, _Cell(0, 0, 0, None))
+        for when, cell in self.timeline.items():
+            own, known = self.values[value].get(when, _Cell(0, 0, 0, None)), self.known[when]
             # A run that does not show the condition (it skipped the tool, say) takes the share of its slot.
-            part = own.runs / known[when].runs if known[when].runs else part
-            unknown = cell.variance - known[when].variance
-            residual += own.residual + part * (cell.residual - known[when].residual)
-            exposed += own.variance + part * unknown
-            squared += own.variance + part * part * unknown
-        z = _z(residual, exposed, squared, variance)
-        if best is None or z > best.z:
-            message = cause_sentence(attribute, tool, before, value, share(value, window))
-            arrived = next(iter(values[value].values())).first_seen if was < 0.1 * now else None
-            best = _Suspect(z, Cause(attribute, tool or None, before, value, message), arrived)
-    return best
+            part = own.runs / known.runs if known.runs else part
+            residual += own.residual + part * (cell.residual - known.residual)
+            exposed += own.variance + part * (cell.variance - known.variance)
+            squared += own.variance + part * part * (cell.variance - known.variance)
+        return _z(residual, exposed, squared, sum(cell.variance for cell in self.timeline.values()))
+
+    def displaced(self, value: str, earlier: list[When], later: list[When]) -> str | None:
+        """The value that lost most to this one, judged from as near the onset as shows any."""
+        others = [other for other in self.values if other != value]
+        for slots in [earlier[-length:] for length in (1, 2, 4, 8)] + [earlier]:
+            losses = [(self.share(other, slots) - self.share(other, later), other) for other in others]
+            if losses and max(losses)[0] >= (self.share(value, later) - self.share(value, earlier)) / 4:
+                return max(losses)[1]
+        return None
+
+    def arrival(self, value: str, onset: When, share: float) -> datetime | None:
+        """When the value was first seen, if it has been about as common as `share` from then on."""
+        first, cell = next(iter(self.values[value].items()))
+        between = [when for when in self.timeline if first < when < onset]
+        is_new = first != next(iter(self.timeline))
+        return cell.first_seen if is_new and (not between or self.share(value, between) >= share / 2) else None
+
+
+def _likeliest(attribute: str, tool: str, condition: _Condition, onset: When) -> _Suspect | None:
+    """Of one condition's values that became commoner, the one that best predicts which runs are affected."""
+    slots = list(condition.timeline)
+    earlier, later = slots[: slots.index(onset)], slots[slots.index(onset) :]
+    suspects = []
+    for value in condition.values:
+        was, now = condition.share(value, earlier), condition.share(value, later)
+        if now - was < 0.01 or (now < 1.25 * was and now - was < 0.1):
+            continue
+        if (before := condition.displaced(value, earlier, later)) is not None:
+            message = cause_sentence(attribute, tool, before, value, condition.share(value, [s for s in slots if s[0]]))
+            cause = Cause(attribute, tool or None, before, value, message)
+            suspects.append(_Suspect(condition.z(value), cause, condition.arrival(value, onset, now)))
+    return max(suspects, key=lambda suspect: suspect.z, default=None)
 
 
 def _total(cells: list[_Cell]) -> _Cell:

@@ -1,7 +1,8 @@
 """Many shifts to few findings: one regression moves a dozen features, and is told once."""
 
 from otel_toolcheck.drift.results import INCOMPLETE, NOVEL, Finding, Look, Shift
-from otel_toolcheck.drift.sentences import sentence
+from otel_toolcheck.drift.sentences import NAME_WIDTH, sentence
+from otel_toolcheck.report.text import shorten
 
 # Of shifts that are about as large, the plainest to read heads the finding.
 _PLAINEST_FIRST = ("error", "uses", "repeat", "next", "argument", "contract", "length", "novel", "incomplete")
@@ -39,6 +40,13 @@ def gather(look: Look, shifts: list[Shift]) -> list[Finding]:
             _attach(groups, [shift])
     groups += [[shift] for shift in shifts if shift.feature == INCOMPLETE]
     return sorted((_finding(look, group) for group in groups), key=lambda finding: -finding.share)
+
+
+def name_tools(finding: Finding, involved: list[str]) -> None:
+    """Give a diffuse finding the tools that it most involves."""
+    if involved:
+        finding.tools = list(dict.fromkeys(involved + finding.tools))[:_MOST_TOOLS]
+        finding.message += f"; most involved: {', '.join(shorten(tool, NAME_WIDTH) for tool in involved)}"
 
 
 def _tools(group: Group) -> set[str]:
@@ -85,12 +93,16 @@ def _finding(look: Look, group: Group) -> Finding:
 
     named = told + [shift for shift in rest if shift.feature.kind != "next" or not headline.feature.tools]
     tools = list(dict.fromkeys(tool for shift in named for tool in shift.feature.tools))
+    clauses = [sentence(shift, look.source) for shift in told]
+    is_new = any(not shift.expected or shift.feature == NOVEL for shift in group)
+    if headline.feature.basis == "paths" and not (look.labelled or is_new):
+        clauses.append("with no intent label, this may be a change in the traffic mix")
     return Finding(
         look=look,
         kind=_kind(headline),
         shifts=told + rest,
         tools=tools[:_MOST_TOOLS],
-        message="; ".join(sentence(shift, look.source) for shift in told),
+        message="; ".join(clauses),
         evidence=[sentence(shift, look.source) for shift in rest[:_MOST_EVIDENCE]],
     )
 

@@ -82,6 +82,12 @@ class Finding:
         return max(self.shifts, key=lambda shift: round(abs(shift.z), 6))
 
     @property
+    def is_diffuse(self) -> bool:
+        """Whether it is a change of paths that no one tool accounts for."""
+        feature = self.shifts[0].feature
+        return feature.basis == "paths" and not feature.tools
+
+    @property
     def share(self) -> float:
         """Of the window's runs, how many it moved."""
         headline = self.shifts[0]

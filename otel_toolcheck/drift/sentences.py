@@ -3,7 +3,7 @@
 from otel_toolcheck.drift.results import Shift
 from otel_toolcheck.report.text import shorten
 
-_NAME_WIDTH = 80
+NAME_WIDTH = 80
 _FINGERPRINT_WIDTH = 12
 
 
@@ -17,7 +17,7 @@ def percent(share: float) -> str:
 
 def sentence(shift: Shift, source: str) -> str:
     kind, tool, detail, _ = shift.feature
-    tool, detail = shorten(tool, _NAME_WIDTH), shorten(detail, _NAME_WIDTH)
+    tool, detail = shorten(tool, NAME_WIDTH), shorten(detail, NAME_WIDTH)
     called, noun = ("called", "calls") if source == "calls" else ("requested", "requests")
     after, before = percent(shift.after), percent(shift.before)
     if after == before:
@@ -36,6 +36,8 @@ def sentence(shift: Shift, source: str) -> str:
             fact = f"{tool or detail} comes {'last' if tool else 'first'} in {runs}"
         case "next":
             fact = f"no tool is {called} in {runs}"
+        case "repeat" if not tool:
+            fact = f"some tool is {called} twice running in {runs}"
         case "repeat":
             fact = f"{tool} is {called} {detail} or more times in {runs}"
         case "length":
@@ -55,8 +57,8 @@ def sentence(shift: Shift, source: str) -> str:
 
 def cause_sentence(attribute: str, tool: str, before: str, after: str, share: float) -> str:
     """`share` is how much of the window ran with the new value."""
-    tool = shorten(tool, _NAME_WIDTH)
-    width = _FINGERPRINT_WIDTH if attribute in ("definition", "system prompt") else _NAME_WIDTH
+    tool = shorten(tool, NAME_WIDTH)
+    width = _FINGERPRINT_WIDTH if attribute in ("definition", "system prompt") else NAME_WIDTH
     change = f"went from {shorten(before, width)} to {shorten(after, width)}"
     if attribute == "definition" and not (before and after):
         fact = f"{tool} is {'now' if after else 'no longer'} offered"

@@ -24,7 +24,7 @@ _SMALLEST_INCOMPLETE_SHARE = 0.02
 # How a look's alpha is shared out.
 _FOR_RATES, _FOR_NOVELTY, _FOR_INCOMPLETE = 0.5, 0.45, 0.05
 # Leaving one out makes the baseline's novel share vary by about this much more than a binomial share would.
-_LEAVE_ONE_OUT_VARIANCE = 1.5
+_LEAVE_ONE_OUT_VARIANCE = 3
 # From this z on, the two sides are taken to have lost different shares of their runs.
 _UNEVEN_LOSS = 2.5
 _TYPICAL_TESTS = 200

@@ -16,8 +16,6 @@ from otel_toolcheck.times import iso
 
 _SHOWN_EVIDENCE = 4
 _SHOWN_INTENTS = 5
-# These can also come of other questions being asked. The rest are new, or are counted among like runs.
-_MAY_BE_MIX = {"share", "order", "repeat", "length"}
 
 
 def as_json(report: Report) -> dict[str, Any]:
@@ -43,16 +41,8 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "p_value": float(f"{p_value(finding.marker.z):.2g}"),
         "onset": finding.onset and iso(finding.onset),
         "causes": [asdict(cause) for cause in finding.causes],
-        "evidence": evidence(finding),
+        "evidence": finding.evidence,
     }
-
-
-def evidence(finding: Finding) -> list[str]:
-    """The finding's further sentences, led by a warning if it could be no more than other traffic."""
-    is_new = any(shift.rose and not shift.expected for shift in finding.shifts)
-    if finding.kind in _MAY_BE_MIX and not (finding.look.labelled or finding.causes or is_new):
-        return ["these runs have no intent label, so this may be a change in the traffic mix", *finding.evidence]
-    return finding.evidence
 
 
 def _look_json(look: Look, plan: Plan) -> dict[str, Any]:
@@ -175,7 +165,7 @@ def print_report(report: Report) -> None:
         for found in look.findings:
             line(f"  {found.message}", "bold")
             for label, text in details(
-                found.onset, found.causes, evidence(found), found.examples, found.baseline_examples
+                found.onset, found.causes, found.evidence, found.examples, found.baseline_examples
             ):
                 line(f"    {label:<16} {text}")
         for note in notes(look, plan):

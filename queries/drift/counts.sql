@@ -88,3 +88,13 @@ SELECT drift_counts.look, stratum, feature, n0, n1, x0, x1
 FROM drift_counts
 JOIN (FROM drift_feature_names WHERE kind <> 'basis') USING (feature)
 JOIN drift_bases USING (stratum, basis_feature);
+
+-- Summed over strata: how far the window's count lies from its mean if nothing changed, and its variance.
+CREATE OR REPLACE TEMP TABLE drift_sums AS
+SELECT
+    look, feature,
+    sum(x0 + x1) AS found,
+    sum(x1 - n1 * (x0 + x1) / (n0 + n1)) AS excess,
+    sum(n0 / (n0 + n1) * n1 / (n0 + n1) * (x0 + x1) * (n0 + n1 - x0 - x1) / (n0 + n1 - 1)) AS variance
+FROM drift_tables
+GROUP BY ALL;

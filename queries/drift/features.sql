@@ -18,6 +18,8 @@ WITH paths AS (
     UNION ALL SELECT DISTINCT profile, source, 'next', unnest([''] || path), unnest(path || ['']) FROM paths
     UNION ALL SELECT profile, source, 'repeat', tool, steps::VARCHAR
         FROM uses JOIN unnest([2, 3, 5, 10]) AS t(steps) ON times >= steps
+    UNION ALL SELECT profile, source, 'repeat', '', ''
+        FROM paths WHERE list_bool_or([path[i] = path[i - 1] FOR i IN range(2, len(path) + 1)])
     UNION ALL SELECT profile, source, 'length', '', steps::VARCHAR
         FROM paths JOIN unnest([2, 3, 5, 8, 13, 21]) AS t(steps) ON len(path) >= steps
 )

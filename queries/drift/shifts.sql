@@ -2,17 +2,9 @@
 -- $smallest is the least share of runs worth testing.
 WITH totals AS (
     SELECT look, basis_feature, sum(n1) AS basis_runs FROM drift_bases GROUP BY ALL
-), sums AS (
-    SELECT
-        look, feature,
-        sum(x0 + x1) AS found,
-        sum(x1 - n1 * (x0 + x1) / (n0 + n1)) AS excess,
-        sum(n0 / (n0 + n1) * n1 / (n0 + n1) * (x0 + x1) * (n0 + n1 - x0 - x1) / (n0 + n1 - 1)) AS variance
-    FROM drift_tables
-    GROUP BY ALL
 ), tested AS (
     SELECT look, feature, excess, variance, count(*) OVER (PARTITION BY look) AS tests
-    FROM sums
+    FROM drift_sums
     JOIN drift_feature_names USING (feature)
     JOIN (SELECT look, basis_runs AS runs FROM totals WHERE basis_feature = drift_basis('paths')) USING (look)
     -- A tool that comes or goes matters however rare it is.

@@ -53,7 +53,7 @@ SELECT
     -- A run that waits for approval is half done, so it is left out like an incomplete one.
     complete AND NOT paused AND calls_recorded = 'whole' AS has_calls,
     complete AND NOT paused AND requests_recorded = 'whole' AS has_requests,
-    hash(executed, requested) AS paths,
+    hash(len(executed), executed, len(requested), requested) AS paths,
     model,
     service_version,
     CASE WHEN len(getvariable('suspects')::VARCHAR[]) > 0 THEN list_transform(
@@ -74,12 +74,13 @@ SELECT
 FROM tool_calls
 WHERE landed_at >= getvariable('first_landed');
 
--- Sums of hashes tell runs apart without building a list for each of them.
+-- Sums of hashes tell runs apart without building a list for each of them. The outer hash mixes the parts, and a
+-- list goes in with its length because an empty list and NULL hash alike.
 CREATE OR REPLACE TEMP TABLE drift_call_sums AS
 SELECT
     run,
-    sum(hash(name, inferred, failed, keys)) AS calls,
-    sum(DISTINCT hash(name, function)) FILTER (function IS NOT NULL) AS functions,
+    sum(hash(hash(name, inferred, failed, len(keys), keys))) AS calls,
+    sum(DISTINCT hash(hash(name, function))) FILTER (function IS NOT NULL) AS functions,
     count(keys) > 0 AS has_args
 FROM (SELECT * FROM drift_calls SEMI JOIN drift_runs USING (run))
 GROUP BY run;
@@ -97,9 +98,9 @@ SEMI JOIN (
 
 CREATE OR REPLACE TEMP TABLE drift_described AS
 WITH requests AS (
-    SELECT run, sum(hash(name, keys)) AS requests FROM drift_requests GROUP BY run
+    SELECT run, sum(hash(hash(name, keys))) AS requests FROM drift_requests GROUP BY run
 ), judged AS (
-    SELECT hash(run_id) AS run, sum(hash(contract, verdict)) AS verdicts FROM drift_verdicts GROUP BY ALL
+    SELECT hash(run_id) AS run, sum(hash(hash(contract, verdict))) AS verdicts FROM drift_verdicts GROUP BY ALL
 ), first_turns AS (
     SELECT hash(run_id) AS run, system_fingerprint AS prompt, tool_set_id FROM llm_calls
     WHERE landed_at >= getvariable('first_landed') AND turn = 1
