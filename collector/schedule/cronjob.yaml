@@ -1,0 +1,39 @@
+# The job opens the store's file, so it runs on the node of the pod that receives spans, and mounts the same volume.
+# `toolcheck serve --config` does the same work with no job.
+apiVersion: batch/v1
+kind: CronJob
+metadata:
+  name: toolcheck-watch
+spec:
+  schedule: "*/5 * * * *"
+  concurrencyPolicy: Forbid
+  jobTemplate:
+    spec:
+      backoffLimit: 0 # the next job catches up
+      template:
+        spec:
+          restartPolicy: Never
+          affinity:
+            podAffinity:
+              requiredDuringSchedulingIgnoredDuringExecution:
+                - topologyKey: kubernetes.io/hostname
+                  labelSelector:
+                    matchLabels: {app: toolcheck}
+          containers:
+            - name: watch
+              image: toolcheck:latest # your own image, with otel_toolcheck installed
+              # Exit status 1 means that an alert is open: the job itself worked.
+              command:
+                - sh
+                - -c
+                - toolcheck watch --once --config /config/watch.yaml --db /data/traces.duckdb || test $? -eq 1
+              envFrom:
+                - secretRef: {name: toolcheck-notify}
+              volumeMounts:
+                - {name: data, mountPath: /data}
+                - {name: config, mountPath: /config, readOnly: true}
+          volumes:
+            - name: data
+              persistentVolumeClaim: {claimName: toolcheck-data}
+            - name: config
+              configMap: {name: toolcheck-config}

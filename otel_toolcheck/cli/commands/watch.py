@@ -1,0 +1,150 @@
+"""toolcheck watch, alerts and accept."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from otel_toolcheck.cli.options import Db, Format, OutputFormat
+
+if TYPE_CHECKING:
+    from otel_toolcheck.watch.loop import Outcome
+
+
+def watch(
+    config_file: Annotated[
+        Path | None,
+        typer.Option("--config", metavar="FILE", help="What to watch, and whom to tell. Default: health and drift."),
+    ] = None,
+    once: Annotated[bool, typer.Option("--once", help="Do what is due and exit, as for cron.")] = False,
+    metrics_port: Annotated[
+        int | None, typer.Option("--metrics-port", min=1, max=65535, help="Serve Prometheus metrics on this port.")
+    ] = None,
+    metrics_host: Annotated[str, typer.Option("--metrics-host", help="The address to serve them on.")] = "127.0.0.1",
+    db: Db = None,
+    output: OutputFormat = Format.TEXT,
+) -> None:
+    """Run contracts and drift on a schedule, store the verdicts, and send alerts.
+
+    Exit status with --once: 0 no alert is open, 1 one is, 3 some work failed or a notification still waits.
+    """
+    import signal
+    import threading
+
+    from otel_toolcheck.errors import ToolcheckError
+    from otel_toolcheck.report.terminal import note
+    from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.paths import store_path
+    from otel_toolcheck.watch import loop
+    from otel_toolcheck.watch.config import Config, load_config
+
+    if once and metrics_port:
+        raise ToolcheckError("--metrics-port needs a watch that keeps running, so it cannot go with --once")
+    config = load_config(config_file) if config_file else Config()
+    if once:
+        with reading(db):
+            pass  # a misspelt --db is an error here, not a new and empty store that looks fine for ever
+        outcome = loop.tick(db, config)
+        _tell(outcome, config.base_url, output)
+        for problem in outcome.problems:
+            note(f"error: {problem}")
+        raise typer.Exit(outcome.exit_status)
+
+    if metrics_port:
+        _serve_metrics(db, metrics_host, metrics_port)
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+
+    def tell_news(outcome: "Outcome") -> None:
+        if outcome.events or outcome.looks:
+            _tell(outcome, config.base_url, output)
+
+    note(f"Watching {store_path(db)}. Stop with Ctrl-C.")
+    loop.watch(db, config, stop, tell_news)
+
+
+def _tell(outcome: "Outcome", base_url: str | None, output: Format) -> None:
+    from otel_toolcheck.report.alerts import print_alert
+    from otel_toolcheck.report.terminal import note, print_json
+    from otel_toolcheck.report.text import count
+    from otel_toolcheck.watch.alerts import as_json
+
+    if output is Format.JSON:
+        print_json(
+            {
+                "judged": outcome.judged,
+                "looks": len(outcome.looks),
+                "events": [{"event": event.name, "alert": as_json(event.alert, base_url)} for event in outcome.events],
+                "open_alerts": [alert.id for alert in outcome.open_alerts],
+                "undelivered": outcome.undelivered,
+                "problems": outcome.problems,
+            }
+        )
+        return
+    for event in outcome.events:
+        print_alert(event.name, event.alert, base_url)
+    too_few = sum(look.status == "too_few" for look in outcome.looks)
+    looked = count(len(outcome.looks), "look") + " for drift" + (f" ({too_few} with too few runs)" if too_few else "")
+    waiting = f"; {count(outcome.undelivered, 'notification')} not delivered yet" if outcome.undelivered else ""
+    note(f"Judged {count(outcome.judged, 'run')}; {looked}; {count(len(outcome.open_alerts), 'alert')} open{waiting}.")
+
+
+def _serve_metrics(db: Path | None, host: str, port: int) -> None:
+    from otel_toolcheck.errors import ToolcheckError, missing_extra
+
+    try:
+        from prometheus_client import CollectorRegistry, start_http_server
+    except ImportError:
+        raise missing_extra("--metrics-port", "server") from None
+    from otel_toolcheck.watch.metrics import WatchCollector
+
+    registry = CollectorRegistry()
+    registry.register(WatchCollector(db))
+    try:
+        start_http_server(port, host, registry)
+    except OSError as error:
+        raise ToolcheckError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
+
+
+def alerts(
+    every: Annotated[bool, typer.Option("--all", help="Resolved and accepted alerts too.")] = False,
+    db: Db = None,
+    output: OutputFormat = Format.TEXT,
+) -> None:
+    """List the open alerts of `toolcheck watch`."""
+    from otel_toolcheck.report.alerts import print_alert
+    from otel_toolcheck.report.terminal import note, print_json
+    from otel_toolcheck.store.access import reading
+    from otel_toolcheck.watch.alerts import as_json, read_alerts
+
+    with reading(db, land_first=False) as connection:
+        found = read_alerts(connection, None if every else "open")
+    if output is Format.JSON:
+        print_json([as_json(alert) for alert in found])
+        return
+    if not found:
+        note("No alert has fired." if every else "No alert is open.")
+    for alert in found:
+        print_alert(alert.state, alert)
+
+
+def accept(alert_id: Annotated[int, typer.Argument(metavar="ALERT", show_default=False)], db: Db = None) -> None:
+    """Close an alert, and take what it reports as the new normal."""
+    from otel_toolcheck.report.alerts import print_alert
+    from otel_toolcheck.store.access import reading, writing
+    from otel_toolcheck.store.connections import transaction
+    from otel_toolcheck.times import now
+    from otel_toolcheck.watch import alerts
+
+    with reading(db, land_first=False):
+        pass  # a store that is not there is an error
+    with writing(db) as connection, transaction(connection):
+        accepted = alerts.accept(connection, alert_id, now())
+    print_alert("accepted", accepted)
+
+
+def register(app: typer.Typer) -> None:
+    app.command("watch")(watch)
+    app.command("alerts")(alerts)
+    app.command("accept")(accept)

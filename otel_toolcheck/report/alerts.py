@@ -1,0 +1,52 @@
+"""An alert for the terminal and for Slack."""
+
+from collections.abc import Iterator
+from html import escape
+from typing import Any
+
+from otel_toolcheck.report.drift import agent_name, clock, details
+from otel_toolcheck.report.terminal import console, plain
+from otel_toolcheck.report.text import printable, shorten
+from otel_toolcheck.watch.alerts import Alert, link
+
+# Slack refuses a section of more than 3,000 characters.
+_SLACK_WIDTH = 2900
+
+
+def title(event: str, alert: Alert) -> str:
+    subject = "drift in" if alert.source == "drift" else "failures of"
+    return f"Alert {alert.id} {event}: {subject} {shorten(agent_name(alert.service, alert.agent), 160)}"
+
+
+def _lines(event: str, alert: Alert) -> Iterator[tuple[str, str]]:
+    if event in ("fired", "open"):
+        yield from details(alert.onset, alert.causes, alert.evidence, alert.examples, alert.baseline_examples)
+    elif alert.closed_at:
+        yield event, f"{clock(alert.closed_at)} UTC"
+
+
+def print_alert(event: str, alert: Alert, base_url: str | None = None) -> None:
+    out = console()
+    out.print(plain(title(event, alert), "bold red" if event in ("fired", "open") else "green"), soft_wrap=True)
+    out.print(plain(f"  {alert.message}", "bold"), soft_wrap=True)
+    url = link(alert, base_url)
+    for label, text in [*_lines(event, alert), *([("page", url)] if url else [])]:
+        out.print(plain(f"    {label:<16} {text}"), soft_wrap=True)
+
+
+def slack_message(event: str, alert: Alert, base_url: str | None) -> dict[str, Any]:
+    """Span text goes only into plain text, with Slack's three special characters escaped: it cannot ping or link."""
+
+    def inert(*lines: str) -> str:
+        return shorten(escape("\n".join(map(printable, lines)), quote=False), _SLACK_WIDTH)
+
+    def section(*lines: str) -> dict[str, Any]:
+        return {"type": "section", "text": {"type": "plain_text", "text": inert(*lines), "emoji": False}}
+
+    blocks = [section(title(event, alert), alert.message)]
+    if more := [f"{label}: {text}" for label, text in _lines(event, alert)]:
+        blocks.append(section(*more))
+    if url := link(alert, base_url):
+        blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": f"<{escape(url)}|Open alert {alert.id}>"}})
+    summary = inert(f"{title(event, alert)}: {alert.message}")
+    return {"text": summary, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False, "blocks": blocks}

@@ -1,0 +1,136 @@
+"""Alerts in the store. Each change to one is queued for delivery in the same transaction."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.drift.results import Cause, Feature
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.times import iso
+
+State = Literal["open", "resolved", "accepted"]
+
+
+class Tracking(msgspec.Struct):
+    """What tells whether an alert's trouble goes on."""
+
+    before: float  # the share of runs in the baseline; 0 for a contract
+    after: float  # and in the window that fired it
+    feature: Feature | None = None  # what those are shares of, for drift
+    features: list[Feature] = []  # all that shifted with it
+    frozen: str | None = None  # the name of the baseline that was frozen for it
+    ended: bool = False  # an accepted contract failure has stopped, so the next one is news
+    version: int = 1
+
+
+class Alert(msgspec.Struct, kw_only=True):
+    """A row of the table alerts."""
+
+    id: int = 0
+    source: Literal["drift", "contract"]
+    state: State = "open"
+    service: str | None
+    agent: str | None
+    contract: str | None = None
+    kind: str
+    message: str
+    tools: list[str] = []
+    evidence: list[str] = []
+    causes: list[Cause] = []
+    examples: list[str] = []
+    baseline_examples: list[str] = []
+    onset: datetime | None = None
+    window_start: datetime
+    window_end: datetime
+    baseline_start: datetime
+    baseline_end: datetime
+    opened_at: datetime
+    last_seen: datetime
+    closed_at: datetime | None = None
+    tracking: Tracking
+
+
+class Event(msgspec.Struct):
+    name: Literal["fired", "resolved", "accepted"]
+    alert: Alert
+
+
+def read_alerts(connection: Connection, state: State | None = None) -> list[Alert]:
+    """Oldest first."""
+    rows = connection.execute(
+        "SELECT to_json(alerts) FROM alerts WHERE $state::VARCHAR IS NULL OR state = $state ORDER BY id",
+        {"state": state},
+    )
+    return [msgspec.json.decode(row, type=Alert) for (row,) in rows.fetchall()]
+
+
+def as_json(alert: Alert, base_url: str | None = None) -> dict[str, Any]:
+    """What other programs are told of an alert."""
+    fields = {name: value for name, value in msgspec.structs.asdict(alert).items() if name != "tracking"}
+    shown = {name: iso(value) if isinstance(value, datetime) else value for name, value in fields.items()}
+    return shown | {"url": link(alert, base_url)}
+
+
+def link(alert: Alert, base_url: str | None) -> str | None:
+    return base_url and f"{base_url.rstrip('/')}/alerts/{alert.id}"
+
+
+def fire(connection: Connection, alert: Alert, targets: Sequence[str]) -> Event:
+    alert.id = next_id(connection)
+    row = msgspec.structs.asdict(alert)
+    row |= {"causes": msgspec.to_builtins(alert.causes), "tracking": msgspec.json.encode(alert.tracking).decode()}
+    connection.execute(f"INSERT INTO alerts ({', '.join(row)}) VALUES (${', $'.join(row)})", row)
+    return _queued(connection, Event("fired", alert), targets, alert.opened_at)
+
+
+def next_id(connection: Connection) -> int:
+    return int(scalar(connection, "SELECT coalesce(max(id), 0) + 1 FROM alerts"))
+
+
+def update(connection: Connection, alert: Alert) -> None:
+    connection.execute(
+        "UPDATE alerts SET last_seen = $last_seen, tracking = $tracking WHERE id = $id",
+        {"id": alert.id, "last_seen": alert.last_seen, "tracking": msgspec.json.encode(alert.tracking).decode()},
+    )
+
+
+def close(
+    connection: Connection, alert: Alert, state: Literal["resolved", "accepted"], closed_at: datetime, now: datetime
+) -> list[Event]:
+    """Those who were told that it fired are told that it is closed. Nothing happens if it is closed already."""
+    change = "UPDATE alerts SET state = $state, closed_at = $closed_at WHERE id = $id AND state = 'open'"
+    if not scalar(connection, change, {"id": alert.id, "state": state, "closed_at": closed_at}):
+        return []
+    alert.state, alert.closed_at = state, closed_at
+    told = connection.execute("SELECT target FROM outbox WHERE alert_id = ? ORDER BY id", [alert.id]).fetchall()
+    return [_queued(connection, Event(state, alert), [target for (target,) in told], now)]
+
+
+def accept(connection: Connection, alert_id: int, now: datetime) -> Alert:
+    """Take an open alert's behaviour as the new normal. Call it in a transaction."""
+    alerts = {alert.id: alert for alert in read_alerts(connection)}
+    if alert_id not in alerts:
+        raise ToolcheckError(f"there is no alert {alert_id}; `toolcheck alerts` lists the open ones")
+    if not close(connection, alerts[alert_id], "accepted", now, now):
+        raise ToolcheckError(f"alert {alert_id} is {alerts[alert_id].state} already")
+    return alerts[alert_id]
+
+
+def _queued(connection: Connection, event: Event, targets: Sequence[str], now: datetime) -> Event:
+    for target in targets:
+        connection.execute(
+            """INSERT INTO outbox (id, alert_id, event, target, alert, created_at, attempts, next_attempt_at)
+            SELECT coalesce(max(id), 0) + 1, $alert_id, $event, $target, $alert, $now, 0, $now FROM outbox""",
+            {
+                "alert_id": event.alert.id,
+                "event": event.name,
+                "target": target,
+                "alert": msgspec.json.encode(event.alert).decode(),
+                "now": now,
+            },
+        )
+    return event

@@ -1,0 +1,164 @@
+"""What a look for drift means for an agent's alerts, and what its alerts mean for the next look."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from math import sqrt
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.drift import baselines
+from otel_toolcheck.drift.baselines import Baseline
+from otel_toolcheck.drift.comparisons import Agent, History
+from otel_toolcheck.drift.plan import EPOCH, Plan
+from otel_toolcheck.drift.results import INCOMPLETE, Finding, Look
+from otel_toolcheck.drift.shifts import measure
+from otel_toolcheck.sql import query
+from otel_toolcheck.watch import alerts
+from otel_toolcheck.watch.alerts import Alert, Tracking
+
+# An alert resolves when no more than this part of its shift is left, and the fall is this many standard errors.
+_LEFT_WHEN_OVER = 1 / 3
+_RECOVERY_Z = 2
+
+
+@dataclass
+class Past:
+    """What an agent's earlier alerts mean for this look."""
+
+    history: History
+    frozen: Baseline | None = None
+    standing: list[Alert] = field(default_factory=list)  # open, or accepted while the baseline still differs
+    until: datetime = EPOCH  # a window that ends before this is older than what the alerts already say
+
+
+@dataclass
+class Changes:
+    fired: list[Alert] = field(default_factory=list)
+    seen: list[Alert] = field(default_factory=list)
+    resolved: list[Alert] = field(default_factory=list)
+    frozen: list[Baseline] = field(default_factory=list)
+
+
+def read_pasts(connection: Connection, plan: Plan, pinned: Baseline | None) -> dict[Agent, Past]:
+    by_agent: dict[Agent, list[Alert]] = defaultdict(list)
+    for alert in alerts.read_alerts(connection):
+        if alert.source == "drift":
+            by_agent[alert.service or "", alert.agent or ""].append(alert)
+    return {agent: _past(connection, plan, pinned, own) for agent, own in by_agent.items()}
+
+
+def _past(connection: Connection, plan: Plan, pinned: Baseline | None, own: list[Alert]) -> Past:
+    """A frozen baseline stands while an alert is open, and after it resolves until the regression has left the
+    time before the window: else the recovery would be drift. Accepting instead starts the baseline afresh.
+    """
+    opened = [alert for alert in own if alert.state == "open"]
+    accepted = [alert for alert in own if alert.state == "accepted"]
+    resolved = [alert.closed_at for alert in own if alert.state == "resolved" and alert.closed_at]
+    until = max([alert.last_seen for alert in own] + resolved)
+    floors = [end - plan.window for end in resolved]
+    if pinned:
+        standing = opened + [alert for alert in accepted if alert.closed_at and alert.closed_at > pinned.saved_at]
+        return Past(History((pinned.since, pinned.until), max(floors, default=EPOCH)), None, standing, until)
+
+    name = (opened or own)[-1].tracking.frozen
+    alongside = [alert for alert in accepted if alert.tracking.frozen == name]
+    floors += [max(alert.onset or EPOCH, alert.last_seen - plan.window) for alert in accepted]
+    floor = max(floors, default=EPOCH)
+    if name and (opened or (not alongside and plan.since < floor)) and baselines.exists(connection, name):
+        frozen = baselines.load(connection, name)
+        if frozen.stratified_by == plan.by:
+            return Past(History((frozen.since, frozen.until), floor), frozen, opened + alongside, until)
+    return Past(History(None, floor), None, opened, until)
+
+
+def weigh(connection: Connection, plan: Plan, look: Look, past: Past, changes: Changes, now: datetime) -> None:
+    continuing, new = set(), []
+    for finding in look.findings:
+        same = [alert for alert in past.standing if _is_about(alert, finding)]
+        continuing |= {alert.id for alert in same}
+        if not any(alert.state == "open" or not _has_doubled(connection, look, alert) for alert in same):
+            new.append(finding)
+    for alert in past.standing:
+        if alert.state == "open" and _is_over(connection, look, alert, found=alert.id in continuing):
+            changes.resolved.append(alert)
+        elif alert.id in continuing:
+            alert.last_seen = plan.until
+            changes.seen.append(alert)
+
+    frozen = past.frozen
+    if new and not frozen and not plan.baseline_is_pinned:
+        frozen = _freeze(connection, plan, look, f"alert:{alerts.next_id(connection) + len(changes.fired)}")
+        changes.frozen.append(frozen)
+    changes.fired += [_alert(finding, frozen, now) for finding in new]
+
+
+def _is_about(alert: Alert, finding: Finding) -> bool:
+    """Whether the finding is the alert's regression again, though chance may have given it another headline."""
+    known, headline = set(alert.tracking.features), finding.shifts[0].feature
+    if finding.kind in ("new_tool", "error", "argument") and headline.tool:
+        return any((feature.kind, feature.tool) == (headline.kind, headline.tool) for feature in known)
+    if any(shift.feature in known for shift in finding.shifts if shift.feature.tools or not headline.tools):
+        return True
+    of_paths = headline.basis == "paths" and any(feature.basis == "paths" for feature in known)
+    return of_paths and (finding.is_diffuse or not set(alert.tools).isdisjoint(finding.tools))
+
+
+def _left(connection: Connection, look: Look, alert: Alert) -> tuple[float, int] | None:
+    """How much of the alert's shift this window shows, and in how many runs it could have."""
+    tracking = alert.tracking
+    shift = measure(connection, look, tracking.feature) if tracking.feature else None
+    return ((shift.after - shift.before) / (tracking.after - tracking.before), shift.runs) if shift else None
+
+
+def _has_doubled(connection: Connection, look: Look, alert: Alert) -> bool:
+    left = _left(connection, look, alert)
+    return left is not None and left[0] >= 2
+
+
+def _is_over(connection: Connection, look: Look, alert: Alert, *, found: bool) -> bool:
+    """Only evidence resolves an alert: a window too small to show the regression leaves it open."""
+    left = _left(connection, look, alert)
+    if left is None or (not look.has_enough and alert.tracking.feature != INCOMPLETE):
+        return False
+    part, runs = left
+    before, after = alert.tracking.before, alert.tracking.after
+    error = sqrt(after * (1 - after) / runs)
+    return not found and part <= _LEFT_WHEN_OVER and (1 - part) * abs(after - before) > _RECOVERY_Z * error
+
+
+def _freeze(connection: Connection, plan: Plan, look: Look, name: str) -> Baseline:
+    since, until = look.comparison.baseline_start, look.baseline_end
+    # A regression may have begun before the window. Its slots are left out, if that leaves most of the baseline.
+    onset = min(finding.onset or until for finding in look.findings)
+    slot = plan.variables()["coarse"]
+    if (sound := until + (onset - until) // slot * slot) > since + (until - since) / 2:
+        until = min(until, sound)
+    agent = {"service": look.comparison.service, "agent": look.comparison.agent}
+    connection.execute(query("watch/freeze"), agent | {"since": since, "until": until})
+    return baselines.kept(connection, name, replace(plan, service=look.service), since, until)
+
+
+def _alert(finding: Finding, frozen: Baseline | None, now: datetime) -> Alert:
+    look, marker = finding.look, finding.marker
+    features = [shift.feature for shift in finding.shifts]
+    return Alert(
+        source="drift",
+        service=look.service,
+        agent=look.agent,
+        kind=finding.kind,
+        message=finding.message,
+        tools=finding.tools,
+        evidence=finding.evidence,
+        causes=finding.causes,
+        examples=finding.examples,
+        baseline_examples=finding.baseline_examples,
+        onset=finding.onset,
+        window_start=look.comparison.window_start,
+        window_end=look.comparison.window_end,
+        baseline_start=look.comparison.baseline_start,
+        baseline_end=look.baseline_end,
+        opened_at=now,
+        last_seen=look.comparison.window_end,
+        tracking=Tracking(marker.before, marker.after, marker.feature, features, frozen.name if frozen else None),
+    )

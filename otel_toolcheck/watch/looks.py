@@ -1,0 +1,117 @@
+"""Looking for drift window by window."""
+
+import threading
+from datetime import datetime
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck import times
+from otel_toolcheck.drift import baselines, counts, engine
+from otel_toolcheck.drift.baselines import Baseline
+from otel_toolcheck.drift.comparisons import History
+from otel_toolcheck.drift.plan import EPOCH, WEEK, Plan
+from otel_toolcheck.drift.results import Look
+from otel_toolcheck.report.drift import finding_json
+from otel_toolcheck.report.terminal import json_text
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.access import reading, writing
+from otel_toolcheck.store.connections import transaction
+from otel_toolcheck.store.paths import StorePath
+from otel_toolcheck.watch import alerts, progress
+from otel_toolcheck.watch.alerts import Event
+from otel_toolcheck.watch.config import Config
+from otel_toolcheck.watch.episodes import Changes, Past, read_pasts, weigh
+
+# Runs that arrive later than this get verdicts, but their window is not looked at again.
+_LATE_FOR = WEEK
+_HEALTH_LEFT_OUT = "(FROM verdicts WHERE contract <> 'health')"
+
+
+def catch_up(
+    db: StorePath | None, config: Config, now: datetime, stop: threading.Event
+) -> tuple[list[Look], list[Event]]:
+    """Look at each window that has ended since the last time, or has had many runs arrive late."""
+    window = config.drift.window
+    newest = EPOCH + (now - config.settle - EPOCH) // window * window
+    with reading(db) as connection:
+        state = progress.read(connection)
+        first = min(state.first_window or newest, newest)
+        since = max(first, min(state.last_window or newest, newest - _LATE_FOR)) - window
+        parameters = {"window": window, "since": EPOCH + (since - EPOCH) // window * window, "until": newest}
+        due = {end for (end,) in connection.execute(query("watch/due_windows"), parameters).fetchall()}
+    if state.last_window != newest:
+        due.add(newest)  # even if it is empty, to record that it was
+
+    looks, events = [], []
+    for end in sorted(due):
+        if stop.is_set():
+            break
+        taken, caused = _look(db, config, config.drift.plan(end), now, first)
+        looks += taken
+        events += caused
+    return looks, events
+
+
+def _look(
+    db: StorePath | None, config: Config, plan: Plan, now: datetime, first: datetime
+) -> tuple[list[Look], list[Event]]:
+    changes = Changes()
+    with reading(db, land_first=False) as connection:
+        looked_at = max(times.now(), progress.last_landing(connection))
+        pinned = baselines.load_for(connection, plan)
+        pasts = read_pasts(connection, plan, pinned)
+        variables = plan.variables()
+        if any(past.history.floor > plan.since for past in pasts.values()):
+            variables["coarse"] = variables["fine"]  # a baseline that starts afresh can start at any hour
+        counts.tally(connection, variables, _HEALTH_LEFT_OUT)
+        if frozen := [past.frozen.counts for past in pasts.values() if past.frozen]:
+            counts.add(connection, sum(frozen, counts.Counts()))
+        report = engine.conclude(connection, plan, pinned, {agent: past.history for agent, past in pasts.items()})
+        current = []
+        for look in report.looks:
+            past = pasts.get((look.comparison.service, look.comparison.agent), Past(History()))
+            if plan.until >= past.until:
+                current.append(look)
+                weigh(connection, plan, look, past, changes, now)
+
+    with writing(db) as connection, transaction(connection):
+        for baseline in changes.frozen:
+            baselines.save(connection, baseline)
+        for alert in changes.seen:
+            alerts.update(connection, alert)
+        events = [
+            event for old in changes.resolved for event in alerts.close(connection, old, "resolved", plan.until, now)
+        ]
+        events += [alerts.fire(connection, new, [target.label for target in config.notify]) for new in changes.fired]
+        _record(connection, plan, current, looked_at)
+        state = progress.read(connection)
+        state.first_window, state.last_window = first, max(plan.until, state.last_window or EPOCH)
+        progress.write(connection, state)
+        if plan.until == state.last_window:
+            _thaw(connection, [past.frozen for past in pasts.values() if past.frozen] + changes.frozen)
+    return current, events
+
+
+def _thaw(connection: Connection, in_use: list[Baseline]) -> None:
+    connection.execute(
+        "DELETE FROM baselines WHERE name LIKE 'alert:%' AND NOT list_contains($names::VARCHAR[], name)",
+        {"names": [baseline.name for baseline in in_use]},
+    )
+
+
+def _record(connection: Connection, plan: Plan, looks: list[Look], looked_at: datetime) -> None:
+    when = {"until": plan.until, "looked_at": looked_at}
+    connection.execute("UPDATE drift_looks SET looked_at = $looked_at WHERE window_end = $until", when)
+    for look in looks:
+        agent = [look.service, look.agent]
+        connection.execute(
+            "DELETE FROM drift_looks WHERE service IS NOT DISTINCT FROM ? AND agent IS NOT DISTINCT FROM ? "
+            "AND window_end = ?",
+            [*agent, plan.until],
+        )
+        numbers = [look.status, look.window_runs, look.baseline_runs]
+        findings = json_text([finding_json(finding) for finding in look.findings])
+        connection.execute(
+            "INSERT INTO drift_looks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [*agent, look.comparison.window_start, plan.until, *numbers, findings, looked_at],
+        )

@@ -1,0 +1,11 @@
+-- The stored verdicts that the last check replaces. A NULL contract means all of a run's.
+WITH judged AS (SELECT run_id FROM check_units WHERE scope = 'run')
+SELECT run_id, NULL AS contract FROM judged
+UNION ALL
+-- A conversation's verdict stands on its last run, which may now be another.
+SELECT run_id, unnest($of_conversations::VARCHAR[]) FROM check_conversation_runs
+UNION ALL
+-- A late span can show that what seemed two runs of a trace is one.
+SELECT DISTINCT run_id, NULL
+FROM (SELECT run_id FROM verdicts WHERE len(run_id) > 32 AND run_id[:32] IN (SELECT run_id FROM judged))
+ANTI JOIN runs USING (run_id)

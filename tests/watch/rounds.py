@@ -1,0 +1,36 @@
+"""Driving the watch through made-up days."""
+
+from datetime import timedelta
+
+from otel_toolcheck.store.access import reading
+from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.watch.config import Config
+from otel_toolcheck.watch.loop import tick
+from tests.drift.traffic import DAY, START
+
+QUOTED = "contracts:\n  - {name: quoted, order: [{tool: book_room, after: get_quote}]}\n"
+
+
+def config(db, contracts=None, **keys):
+    if contracts:
+        (db.parent / "contracts.yaml").write_text(contracts)
+        keys["contracts"] = [db.parent / "contracts.yaml"]
+    return Config.model_validate(keys)
+
+
+def work(db, settings, day, spans=()):
+    """Add the spans, then do a round ten minutes after `day`. Nothing but the store is kept between rounds."""
+    if spans:
+        Inbox(db).add(spans)
+    outcome = tick(db, settings, START + day * DAY + timedelta(minutes=10))
+    assert outcome.problems == []
+    return outcome
+
+
+def events(outcome):
+    return [(event.name, event.alert.id) for event in outcome.events]
+
+
+def rows(db, sql):
+    with reading(db) as connection:
+        return connection.execute(sql).fetchall()

@@ -1,0 +1,127 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from otel_toolcheck.store.access import writing
+from otel_toolcheck.store.connections import transaction
+from otel_toolcheck.store.model import rebuild
+from otel_toolcheck.store.prune import prune
+from tests.drift.traffic import BOOKING, DAY, SKIPPED, START, mixed, steady
+from tests.watch.rounds import config, events, rows, work
+
+DRIFT = {"baseline": "2d", "min_runs": 50}
+RUNS = 90
+
+
+def skipping(first_day, days=1, every=3):
+    return mixed(first_day, days, RUNS * days, every, SKIPPED, version="1.5")
+
+
+def sound(first_day, days=1):
+    return steady(first_day, days, RUNS * days, version="1.4")
+
+
+@pytest.fixture(scope="module")
+def fired(tmp_path_factory):
+    db = tmp_path_factory.mktemp("watch") / "traces.duckdb"
+    assert events(work(db, config(db, drift=DRIFT), 3, sound(0, 2) + skipping(2))) == [("fired", 1)]
+    return db
+
+
+@pytest.fixture
+def db(tmp_path, fired):
+    """A store whose third day fired alert 1."""
+    return Path(shutil.copy(fired, tmp_path))
+
+
+@pytest.fixture
+def settings(db):
+    return config(db, drift=DRIFT)
+
+
+def test_the_alert_and_the_look_are_stored(db, cli):
+    [alert] = json.loads(cli("alerts", "--format", "json").stdout)
+    assert {key: alert[key] for key in ("service", "agent", "state", "window_start", "baseline_start")} == {
+        "service": "shop",
+        "agent": "desk",
+        "state": "open",
+        "window_start": "2026-09-03T00:00:00Z",
+        "baseline_start": "2026-09-01T00:00:00Z",
+    }
+    assert (alert["tools"][0], alert["causes"][0]["after"], len(alert["examples"])) == ("get_quote", "1.5", 3)
+    assert rows(db, "SELECT status, window_runs, findings->>'$[0].kind' FROM drift_looks") == [("drift", RUNS, "share")]
+
+
+def test_a_lasting_regression_fires_once_and_does_not_resolve_itself(db, settings):
+    assert work(db, settings, 3.5).looks == []
+    prune(db, START + 2 * DAY)
+    with writing(db) as connection, transaction(connection):
+        rebuild(connection)
+    outcome = work(db, settings, 7, skipping(3, 4))
+    assert (events(outcome), [look.status for look in outcome.looks]) == ([], ["drift"] * 4)
+    assert [(alert.id, alert.last_seen) for alert in outcome.open_alerts] == [(1, START + 7 * DAY)]
+
+
+@pytest.mark.slow
+def test_recovery_resolves_and_is_not_drift_itself_and_a_relapse_fires_again(db, settings):
+    outcome = work(db, settings, 8, skipping(3) + sound(4, 4))
+    assert (events(outcome), [look.status for look in outcome.looks]) == ([("resolved", 1)], ["drift", *["steady"] * 4])
+    assert rows(db, "SELECT name FROM baselines") == []
+    assert events(work(db, settings, 9, skipping(8))) == [("fired", 2)]
+
+
+def test_too_few_runs_do_not_resolve_it(db, settings):
+    outcome = work(db, settings, 5, steady(3, 1, 5))
+    assert (events(outcome), len(outcome.open_alerts)) == ([], 1)
+
+
+@pytest.mark.slow
+def test_an_accepted_change_is_the_new_normal(db, settings, cli):
+    assert cli("accept", 1).stdout.startswith("Alert 1 accepted")
+    assert "alert 1 is accepted already" in cli("accept", 1).stderr
+    assert "there is no alert 9" in cli("accept", 9).stderr
+    outcome = work(db, settings, 5, skipping(3, 2))
+    assert (events(outcome), [look.status for look in outcome.looks]) == ([], ["steady"] * 2)
+    assert events(work(db, settings, 6, skipping(5, every=1))) == [("fired", 2)]
+
+
+@pytest.mark.slow
+def test_a_new_tool_beside_an_open_alert_is_another_alert(db, settings):
+    outcome = work(db, settings, 5, mixed(3, 2, 2 * RUNS, 3, SKIPPED, (*BOOKING, "send_email")))
+    assert (events(outcome), outcome.events[0].alert.kind) == ([("fired", 2)], "new_tool")
+
+
+def test_a_window_is_looked_at_again_when_its_runs_arrive_late(db, settings):
+    assert [look.status for look in work(db, settings, 4).looks] == ["too_few"]
+    assert events(work(db, settings, 4.5, sound(3))) == [("resolved", 1)]
+    assert work(db, settings, 4.6, steady(3.5, 0.1, 2)).looks == []
+
+
+@pytest.mark.slow
+def test_against_a_pinned_baseline_accepting_silences_until_it_doubles(db, cli):
+    cli("baseline", "save", "good", "--until", "2026-09-03")
+    cli("accept", 1)
+    pinned = config(db, drift=DRIFT | {"baseline": "good"})
+    outcome = work(db, pinned, 4, skipping(3))
+    assert (events(outcome), [look.status for look in outcome.looks]) == ([], ["drift"])
+    assert events(work(db, pinned, 5, skipping(4, every=1))) == [("fired", 2)]
+
+
+def test_the_budget_is_spread_over_the_looks(db):
+    hourly = config(db, drift={"window": "1h", "budget": 0.072}).drift.plan(START)
+    assert hourly.alpha == pytest.approx(1e-4)
+
+
+@pytest.mark.slow
+def test_the_demo_names_the_step_and_the_release(tmp_path, capsys):
+    from otel_toolcheck.demo import week
+
+    week.tell(tmp_path / "demo.duckdb")
+    told = capsys.readouterr().out
+    assert told.count("fired") == 1
+    assert "book_room follows list_rooms directly in 8% of runs, up from 0%" in told
+    assert "service.version went from 1.4.0 to 1.5.0" in told
+    failed = "SELECT count(*) FROM verdicts WHERE contract = 'quote-before-booking' AND verdict = 'fail'"
+    assert rows(tmp_path / "demo.duckdb", failed) == [(20,)]
