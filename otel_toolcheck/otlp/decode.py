@@ -6,7 +6,8 @@ from typing import Any, Literal
 import msgspec
 
 from otel_toolcheck.otlp import json_messages, proto_messages
-from otel_toolcheck.otlp.limits import MAX_REPEATED_BYTES, MAX_TIME_NS, MIB, DecodeError, TooLargeError
+from otel_toolcheck.otlp.limits import MAX_BODY_PARTS, MAX_REPEATED_BYTES, MAX_TIME_NS, MIB, DecodeError, TooLargeError
+from otel_toolcheck.otlp.parts import check_json_parts
 from otel_toolcheck.otlp.records import Attributes, Event, Link, LogEvent, Span
 from otel_toolcheck.otlp.values import (
     KINDS,
@@ -31,17 +32,17 @@ _ReadAttributes = Callable[[Any], Attributes]
 _VALUES: dict[Encoding, Any] = {"protobuf": proto_messages, "json": json_messages}
 
 
-def decode_traces(body: bytes, encoding: Encoding) -> Decoded:
+def decode_traces(body: bytes, encoding: Encoding, max_parts: int = MAX_BODY_PARTS) -> Decoded:
     """Invalid spans are counted as rejected. Raises DecodeError if the request as a whole cannot be read."""
     decoded = Decoded()
-    _add_spans(_request(body, encoding, decoded, logs=False), _VALUES[encoding].attributes, decoded)
+    _add_spans(_request(body, encoding, max_parts, decoded, logs=False), _VALUES[encoding].attributes, decoded)
     return decoded
 
 
-def decode_logs(body: bytes, encoding: Encoding) -> Decoded:
+def decode_logs(body: bytes, encoding: Encoding, max_parts: int = MAX_BODY_PARTS) -> Decoded:
     """As decode_traces. It keeps the GenAI events that name a span, and counts other records as ignored."""
     decoded = Decoded()
-    _add_logs(_request(body, encoding, decoded, logs=True), _VALUES[encoding], decoded)
+    _add_logs(_request(body, encoding, max_parts, decoded, logs=True), _VALUES[encoding], decoded)
     return decoded
 
 
@@ -51,9 +52,10 @@ def add_json_request(request: json_messages.Request, decoded: Decoded) -> None:
     _add_logs(request, json_messages, decoded)
 
 
-def _request(body: bytes, encoding: Encoding, decoded: Decoded, *, logs: bool) -> Any:
+def _request(body: bytes, encoding: Encoding, max_parts: int, decoded: Decoded, *, logs: bool) -> Any:
     if encoding == "protobuf":
-        return proto_messages.parse(body, logs=logs)
+        return proto_messages.parse(body, max_parts, logs=logs)
+    check_json_parts(body, max_parts)
     return json_messages.clean_request(body or b"{}") or json_messages.fitted_request(parse_json(body), decoded)
 
 

@@ -15,10 +15,10 @@ from otel_toolcheck.otlp.byte_stream import ByteStream
 from otel_toolcheck.otlp.compression import compression_of, decompress
 from otel_toolcheck.otlp.decode import add_json_request
 from otel_toolcheck.otlp.formats import FORMATS, OTLP_JSON, format_of
-from otel_toolcheck.otlp.json_messages import Request, clean_request
-from otel_toolcheck.otlp.json_stream import JsonStream, StrayTextError
+from otel_toolcheck.otlp.json_messages import Request
+from otel_toolcheck.otlp.json_stream import JsonStream, StrayTextError, read_document
 from otel_toolcheck.otlp.limits import MAX_BAD_IN_A_ROW, MAX_RECORD_BYTES, DecodeError, TooLargeError
-from otel_toolcheck.otlp.values import Decoded, parse_json
+from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.textfiles import detect_encoding
 
 # A batch ends at whichever comes first, so that its memory is bounded whatever the size of a span.
@@ -163,7 +163,7 @@ class _Reader:
             message = decompress(message, name, MAX_RECORD_BYTES)
             self.batch.size += len(message)
         if message.startswith(b"{"):
-            self.add_document(clean_request(message) or parse_json(message))
+            self.add_document(read_document(message))
         elif message:
             self.batch.extend(framing.decode_protobuf(message))
             self.outcome.formats.add("OTLP protobuf")

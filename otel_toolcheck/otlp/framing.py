@@ -6,7 +6,8 @@ from otel_toolcheck.otlp import proto_messages
 from otel_toolcheck.otlp.byte_stream import ByteStream
 from otel_toolcheck.otlp.compression import compression_of
 from otel_toolcheck.otlp.decode import decode_logs, decode_traces
-from otel_toolcheck.otlp.limits import MAX_RECORD_BYTES, DecodeError, TooLargeError
+from otel_toolcheck.otlp.limits import MAX_RECORD_BYTES, MAX_RECORD_PARTS, DecodeError, TooLargeError
+from otel_toolcheck.otlp.parts import read_varint
 from otel_toolcheck.otlp.values import Decoded
 
 # A request is its first field, repeated. Field 2 follows in every resource, and its tag is never in text.
@@ -38,12 +39,11 @@ def bare_messages(stream: ByteStream) -> Iterator[bytes]:
     while head := stream.peek(1 + _LONGEST_VARINT):
         if not head.startswith(_FIELD_1):
             raise DecodeError("not valid OTLP protobuf")
-        length = used = 0
-        for used, byte in enumerate(head[1:], 1):
-            length |= (byte & 0x7F) << 7 * (used - 1)
-            if byte < 0x80:
-                break
-        yield _exactly(stream, 1 + max(used, 1) + length)
+        try:
+            length, start = read_varint(head, 1)
+        except IndexError:
+            raise DecodeError("the message is cut off or damaged in its length") from None
+        yield _exactly(stream, start + length)
 
 
 def _exactly(stream: ByteStream, size: int) -> bytes:
@@ -58,18 +58,18 @@ def _exactly(stream: ByteStream, size: int) -> bytes:
 def decode_protobuf(body: bytes) -> Decoded:
     """Spans or logs. Their requests look alike from outside, so what is no use as spans is tried as logs."""
     try:
-        decoded = decode_traces(body, "protobuf")
+        decoded = decode_traces(body, "protobuf", MAX_RECORD_PARTS)
     except DecodeError:
         if not _holds_logs(body):
             raise
-        return decode_logs(body, "protobuf")
-    return decode_logs(body, "protobuf") if not decoded.spans and _holds_logs(body) else decoded
+        return decode_logs(body, "protobuf", MAX_RECORD_PARTS)
+    return decode_logs(body, "protobuf", MAX_RECORD_PARTS) if not decoded.spans and _holds_logs(body) else decoded
 
 
 def _holds_logs(body: bytes) -> bool:
     """A log record's times have a wire type that a span's fields of the same numbers lack."""
     try:
-        request = proto_messages.parse(body, logs=True)
+        request = proto_messages.parse(body, MAX_RECORD_PARTS, logs=True)
     except DecodeError:
         return False
     return any(

@@ -9,7 +9,8 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any, NamedTuple
 
 from otel_toolcheck.otlp.json_messages import clean_request
-from otel_toolcheck.otlp.limits import MAX_RECORD_BYTES, MIB, DecodeError, TooLargeError, too_deep
+from otel_toolcheck.otlp.limits import MAX_RECORD_BYTES, MAX_RECORD_PARTS, MIB, DecodeError, TooLargeError, too_deep
+from otel_toolcheck.otlp.parts import check_json_parts
 from otel_toolcheck.otlp.values import parse_json
 
 _OTLP_LISTS = "resourceSpans|resource_spans|resourceLogs|resource_logs|batches"
@@ -86,7 +87,7 @@ class JsonStream:
     def _clean_line(self) -> Any:
         """The quick way through JSON lines."""
         text, at = self._text, self._at
-        if (at == 0 or text[at - 1] == "\n") and (end := text.find("\n", at)) > 0:
+        if (at == 0 or text[at - 1] == "\n") and (end := text.find("\n", at, at + _WHOLE_DOCUMENT_BYTES)) > 0:
             request = clean_request(text[at:end].encode("latin-1"))
             if request is not None:
                 self._at = end
@@ -261,8 +262,14 @@ class JsonStream:
         self._text, self._at = "".join(parts), kept
 
 
+def read_document(document: bytes) -> Any:
+    """A json_messages.Request, or parsed JSON of any other shape."""
+    check_json_parts(document, MAX_RECORD_PARTS)
+    return clean_request(document) or parse_json(document)
+
+
 def _parsed(line: int, document: bytes) -> Piece:
     try:
-        return Piece(line, clean_request(document) or parse_json(document))
+        return Piece(line, read_document(document))
     except DecodeError as error:
         return Piece(line, error)

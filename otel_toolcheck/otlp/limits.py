@@ -8,6 +8,10 @@ MIB = 1 << 20
 MAX_BODY_BYTES = 64 * MIB
 # One line, JSON document or protobuf message in a file. A file may hold any number of them.
 MAX_RECORD_BYTES = 256 * MIB
+# Spans, attributes, events and other list items in one request, and in one record of a file. Held in memory, each
+# takes up to 350 bytes. A batch of 8,192 spans with 128 attributes each has about a million.
+MAX_BODY_PARTS = 2_000_000
+MAX_RECORD_PARTS = 10_000_000
 # A file with so many bad records in a row is something else, and is not read further.
 MAX_BAD_IN_A_ROW = 10_000
 # Lists and maps inside one another in one attribute. Protobuf's parser stops by itself at about 30 maps.

@@ -9,13 +9,15 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from otel_toolcheck.otlp.limits import DecodeError
+from otel_toolcheck.otlp.parts import check_protobuf_parts
 from otel_toolcheck.otlp.records import Attributes
 from otel_toolcheck.otlp.values import plain_float
 
 
-def parse(body: bytes, *, logs: bool) -> Any:
+def parse(body: bytes, max_parts: int, *, logs: bool) -> Any:
     """These two messages are the export requests under other names."""
     request: Any = LogsData if logs else TracesData
+    check_protobuf_parts(body, request.DESCRIPTOR, max_parts)
     try:
         try:
             return request.FromString(body)

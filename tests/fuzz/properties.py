@@ -77,7 +77,7 @@ def check(data):
     for decode in (decode_traces, decode_logs):
         for encoding in ("protobuf", "json"):
             with contextlib.suppress(DecodeError):
-                decoded = decode(data, encoding)
+                decoded = decode(data, encoding, max_parts=45)  # few enough that parts are counted
                 decoded.reason.encode()
                 check_records(decoded.spans, decoded.logs)
     spans, logs, _ = read(data)

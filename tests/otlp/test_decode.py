@@ -174,6 +174,22 @@ def test_a_huge_resource_is_not_copied_to_every_span():
         decoded(document)
 
 
+@both_encodings
+@pytest.mark.parametrize("part", ["spans", "attributes", "events", "links"])
+def test_a_request_of_countless_empty_parts_is_refused(encoding, part):
+    body = WRITERS[encoding](request(*[{}] * 3000) if part == "spans" else request({part: [{}] * 3000}))
+    decode_traces(body, encoding)
+    with pytest.raises(DecodeError, match="more than the limit of 1,000 spans, attributes"):
+        decode_traces(body, encoding, max_parts=1000)
+
+
+@both_encodings
+def test_text_is_not_counted_as_parts(encoding):
+    name = '{"\\",[\n\x12\0' * 200_000
+    body = WRITERS[encoding](request(written_span(1, name=name), written_span(2)))
+    assert decode_traces(body, encoding, max_parts=1000).spans[1] == meant_span(2)
+
+
 COMPRESSORS = [
     ("gzip", gzip.compress),
     ("deflate", zlib.compress),
