@@ -1,6 +1,6 @@
 """What `/metrics` shows."""
 
-from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, disable_created_metrics
 
 from otel_toolcheck.server.backlog import Backlog
 from otel_toolcheck.server.refusals import Reason
@@ -10,6 +10,7 @@ from otel_toolcheck.server.signals import SIGNALS
 class Metrics:
     def __init__(self, backlog: Backlog) -> None:
         self.registry = CollectorRegistry()
+        disable_created_metrics()  # type: ignore[no-untyped-call]  # they would double the series
         ProcessCollector(registry=self.registry)
 
         self.requests = self._counter("requests", "Export requests that were acknowledged.", "transport", "signal")

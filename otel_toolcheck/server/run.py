@@ -8,8 +8,10 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from types import FrameType
+from urllib.parse import urlsplit
 
 import uvicorn
 from starlette.routing import BaseRoute
@@ -51,7 +53,7 @@ def serve(
     sys.setswitchinterval(_SWITCH_SECONDS)
     try:
         with _stopped_by_signals(stop):
-            asyncio.run(_serve(settings, on_ready, stop))
+            asyncio.run(_serve(_with_config(settings), on_ready, stop))
     finally:
         sys.setswitchinterval(usual_interval)
 
@@ -66,7 +68,26 @@ def _start_workers(settings: Settings, db: Path, metrics: Metrics) -> list[Worke
             getattr(metrics, name).inc(number)
 
     keeping = {"db": str(db), "retain_seconds": settings.retain.total_seconds() if settings.retain else None}
-    return [Worker("landing", "otel_toolcheck.server.keeper:keep", keeping, add_counts)]
+    workers = [Worker("landing", "otel_toolcheck.server.keeper:keep", keeping, add_counts)]
+    if settings.config:
+        from otel_toolcheck.watch.metrics import WatchCollector
+
+        metrics.registry.register(WatchCollector(db))
+        checking = {"db": str(db), "config": str(settings.config.absolute())}
+        workers.append(
+            Worker("scheduled checks", "otel_toolcheck.server.checks:check_on_schedule", checking, add_counts)
+        )
+    return workers
+
+
+def _with_config(settings: Settings) -> Settings:
+    """Refuse a bad config now, not in the worker. Alerts link to its base_url, so pages must answer there."""
+    if not settings.config:
+        return settings
+    from otel_toolcheck.watch.config import load_config
+
+    linked = urlsplit(load_config(settings.config).base_url or "").netloc.rpartition("@")[2]
+    return replace(settings, allowed_hosts=(*settings.allowed_hosts, linked)) if linked else settings
 
 
 async def _serve(settings: Settings, on_ready: Callable[[Addresses], None] | None, stop: threading.Event) -> None:

@@ -26,6 +26,7 @@ class Settings:
     tls_key: Path | None = None
     max_inbox_bytes: int = 512 * MIB
     retain: timedelta | None = None
+    config: Path | None = None  # of the scheduled checks
 
 
 class Addresses(NamedTuple):

@@ -41,6 +41,9 @@ def serve(
     retain: Annotated[
         str | None, typer.Option(metavar="DURATION", help="Keep removing the runs older than this, such as 30d.")
     ] = None,
+    config: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also run its scheduled checks, as `toolcheck watch` does.")
+    ] = None,
 ) -> None:
     """Receive OTLP traces and logs into the store, over HTTP and gRPC.
 
@@ -63,6 +66,7 @@ def serve(
         tls_key=tls_key,
         max_inbox_bytes=max_inbox_mb * MIB,
         retain=None if retain is None else read_retention(retain),
+        config=config,
     )
     try:
         from otel_toolcheck.server import run
