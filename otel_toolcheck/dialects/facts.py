@@ -17,7 +17,7 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     call_id: str | None = None
     args: str | None = None
     args_state: ArgsState = "missing"
-    server: bool = False  # the provider runs it
+    server: bool = False  # the provider or the framework answers it, with no span
     paused: bool = False
     error: bool | None = None  # of a server-side tool, whose result comes in the same reply
     result: str | None = None
@@ -91,6 +91,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     function: str | None = None
     transport: bool | None = None  # a hop of a remote call, which its caller may have traced too
     handoff: bool | None = None
+    unfinished: bool | None = None  # it lacks a result that its emitter would record, which is how some pauses look
 
 
 class Remedy(NamedTuple):

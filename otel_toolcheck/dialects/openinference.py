@@ -16,6 +16,7 @@ from otel_toolcheck.dialects.values import PLACEHOLDERS, first, integer, mapping
 from otel_toolcheck.otlp.records import Span
 
 _KINDS: dict[Any, Kind] = {"LLM": "llm", "TOOL": "tool", "AGENT": "agent", "CHAIN": "chain"}
+_GRAPHS = ("langgraph", "langchain_create_agent", "deepagents")
 _HANDOFF = "handoff to "
 _FRAMEWORK_SCOPES = (".langchain", ".openai_agents", ".smolagents", ".crewai", ".agno", ".google_adk", ".llama_index")
 
@@ -32,8 +33,14 @@ def classify(span: Span) -> Kind | None:
         # Here the kind only tells whether the name has "agent" in it. A graph is an agent; its nodes are not.
         metadata = mapping(attributes.get("metadata"))
         if "langgraph_node" in metadata:
-            return "chain"
-        if span.name == "LangGraph" or "thread_id" in metadata or metadata.get("ls_integration") == "langgraph":
+            return "agent" if metadata.get("lc_agent_name") == span.name != metadata["langgraph_node"] else "chain"
+        if span.name == "LangGraph" or "thread_id" in metadata or metadata.get("ls_integration") in _GRAPHS:
+            return "agent"
+    if span.scope_name.endswith(".llama_index"):
+        # It traces every method of a model's class, and an agent as a chain.
+        if kind == "llm" and "._prepare" in span.name:
+            return "other"
+        if kind == "chain" and span.name.endswith(("Agent.run", "AgentWorkflow.run")):
             return "agent"
     return kind
 
@@ -51,7 +58,10 @@ def read(span: Span, facts: Facts) -> None:
             read_handoff(span.name.removeprefix(_HANDOFF), facts)
         metadata = mapping(attributes.get("metadata"))
         facts.call_id = text(first(attributes, "tool.id", "tool_call.id") or metadata.get("lc_tool_call_id"))
-        read_wrapped_result(attributes.get("output.value"), facts)
+        returned = attributes.get("output.value")
+        if span.scope_name.endswith(".llama_index"):
+            returned = mapping(returned).get("raw_output", returned)
+        read_wrapped_result(returned, facts)
         # Empty arguments are left out. Hidden ones leave a placeholder.
         shows_content = facts.result is not None and "gen_ai.tool.call.arguments" not in attributes
         read_arguments(attributes.get("input.value", "{}" if shows_content else None), facts)

@@ -10,6 +10,7 @@ from otel_toolcheck.dialects import (
     adk,
     anthropic,
     conventions,
+    logfire,
     mcp,
     openinference,
     openllmetry,
@@ -26,7 +27,19 @@ from otel_toolcheck.otlp.records import STATUS_ERROR, Span
 # The conventions come last: the others correct them.
 DIALECTS = tuple(
     module.DIALECT
-    for module in (own, adk, mcp, openinference, openllmetry, vercel, strands, pydantic_ai, anthropic, conventions)
+    for module in (
+        own,
+        adk,
+        mcp,
+        openinference,
+        openllmetry,
+        vercel,
+        strands,
+        pydantic_ai,
+        logfire,
+        anthropic,
+        conventions,
+    )
 )
 
 # A run keeps the application's own short attributes as labels, and of the emitters' only these.
@@ -45,6 +58,8 @@ _LONGEST_ERROR = 500
 # Frameworks stop for approval, and LangGraph hands off, by raising.
 _PAUSE = re.compile(r"(?:\w+\.)*(GraphInterrupt|NodeInterrupt|InterruptException|ApprovalRequired|CallDeferred)\b")
 _JUMP = re.compile(r"(?:\w+\.)*ParentCommand\b")
+# The OpenAI Agents SDK opens a tool's span before it asks for approval, whoever instruments it.
+_AGENTS_SDK = ".openai_agents"
 _PAUSE_BY_VALUE = ("(Interrupt(", "[Interrupt(")
 
 
@@ -108,10 +123,13 @@ class Reader:
         else:
             if facts.args is not None:
                 facts.lossy = None
-        if span.status_code == STATUS_ERROR or attributes.get("error.type"):
-            _read_failure(span, facts)
+        failed = span.status_code == STATUS_ERROR or bool(attributes.get("error.type"))
+        if failed or span.events:
+            _read_ending(span, facts, failed)
         if kind == "tool":
             facts.name = facts.name or span.name
+            if facts.result is None and span.scope_name.endswith(_AGENTS_SDK) and facts.args and not facts.handoff:
+                facts.unfinished = True
             if names.FUNCTION in attributes or "code.function" in attributes:
                 facts.function = _function(attributes)
         if shape.labels:
@@ -130,13 +148,13 @@ def _is_label(value: Any) -> bool:
 
 def _function(attributes: dict[str, Any]) -> str | None:
     # Beside Logfire's attributes, these name the line that opened the span, not the tool.
-    if any(key.startswith(pydantic_ai.CALL_SITE_PREFIX) for key in attributes):
+    if any(key.startswith(logfire.PREFIX) for key in attributes):
         return None
     older = ".".join(part for key in ("code.namespace", "code.function") if (part := text(attributes.get(key))))
     return text(attributes.get(names.FUNCTION)) or older or None
 
 
-def _read_failure(span: Span, facts: Facts) -> None:
+def _read_ending(span: Span, facts: Facts, failed: bool) -> None:
     raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
     kinds = [
         text(span.attributes.get("error.type")) or "",
@@ -145,7 +163,7 @@ def _read_failure(span: Span, facts: Facts) -> None:
     ]
     if facts.paused or any(_PAUSE.match(kind) for kind in kinds) or kinds[-1].startswith(_PAUSE_BY_VALUE):
         facts.paused, facts.error = True, None
-    elif not any(_JUMP.match(kind) for kind in kinds):
+    elif failed and not any(_JUMP.match(kind) for kind in kinds):
         facts.error = True
         said = text(raised.get("exception.message")) or span.status_message or kinds[0]
         facts.error_message = said.partition("Traceback (most recent call last)")[0][:_LONGEST_ERROR] or None

@@ -18,6 +18,7 @@ def read(span: Span, facts: Facts) -> None:
         read_tool_set(first(attributes, "gen_ai.tool.definitions", "gen_ai.agent.tools"), facts)
     elif facts.kind == "tool":
         facts.error = facts.error or attributes.get("gen_ai.tool.status") == "error"
+        facts.unfinished = "gen_ai.tool.status" not in attributes and "tool.status" not in attributes
         # On a tool span these two events hold the arguments and the result, whatever their names say.
         for event in span.events:
             if event.name == "gen_ai.tool.message":

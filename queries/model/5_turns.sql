@@ -22,6 +22,15 @@ SELECT
     ) AS asking_turn
 FROM numbered;
 
+-- A call with no result was a pause if the run stopped there, or if the same call then ran to its end.
+UPDATE facts SET paused = true
+WHERE unfinished AND result IS NULL AND error IS NOT true AND id IN (
+    SELECT id FROM turns JOIN facts USING (id)
+    WHERE run IN (SELECT run FROM turns JOIN facts USING (id) WHERE unfinished)
+    QUALIFY turn = max(turn) OVER (PARTITION BY run) AND turn > 0
+        OR end_ns <= max(start_ns) FILTER (unfinished IS NOT true) OVER (PARTITION BY run, turn, name, args)
+);
+
 CREATE OR REPLACE TEMP TABLE asked AS
 SELECT (id::BIGINT << 24) + position AS item, * EXCLUDE (request), unnest(request)
 FROM (

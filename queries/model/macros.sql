@@ -18,6 +18,7 @@ CREATE OR REPLACE TEMP MACRO comparable(args) AS
 -- A call's arguments under the names that its request used, where the emitter wrote them some other way.
 CREATE OR REPLACE TEMP MACRO named_like(args, asked) AS
     CASE
+        WHEN asked = '{}' AND args IN ('"None"', '"null"') THEN asked
         WHEN args IS NULL OR asked IS NULL OR asked NOT LIKE '{"%' THEN args
         -- A lone argument that is itself an object, written bare.
         WHEN args LIKE '{%' AND args = comparable(asked) THEN asked

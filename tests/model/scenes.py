@@ -31,6 +31,11 @@ def read_runs(connection):
     return by_trace
 
 
+def steps(run, table, *columns):
+    rows = zip(*(run[f"{table}.{column}"] for column in columns), strict=True)
+    return [dict(zip(columns, row, strict=True)) for row in rows]
+
+
 class Scenes:
     """A scene fills a Trace, and returns what its run must hold, or a list of that for several runs."""
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from otel_toolcheck.otlp.decode import decode_logs, decode_traces
 from otel_toolcheck.store import landing, model
 from otel_toolcheck.store.access import in_memory
-from tests.model.scenes import read_runs
+from tests.model.scenes import read_runs, steps
 
 FOLDER = Path(__file__).parent.parent / "data" / "emitters"
 EMITTERS = sorted(path.name.removesuffix(".jsonl.gz") for path in FOLDER.glob("*.jsonl.gz"))
@@ -46,11 +46,6 @@ def runs(spans):
 def runs_with_logs(spans, logs):
     with in_memory(spans, logs) as connection:
         return read_runs(connection)
-
-
-def steps(run, table, *columns):
-    rows = zip(*(run[f"{table}.{column}"] for column in columns), strict=True)
-    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 @pytest.mark.parametrize("emitter", EMITTERS)

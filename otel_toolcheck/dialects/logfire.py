@@ -1,0 +1,55 @@
+"""Logfire's own integrations: the provider SDKs, and the OpenAI Agents SDK."""
+
+from typing import Any
+
+from otel_toolcheck.dialects.conventions import read_events
+from otel_toolcheck.dialects.exchange import read_request_body, read_response_body
+from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_result
+from otel_toolcheck.dialects.values import first, mapping, sequence, text
+from otel_toolcheck.otlp.records import Event, Span
+
+PREFIX = "logfire."
+
+_AGENTS_SDK = "logfire.openai_agents"
+# Its spans are named by template, so what stands before the colon tells them apart.
+_AGENTS_KINDS: dict[Any, Kind] = {
+    "OpenAI Agents trace": "agent",
+    "Agent run": "agent",
+    "Function": "tool",
+    "Handoff": "tool",
+}
+
+
+def classify(span: Span) -> Kind | None:
+    if span.scope_name == _AGENTS_SDK:
+        return _AGENTS_KINDS.get(span.name.partition(":")[0])
+    return "llm" if "messages" in mapping(span.attributes.get("request_data")) else None
+
+
+def read(span: Span, facts: Facts) -> None:
+    attributes = span.attributes
+    if facts.kind == "llm" and "gen_ai.output.messages" not in attributes:
+        read_request_body(first(attributes, "request_data", "raw_input"), facts)
+        read_response_body(first(attributes, "response_data", "response"), facts)
+        listed = [mapping(event) for event in sequence(attributes.get("events")) or ()]
+        read_events([Event(str(event.get("event.name")), attributes=event) for event in listed], facts)
+    elif span.scope_name == _AGENTS_SDK:
+        _read_agents_sdk(span, facts)
+
+
+def _read_agents_sdk(span: Span, facts: Facts) -> None:
+    # A value that is not set is written as "null".
+    get = {key: value for key, value in span.attributes.items() if value != "null"}.get
+    if facts.kind == "agent":
+        facts.traces_tools, facts.name, facts.conversation_id = True, text(get("name")), text(get("group_id"))
+        facts.agent = facts.name if span.name.startswith("Agent run") else None
+    elif facts.kind == "tool" and span.name.startswith("Handoff"):
+        read_handoff(text(get("to_agent")) or "unknown", facts)
+    elif facts.kind == "tool":
+        facts.name = text(get("name"))
+        read_arguments(get("input"), facts)
+        read_result(get("output"), facts)
+
+
+DIALECT = Dialect((PREFIX, "request_data", "response_data", "raw_input"), classify, read, scopes=(_AGENTS_SDK,))
