@@ -65,7 +65,7 @@ class FactTables:
         resource, resource_id = None, 0
         rows = self._reader.read_all(in_order)
         for number, (span, parent, facts) in enumerate(zip(in_order, parents, rows, strict=True), first_id):
-            if span.resource is not resource and span.resource != resource:
+            if span.resource is not resource:
                 resource = span.resource
                 resource_id = self._resources.setdefault(msgspec.json.encode(resource), len(self._resources))
             facts.id = number
