@@ -1,0 +1,59 @@
+"""`toolcheck report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from otel_toolcheck.cli.options import Db, Service, Since, Until
+
+_PAGE_PACKAGES = {"jinja2", "leather", "markupsafe", "pygraphviz"}
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(report)
+
+
+def report(
+    out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The HTML file to write.")],
+    contracts: Annotated[
+        list[str] | None, typer.Argument(metavar="[CONTRACTS]...", help="Contract files, folders or globs.")
+    ] = None,
+    db: Db = None,
+    service: Service = None,
+    since: Since = None,
+    until: Until = None,
+    max_unknown: Annotated[
+        float,
+        typer.Option(metavar="SHARE", min=0, max=1, help="Exit with 3 if more of the contract verdicts are unknown."),
+    ] = 0.5,
+    trace_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Link each run to your tracing backend; {trace_id} is filled in.")
+    ] = None,
+) -> None:
+    """Check as `check` does, and write the outcome as one self-contained HTML file, for CI or mail."""
+    from otel_toolcheck.contracts.loading import load_contracts
+    from otel_toolcheck.errors import ToolcheckError, missing_extra
+    from otel_toolcheck.store.paths import store_path
+    from otel_toolcheck.store.selection import Selection
+
+    try:
+        from otel_toolcheck.pages.report import build
+    except ModuleNotFoundError as error:
+        if error.name in _PAGE_PACKAGES:
+            raise missing_extra("toolcheck report", "server") from None
+        raise
+
+    out = out.expanduser()
+    if out.resolve() in (store_path(db).resolve(), *(Path(source).resolve() for source in contracts or ())):
+        raise ToolcheckError(f"--out: the report would overwrite {out}, which it is made from")
+    loaded, selection = load_contracts(contracts or ()), Selection.parse(service, since, until)
+    outcome, html = build(db, loaded, selection, max_unknown, trace_url)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        out.write_bytes(html.encode())
+    except OSError as error:
+        raise ToolcheckError(f"--out: cannot write {out}: {error.strerror}") from None
+    counts = ", ".join(f"{outcome.summary[verdict]:,} {verdict}" for verdict in ("pass", "fail", "unknown"))
+    print(f"Wrote {out}: {counts}{f'; {outcome.reason}' if outcome.reason else ''}.")
+    raise typer.Exit(outcome.exit_status)

@@ -1,0 +1,115 @@
+"""The pages that show what changed: alerts, and paths."""
+
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.pages import listing, summaries, transitions, trends, verdicts
+from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Scope, extent, given_time
+from otel_toolcheck.pages.transitions import Step, Transitions
+from otel_toolcheck.pages.visit import Page, Visit
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.rows import dicts, scalar
+from otel_toolcheck.watch.alerts import Alert, read_alerts
+
+_WINDOW = timedelta(days=1)
+_BASELINE = timedelta(days=7)
+_MOST_CLOSED = 200
+_MOST_CAUSES = 5
+_ENOUGH_FOR_A_SHARE = 10
+_SHOWN_AFTERWARDS = timedelta(days=7)
+
+
+def alerts(visit: Visit) -> Page:
+    latest = read_alerts(visit.connection)[::-1]
+    context = {
+        "open": [alert for alert in latest if alert.state == "open"],
+        "closed": [alert for alert in latest if alert.state != "open"][:_MOST_CLOSED],
+        "watched": bool(latest or scalar(visit.connection, "SELECT true FROM verdicts LIMIT 1")),
+    }
+    return Page("alerts", context)
+
+
+def alert(visit: Visit) -> Page:
+    connection, number = visit.connection, visit.asked["id"]
+    shown = next((alert for alert in read_alerts(connection) if str(alert.id) == number), None)
+    if shown is None:
+        raise NotFoundError(f"there is no alert {number}")
+    window = Scope(shown.service or NO_NAME, shown.agent or NO_NAME, None, shown.window_start, shown.window_end)
+    compared = transitions.compare(connection, window, shown.baseline_start, shown.baseline_end, _alerted(shown))
+    verdicts.use_stored(connection)
+    causes = summaries.causes(connection, shown.contract, _MOST_CAUSES) if shown.contract else []
+    latest = extent(visit.agents)[1] if visit.agents else window.until
+    until = max(min(latest, shown.last_seen + _SHOWN_AFTERWARDS), window.until)
+    since = max(min(shown.baseline_start, window.since), window.since - _BASELINE)
+    history = _history(connection, visit.enter(window.during(since, until)), shown, compared)
+    visit.enter(Scope())
+    examples = listing.named_runs(connection, [*shown.examples, *shown.baseline_examples])
+    sides = [[run for run in examples if run["run_id"] in named] for named in (shown.examples, shown.baseline_examples)]
+    after, before = ({tool for run in side for tool in run["executed"] or run["requested"] or ()} for side in sides)
+    context = {
+        "alert": shown,
+        "marked": (after ^ before) & set(shown.tools),
+        "transitions": compared,
+        "causes": causes,
+        "examples": sides[0],
+        "baseline_examples": sides[1],
+        "verdicts": verdicts.of_runs(connection, examples),
+    }
+    return Page("alert", context | history)
+
+
+def _alerted(alert: Alert) -> set[tuple[str, str | None]]:
+    features = [feature for feature in alert.tracking.features if feature.kind in ("next", "uses")]
+    return {(feature.tool, feature.detail if feature.kind == "next" else None) for feature in features}
+
+
+def _history(connection: Connection, scope: Scope, alert: Alert, compared: Transitions) -> dict[str, Any]:
+    """Whatever shows the trouble best over time: a contract's verdicts, the share of a step, or all verdicts."""
+    found = trends.traffic(connection, scope, 1).trends
+    trend = found[0] if found else trends.Trend(scope, trends.Buckets.over(scope))
+    if alert.contract:
+        own = trends.of_contracts(connection, scope, alert.contract).get(alert.contract)
+        return {"trend": own and replace(own, changes=trend.changes)}
+    if step := _step_of(alert, compared):
+        asked = {"source": step.source, "target": step.target, "one_in": transitions.one_in(trend.totals.total())}
+        rows = list(dicts(connection, query("pages/step_trend"), trend.buckets.parameters() | asked))
+        # One run in a quiet hour would stand at 100% and flatten the rest.
+        enough = min(_ENOUGH_FOR_A_SHARE, max((row["runs"] for row in rows), default=0) / 2)
+        shares = {row["bucket"]: {"taking": 100 * row["taking"] / row["runs"]} for row in rows if row["runs"] >= enough}
+        return {"trend": trend, "step": step, "shares": shares}
+    trends.add_verdicts(connection, found)
+    return {"trend": trend if found else None}
+
+
+def _step_of(alert: Alert, compared: Transitions) -> Step | None:
+    feature = alert.tracking.feature
+    if feature and feature.kind == "next":
+        named = (feature.tool, feature.detail)
+        return next((step for step in compared.steps if (step.source, step.target) == named), None)
+    return next((step for step in compared.changed if {step.source, step.target} & set(alert.tools)), None)
+
+
+def paths(visit: Visit) -> Page:
+    asked = visit.asked
+    fitting = [
+        own
+        for own in visit.agents
+        if asked.get("service") in (None, own.service) and asked.get("agent") in (None, own.agent)
+    ]
+    first, end = extent(fitting or visit.agents)
+    # A young store is cut in two, so that there is something to compare.
+    usual = min(_WINDOW, timedelta(seconds=(end - first).total_seconds() // 2))
+    scope = Scope.parse(asked, fitting or visit.agents, usual)
+    if fitting:
+        scope = replace(scope, service=fitting[0].service, agent=fitting[0].agent)
+    until = given_time(asked, "baseline_until") or scope.since
+    since = given_time(asked, "baseline_since")
+    if since and since >= until:
+        raise ToolcheckError(f"baseline_since ({since} UTC) is not before baseline_until ({until} UTC)")
+    compared = transitions.compare(visit.connection, scope, since or min(max(until - _BASELINE, first), until), until)
+    context = {"scope": scope, "transitions": compared, "focus": asked.get("tool"), "choices": visit.choices()}
+    return Page("paths", context)

@@ -1,0 +1,209 @@
+"""One run, and two side by side."""
+
+import json
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from functools import cached_property
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.contracts.alignment import Alignment, align
+from otel_toolcheck.contracts.language import ContractSet
+from otel_toolcheck.contracts.prices import price_tiers
+from otel_toolcheck.contracts.values import changed
+from otel_toolcheck.dialects.remedies import remedy
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.pages import verdicts
+from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
+from otel_toolcheck.pages.visit import Page, Visit
+from otel_toolcheck.report.runs import RunDetails, find_run, run_details
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.rows import scalar
+
+MOST_STEPS = 300
+
+
+class Exchange(NamedTuple):
+    """What the model asked for, and the call that answered it."""
+
+    request: Row | None
+    call: Row | None
+
+    @property
+    def difference(self) -> str | None:
+        if not (self.request and self.call):
+            return None
+        if self.request["name"] != self.call["name"]:
+            return "another tool ran"
+        asked, ran = self.request["args"], self.call["args"]
+        try:
+            return "other arguments ran" if asked and ran and changed(json.loads(asked), json.loads(ran)) else None
+        except (ValueError, RecursionError):
+            return None
+
+
+class Turn(NamedTuple):
+    number: int
+    reply: Row | None  # None for calls that came before any model call
+    exchanges: list[Exchange]
+
+
+@dataclass(frozen=True)
+class RunView:
+    details: RunDetails
+    verdicts: list[Row]
+    is_stored: bool
+    alignments: dict[str, list[Alignment]]
+    contracts: ContractSet
+
+    @property
+    def row(self) -> Row:
+        return self.details.run
+
+    @property
+    def rank(self) -> int:
+        return int(self.verdicts[0]["rank"]) if self.verdicts else 0
+
+    @cached_property
+    def turns(self) -> list[Turn]:
+        """Up to MOST_STEPS turns and steps."""
+        turns, room = [], MOST_STEPS
+        for number, reply in enumerate([None, *self.details.llm_calls[:MOST_STEPS]]):
+            exchanges = [Exchange(*pair) for pair in self.details.steps(number)[:room]]
+            if reply or exchanges:
+                turns.append(Turn(number, reply, exchanges))
+            if not (room := room - len(exchanges)):
+                break
+        return turns
+
+    @property
+    def is_cut(self) -> bool:
+        shown = sum(len(turn.exchanges) for turn in self.turns)
+        return shown == MOST_STEPS or len(self.details.llm_calls) > MOST_STEPS
+
+    @property
+    def side(self) -> str:
+        """The better recorded of the two."""
+        better = ("none", "partial", "whole").index
+        return "calls" if better(self.row["calls_recorded"]) >= better(self.row["requests_recorded"]) else "requests"
+
+    @property
+    def steps(self) -> list[Row]:
+        return self.details.calls if self.side == "calls" else self.details.requests
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        return dict(json.loads(self.row["attributes"]))
+
+    @property
+    def gaps(self) -> list[tuple[str, str]]:
+        """What was not recorded, and the setting that would record it."""
+        said = {"partial": "recorded only in part", "none": "not recorded"}
+        states = {side: said.get(self.row[f"{side}_recorded"]) for side in ("requests", "calls")}
+        if any(step["args_state"] == "missing" for step in self.steps):
+            states["arguments"] = said["none"]
+        return [
+            (f"Its {gap} were {state}", remedy(gap, self.row["emitters"])) for gap, state in states.items() if state
+        ]
+
+    @property
+    def cost(self) -> float | None:
+        """None unless every call can be priced: an unknown price is not a free call."""
+        spent = [call for call in self.details.llm_calls if not (call["error"] and call["input_tokens"] is None)]
+        costs = [cost for call in spent if (cost := self.cost_of(call)) is not None]
+        return sum(costs) if spent and len(costs) == len(spent) else None
+
+    def cost_of(self, call: Row) -> float | None:
+        """In dollars, as queries/rules/max_cost_usd.sql reckons it."""
+        if None in (call["model"], call["input_tokens"], call["output_tokens"]):
+            return None
+        read, written = call["cache_read_tokens"] or 0, call["cache_write_tokens"] or 0
+        fresh = max(call["input_tokens"] - read - written, 0)
+        tokens = {"input": fresh, "cache_read": read, "cache_write": written, "output": call["output_tokens"]}
+        for tier in price_tiers(call["provider"], call["model"], call["start_time"], self.contracts.prices):
+            if tier["from_tokens"] <= call["input_tokens"] <= tier["to_tokens"]:
+                by_token = sum(number * tier[f"{kind}_price"] for kind, number in tokens.items()) / 1e6
+                return float(by_token + (0 if call["error"] else tier["request_price"]))
+        return None
+
+    def span(self, step: Row) -> tuple[float, float]:
+        """Where a step starts and how long it is, in percent of the run."""
+        start, length = self.row["start_time"], self.row["end_time"] - self.row["start_time"]
+        if not length:
+            return 0, 100
+        left = min(max(100 * (step["start_time"] - start) / length, 0), 99.5)
+        return round(left, 2), round(
+            min(max(100 * (step["end_time"] - step["start_time"]) / length, 0.5), 100 - left), 2
+        )
+
+
+def view(
+    connection: Connection, contracts: ContractSet, details: RunDetails, judged: list[Row], *, stored: bool
+) -> RunView:
+    applied = {verdict["contract"] for verdict in judged}
+    sequences = [own for own in contracts.contracts if own.name in applied and own.sequence is not None]
+    alignments = {own.name: _distinct(align(connection, own, details.run["run_id"])) for own in sequences}
+    return RunView(details, judged, stored, alignments, contracts)
+
+
+def _distinct(sides: list[Alignment]) -> list[Alignment]:
+    return sides[-1:] if sides and sides[0].rows == sides[-1].rows else sides
+
+
+def _look_up(visit: Visit, given: str) -> RunView:
+    connection = visit.connection
+    try:
+        details = run_details(connection, find_run(connection, given))
+    except ToolcheckError as error:
+        raise NotFoundError(f"{error}. It may have been pruned, or its spans may not have landed yet") from None
+    run = details.run
+    visit.enter(Scope(since=run["start_time"]))
+    verdicts.use_stored(connection)
+    judged = verdicts.of_runs(connection, [run])[run["run_id"]]
+    stored = bool(judged)
+    if not stored:
+        verdicts.judge_now(connection, visit.contracts, [run])
+        judged = verdicts.of_runs(connection, [run])[run["run_id"]]
+    return view(connection, visit.contracts, details, judged, stored=stored)
+
+
+def run(visit: Visit) -> Page:
+    shown = _look_up(visit, visit.asked["id"])
+    row = shown.row
+    visit.enter(Scope(row["service"] or NO_NAME, row["agent"] or NO_NAME, row["intent"] or NO_NAME))
+    peer = scalar(visit.connection, query("pages/likely_peer"), {"run_id": row["run_id"], "time": row["start_time"]})
+    return Page("run", {"run": shown, "peer": peer})
+
+
+class Pair(NamedTuple):
+    kind: str  # same, arguments, outcome, replaced, only_a or only_b
+    a: Row | None
+    b: Row | None
+
+
+def compare(visit: Visit) -> Page:
+    if not {"a", "b"} <= visit.asked.keys():
+        raise ToolcheckError("name two runs to compare, as in /compare?a=RUN&b=RUN")
+    a, b = _look_up(visit, visit.asked["a"]), _look_up(visit, visit.asked["b"])
+    keys = sorted(key for key in a.attributes | b.attributes if a.attributes.get(key) != b.attributes.get(key))
+    pairs = pair_up(a.steps[:MOST_STEPS], b.steps[:MOST_STEPS])
+    is_cut = max(len(a.steps), len(b.steps)) > MOST_STEPS
+    return Page("compare", {"a": a, "b": b, "pairs": pairs, "differing": keys, "is_cut": is_cut})
+
+
+def pair_up(a: list[Row], b: list[Row]) -> list[Pair]:
+    matcher = SequenceMatcher(None, [step["name"] for step in a], [step["name"] for step in b], autojunk=False)
+    blocks = (zip_longest(a[i:j], b[k:m]) for _, i, j, k, m in matcher.get_opcodes())
+    return [Pair(_kind(left, right), left, right) for block in blocks for left, right in block]
+
+
+def _kind(a: Row | None, b: Row | None) -> str:
+    if not (a and b):
+        return "only_a" if a else "only_b"
+    if a["name"] != b["name"]:
+        return "replaced"
+    if bool(a.get("error")) != bool(b.get("error")):
+        return "outcome"
+    return "arguments" if a["args"] and b["args"] and a["args"] != b["args"] else "same"

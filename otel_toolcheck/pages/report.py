@@ -1,0 +1,64 @@
+"""One check as one self-contained HTML file."""
+
+import base64
+import hashlib
+
+from duckdb import DuckDBPyConnection as Connection
+from markupsafe import Markup
+
+from otel_toolcheck import times
+from otel_toolcheck.contracts.judging import judge
+from otel_toolcheck.contracts.language import ContractSet
+from otel_toolcheck.contracts.results import Report, summarise
+from otel_toolcheck.pages import details, summaries, verdicts
+from otel_toolcheck.pages.links import ReportLinks, check_trace_url
+from otel_toolcheck.pages.rendering import STATIC, render
+from otel_toolcheck.pages.scope import EARLIEST, LATEST, Scope, read_agents
+from otel_toolcheck.pages.visit import Page
+from otel_toolcheck.report.runs import run_details
+from otel_toolcheck.store.access import reading
+from otel_toolcheck.store.paths import StorePath
+from otel_toolcheck.store.selection import SELECTED, Selection
+
+_MOST_CAUSES = 100
+_MOST_EXAMPLES = 20
+
+
+def build(
+    db: StorePath | None, contracts: ContractSet, selection: Selection, max_unknown: float, trace_url: str | None
+) -> tuple[Report, str]:
+    """The outcome, as `toolcheck check` has it, and the HTML."""
+    check_trace_url(trace_url)
+    with reading(db) as connection:
+        judge(connection, contracts, selection)
+        outcome = summarise(connection, contracts, max_unknown)
+        read_agents(connection)
+        scope = _covered(connection, selection)
+        scope.apply(connection)
+        verdicts.use_last_check(connection)
+        context = summaries.summary(connection, scope, _MOST_CAUSES)
+        tallies = summaries.tallies(connection, scope, contracts)
+        wanted = list(dict.fromkeys(cause["example"] for cause in context["causes"]))[:_MOST_EXAMPLES]
+        runs = [run_details(connection, run_id) for run_id in wanted]
+        judged = verdicts.of_runs(connection, [run.run for run in runs])
+        examples = [details.view(connection, contracts, run, judged[run.run["run_id"]], stored=False) for run in runs]
+    css = (STATIC / "pages.css").read_text(encoding="utf-8")
+    context |= {
+        "outcome": outcome,
+        "tallies": tallies,
+        "rules": {name: summaries.rules_of(contracts, name) for name in tallies},
+        "examples": examples,
+        "written": times.now(),
+        "css": Markup(css),
+        "css_hash": base64.b64encode(hashlib.sha256(css.encode()).digest()).decode(),
+    }
+    return outcome, render(Page("report", context), ReportLinks(trace_url, runs=wanted, contracts=tuple(tallies)))
+
+
+def _covered(connection: Connection, selection: Selection) -> Scope:
+    """The selection, narrowed to the times that its runs have."""
+    [(since, until)] = connection.execute(
+        f"SELECT min(start_time), max(start_time) + INTERVAL 1 MICROSECOND FROM runs WHERE {SELECTED}",
+        selection.parameters(),
+    ).fetchall()
+    return Scope(selection.service, since=since or EARLIEST, until=until or LATEST)

@@ -1,0 +1,84 @@
+"""From an address to a page."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from otel_toolcheck.contracts.language import ContractSet
+from otel_toolcheck.contracts.loading import load_contracts
+from otel_toolcheck.errors import StoreBusyError, ToolcheckError
+from otel_toolcheck.pages import changes, details, listing, summaries
+from otel_toolcheck.pages.links import Links, check_trace_url
+from otel_toolcheck.pages.rendering import render
+from otel_toolcheck.pages.scope import NotFoundError, Query, extent, read_agents
+from otel_toolcheck.pages.visit import Page, Visit
+from otel_toolcheck.store.access import reading
+from otel_toolcheck.store.rows import scalar
+
+_log = logging.getLogger(__name__)
+
+_View = Callable[[Visit], Page]
+_VIEWS: dict[str, _View] = {
+    "": summaries.overview,
+    "alerts": changes.alerts,
+    "contracts": summaries.contracts,
+    "contract": summaries.contract,
+    "paths": changes.paths,
+    "runs": listing.runs,
+    "compare": details.compare,
+}
+_VIEWS_OF_ONE: dict[str, _View] = {"alerts": changes.alert, "runs": details.run}
+# Alerts outlive pruned runs, and a missing run is not an empty store.
+_NEED_NO_RUNS = (changes.alerts, changes.alert, details.run, details.compare)
+_RELOAD_SECONDS = 10.0
+
+
+class Site:
+    def __init__(self, db: Path, contracts: Sequence[str | Path] = (), trace_url: str | None = None) -> None:
+        check_trace_url(trace_url)
+        self._db = db
+        self._sources = contracts
+        self._trace_url = trace_url
+        self._contracts = load_contracts(contracts)
+        self._loaded_at = time.monotonic()
+        # One page at a time reads the store, so that a landing never waits for more than one.
+        self._reading = threading.Lock()
+
+    def get(self, path: str, asked: Query, origin: str = "http://localhost:4318") -> tuple[int, str]:
+        """The HTTP status and the HTML. `origin` is where the visitor reached this server."""
+        asked = {key: value for key, value in asked.items() if value}
+        path = path.removeprefix("/")
+        links = Links(self._trace_url, "../" * path.count("/") or "./", path, asked)
+        try:
+            return 200, render(self._page(path, asked, origin), links)
+        except ToolcheckError as error:
+            status = 404 if isinstance(error, NotFoundError) else 503 if isinstance(error, StoreBusyError) else 400
+            return status, render(Page("error", {"status": status, "message": str(error)}), links)
+
+    def _page(self, path: str, asked: Query, origin: str) -> Page:
+        section, _, name = path.removesuffix("/").partition("/")
+        view = (_VIEWS_OF_ONE if name else _VIEWS).get(section)
+        if view is None:
+            raise NotFoundError(f"there is no page at /{path}")
+        with self._reading:
+            contracts = self._current_contracts()
+            with reading(self._db, land_first=False) as connection:
+                agents = read_agents(connection)
+                if agents or view in _NEED_NO_RUNS:
+                    page = view(Visit(connection, contracts, {**asked, "id": name}, agents))
+                else:
+                    page = Page("empty", {"spans": scalar(connection, "SELECT count(*) FROM spans"), "origin": origin})
+                page.context["open_alerts"] = scalar(connection, "SELECT count(*) FROM alerts WHERE state = 'open'")
+        page.context.update(latest_run=extent(agents)[1] if agents else None, has_contracts=bool(contracts.contracts))
+        return page
+
+    def _current_contracts(self) -> ContractSet:
+        if self._sources and time.monotonic() - self._loaded_at > _RELOAD_SECONDS:
+            self._loaded_at = time.monotonic()
+            try:
+                self._contracts = load_contracts(self._sources)
+            except ToolcheckError as error:
+                _log.warning("the pages keep the contracts that they had: %s", error)
+        return self._contracts

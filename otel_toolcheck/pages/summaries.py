@@ -1,0 +1,119 @@
+"""The overview, and the pages of contracts."""
+
+from typing import Any
+
+import yaml
+from duckdb import DuckDBPyConnection as Connection
+from pydantic import BaseModel
+
+from otel_toolcheck.contracts.language import HEALTH, Choice, ContractSet
+from otel_toolcheck.contracts.user_sql import UserQuery
+from otel_toolcheck.pages import trends, verdicts
+from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
+from otel_toolcheck.pages.trends import Buckets, Trend
+from otel_toolcheck.pages.visit import Page, Visit
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.rows import dicts, scalar
+from otel_toolcheck.watch.alerts import Alert, read_alerts
+
+_MOST_AGENTS = 12
+_COMMONEST = 10
+_MOST_CAUSES = 100
+
+
+def overview(visit: Visit) -> Page:
+    scope = visit.enter()
+    source = verdicts.use_best(visit.connection, visit.contracts)
+    shown = summary(visit.connection, scope, _COMMONEST)
+    return Page("overview", shown | {"source": source, "choices": visit.choices()})
+
+
+def summary(connection: Connection, scope: Scope, most_causes: int) -> dict[str, Any]:
+    traffic = trends.traffic(connection, scope, _MOST_AGENTS)
+    trends.add_verdicts(connection, traffic.trends)
+    return {
+        "scope": scope,
+        "traffic": traffic,
+        "alerts": open_alerts(connection, scope),
+        "causes": causes(connection, None, most_causes),
+    }
+
+
+def open_alerts(connection: Connection, scope: Scope) -> list[Alert]:
+    return [
+        alert
+        for alert in reversed(read_alerts(connection, "open"))
+        if scope.service in (None, alert.service or NO_NAME) and scope.agent in (None, alert.agent or NO_NAME)
+    ]
+
+
+def causes(connection: Connection, contract: str | None, most: int) -> list[Row]:
+    return list(dicts(connection, query("pages/causes"), {"contract": contract, "most": most}))
+
+
+def contracts(visit: Visit) -> Page:
+    scope = visit.enter()
+    source = verdicts.use_best(visit.connection, visit.contracts)
+    listed = tallies(visit.connection, scope, visit.contracts)
+    return Page("contracts", {"scope": scope, "source": source, "tallies": listed, "choices": visit.choices()})
+
+
+def tallies(connection: Connection, scope: Scope, loaded: ContractSet) -> dict[str, Trend]:
+    """The most failing first. A contract that matched no run is listed too, as it is likely to be a mistake."""
+    unmatched = {contract.name: Trend(scope, Buckets.over(scope)) for contract in loaded.contracts}
+    found = unmatched | trends.of_contracts(connection, scope)
+    return dict(sorted(found.items(), key=lambda item: (-item[1].totals["fail"], item[0] == HEALTH, item[0])))
+
+
+def contract(visit: Visit) -> Page:
+    connection, name, scope = visit.connection, visit.asked.get("name", HEALTH), visit.enter()
+    rules = rules_of(visit.contracts, name)
+    if rules is None and not scalar(connection, "SELECT true FROM verdicts WHERE contract = ? LIMIT 1", [name]):
+        raise NotFoundError(f"no contract is named {name!r}")
+    source = verdicts.use_best(connection, visit.contracts)
+    trend = trends.of_contracts(connection, scope, name).get(name) or Trend(scope, Buckets.over(scope))
+    judged = connection.execute(
+        "SELECT DISTINCT named(service), named(agent) FROM page_verdicts WHERE contract = ?", [name]
+    ).fetchall()
+    agents = trends.traffic(connection, scope, _MOST_AGENTS).trends
+    trend.changes = trends.changes_of([own for own in agents if (own.scope.service, own.scope.agent) in judged])
+    context = {
+        "name": name,
+        "description": next((own.description for own in visit.contracts.contracts if own.name == name), ""),
+        "rules": rules,
+        "trend": trend,
+        "causes": causes(connection, name, _MOST_CAUSES),
+        "alerts": [alert for alert in open_alerts(connection, scope) if alert.contract == name],
+    }
+    return Page("contract", context | {"scope": scope, "source": source, "choices": visit.choices()})
+
+
+def rules_of(loaded: ContractSet, name: str) -> list[tuple[str, str, str]] | None:
+    """Each rule's key, its value as YAML, and what it means. None if the contract's file was not given."""
+    if name == HEALTH:
+        return [(key, level, _meaning(loaded.health, key)) for key, level in loaded.health]
+    for own in loaded.contracts:
+        if own.name == name:
+            written = {key: value for key, value in _written(own).items() if key not in ("name", "description")}
+            return [(key, _as_yaml(value), _meaning(own, key)) for key, value in written.items()]
+    return None
+
+
+def _meaning(model: BaseModel, key: str) -> str:
+    return type(model).model_fields[key].description or ""
+
+
+def _written(value: Any) -> Any:
+    """The shortest way to write a part of a contract."""
+    if isinstance(value, Choice) and value.model_fields_set == {"tool"}:
+        return value.tool
+    if isinstance(value, BaseModel):
+        return {key: _written(item) for key, item in value if key in value.model_fields_set}
+    if isinstance(value, list):
+        return [_written(item) for item in value]
+    return value.name if isinstance(value, UserQuery) else value
+
+
+def _as_yaml(value: Any) -> str:
+    text = yaml.safe_dump(value, default_flow_style=None, sort_keys=False, allow_unicode=True, width=80)
+    return text.removesuffix("...\n").strip()

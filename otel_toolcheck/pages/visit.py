@@ -1,0 +1,43 @@
+"""What every view is given, and what it gives back."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.contracts.language import ContractSet
+from otel_toolcheck.pages.scope import Agent, Query, Scope
+
+_MOST_CHOICES = 300
+
+
+class Page(NamedTuple):
+    """Plain data: it is laid out and drawn once the store has been let go."""
+
+    template: str
+    context: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Visit:
+    connection: Connection
+    contracts: ContractSet
+    asked: Query  # the address's parameters, less the empty ones
+    agents: list[Agent]
+
+    def enter(self, scope: Scope | None = None) -> Scope:
+        scope = scope or Scope.parse(self.asked, self.agents)
+        scope.apply(self.connection)
+        return scope
+
+    def choices(self) -> dict[str, list[str]]:
+        """What the filter offers."""
+        intents = self.connection.execute(
+            "SELECT named(intent) FROM runs GROUP BY intent ORDER BY count(*) DESC, 1 LIMIT ?", [_MOST_CHOICES]
+        ).fetchall()
+        busiest = self.agents[:_MOST_CHOICES]
+        return {
+            "service": sorted({agent.service for agent in busiest}),
+            "agent": sorted({agent.agent for agent in busiest}),
+            "intent": sorted(intent for (intent,) in intents),
+        }

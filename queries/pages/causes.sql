@@ -1,0 +1,8 @@
+-- Like findings together: failures, then warnings, then unknowns, and the commonest first.
+WITH causes AS (
+    SELECT contract, rank, cause, min(rule) AS rule, count(DISTINCT hash(run_id)) AS runs,
+        min(start_time) AS first, max(start_time) AS last, arg_max(run_id, start_time) AS example
+    FROM page_findings WHERE fits(contract, $contract::VARCHAR)
+    GROUP BY ALL
+)
+SELECT *, count(*) OVER () AS causes FROM causes ORDER BY rank DESC, runs DESC, contract, cause LIMIT $most
