@@ -3,7 +3,7 @@
 pip install atheris
 python -m tests.fuzz.fuzz_decoders CORPUS_FOLDER -max_total_time=120
 
-An empty folder is first filled with a sample of each format. Keep what a run finds in tests/otlp/test_fuzzed.py.
+An empty folder is first filled with a sample of each format. Add any input that fails to tests/otlp/test_fuzzed.py.
 """
 
 import sys
