@@ -1,17 +1,17 @@
 """From an address to a page."""
 
 import logging
-import threading
 import time
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 
 from otel_toolcheck.contracts.language import ContractSet
 from otel_toolcheck.contracts.loading import load_contracts
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.pages import changes, details, listing, summaries
-from otel_toolcheck.pages.links import Links, check_trace_url
-from otel_toolcheck.pages.rendering import render
+from otel_toolcheck.pages.links import Links
+from otel_toolcheck.pages.rendering import compile_templates, render
 from otel_toolcheck.pages.scope import NotFoundError, Query, extent, read_agents
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.store.access import reading
@@ -37,14 +37,17 @@ _RELOAD_SECONDS = 10.0
 
 class Site:
     def __init__(self, db: Path, contracts: Sequence[str | Path] = (), trace_url: str | None = None) -> None:
-        check_trace_url(trace_url)
         self._db = db
         self._sources = contracts
         self._trace_url = trace_url
         self._contracts = load_contracts(contracts)
         self._loaded_at = time.monotonic()
-        # One page at a time reads the store, so that a landing never waits for more than one.
-        self._reading = threading.Lock()
+
+    def warm_up(self) -> None:
+        """Do what the first visitors would otherwise wait for."""
+        compile_templates()
+        for module in ("genai_prices.data", "otel_toolcheck.contracts.schemas"):
+            import_module(module)
 
     def get(self, path: str, asked: Query, origin: str = "http://localhost:4318") -> tuple[int, str]:
         """The HTTP status and the HTML. `origin` is where the visitor reached this server."""
@@ -62,15 +65,14 @@ class Site:
         view = (_VIEWS_OF_ONE if name else _VIEWS).get(section)
         if view is None:
             raise NotFoundError(f"there is no page at /{path}")
-        with self._reading:
-            contracts = self._current_contracts()
-            with reading(self._db, land_first=False) as connection:
-                agents = read_agents(connection)
-                if agents or view in _NEED_NO_RUNS:
-                    page = view(Visit(connection, contracts, {**asked, "id": name}, agents))
-                else:
-                    page = Page("empty", {"spans": scalar(connection, "SELECT count(*) FROM spans"), "origin": origin})
-                page.context["open_alerts"] = scalar(connection, "SELECT count(*) FROM alerts WHERE state = 'open'")
+        contracts = self._current_contracts()
+        with reading(self._db, land_first=False) as connection:
+            agents = read_agents(connection)
+            if agents or view in _NEED_NO_RUNS:
+                page = view(Visit(connection, contracts, {**asked, "id": name}, agents))
+            else:
+                page = Page("empty", {"spans": scalar(connection, "SELECT count(*) FROM spans"), "origin": origin})
+            page.context["open_alerts"] = scalar(connection, "SELECT count(*) FROM alerts WHERE state = 'open'")
         page.context.update(latest_run=extent(agents)[1] if agents else None, has_contracts=bool(contracts.contracts))
         return page
 

@@ -17,6 +17,7 @@ import uvicorn
 from starlette.routing import BaseRoute
 
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
+from otel_toolcheck.pages.routes import routes
 from otel_toolcheck.report.text import count
 from otel_toolcheck.server import otlp_grpc
 from otel_toolcheck.server.app import build_app
@@ -59,7 +60,12 @@ def serve(
 
 
 def _pages(settings: Settings) -> list[BaseRoute]:
-    return []
+    contracts = settings.contracts
+    if settings.config and not contracts:
+        from otel_toolcheck.watch.config import load_config
+
+        contracts = tuple(load_config(settings.config).contracts)
+    return routes(store_path(settings.db), contracts, settings.trace_url)
 
 
 def _start_workers(settings: Settings, db: Path, metrics: Metrics) -> list[Worker]:

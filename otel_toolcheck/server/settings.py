@@ -27,6 +27,8 @@ class Settings:
     max_inbox_bytes: int = 512 * MIB
     retain: timedelta | None = None
     config: Path | None = None  # of the scheduled checks
+    contracts: tuple[str | Path, ...] = ()  # for the pages; none means those of the config
+    trace_url: str | None = None
 
 
 class Addresses(NamedTuple):

@@ -19,10 +19,15 @@ def demo(
             metavar="FILE", help="The store; the contracts go beside it. Default: toolcheck-demo/traces.duckdb."
         ),
     ] = None,
+    serve: Annotated[bool, typer.Option("--serve", help="Then open the web pages on the demo's data.")] = False,
 ) -> None:
     """The whole story, offline: an agent passes, regresses, and is caught."""
     from otel_toolcheck.demo.story import tell
 
     # Not $TOOLCHECK_DB, which is likely to hold real traffic.
     db = (db or _FOLDER / "traces.duckdb").expanduser()
-    tell(db, db.parent)
+    contracts = tell(db, db.parent)
+    if serve:
+        from otel_toolcheck.pages.demo import show
+
+        show(db, contracts)

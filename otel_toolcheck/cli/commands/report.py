@@ -7,8 +7,6 @@ import typer
 
 from otel_toolcheck.cli.options import Db, Service, Since, Until
 
-_PAGE_PACKAGES = {"jinja2", "leather", "markupsafe", "pygraphviz"}
-
 
 def register(app: typer.Typer) -> None:
     app.command()(report)
@@ -33,16 +31,13 @@ def report(
 ) -> None:
     """Check as `check` does, and write the outcome as one self-contained HTML file, for CI or mail."""
     from otel_toolcheck.contracts.loading import load_contracts
-    from otel_toolcheck.errors import ToolcheckError, missing_extra
+    from otel_toolcheck.errors import ToolcheckError
+    from otel_toolcheck.pages import require_extra
     from otel_toolcheck.store.paths import store_path
     from otel_toolcheck.store.selection import Selection
 
-    try:
-        from otel_toolcheck.pages.report import build
-    except ModuleNotFoundError as error:
-        if error.name in _PAGE_PACKAGES:
-            raise missing_extra("toolcheck report", "server") from None
-        raise
+    require_extra("toolcheck report")
+    from otel_toolcheck.pages.report import build
 
     out = out.expanduser()
     if out.resolve() in (store_path(db).resolve(), *(Path(source).resolve() for source in contracts or ())):

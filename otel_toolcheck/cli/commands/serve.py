@@ -44,8 +44,15 @@ def serve(
     config: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also run its scheduled checks, as `toolcheck watch` does.")
     ] = None,
+    contracts: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATH", help="Contracts for the pages to show. Repeatable. Default: those of --config."),
+    ] = None,
+    trace_url: Annotated[
+        str | None, typer.Option(metavar="URL", help="Link each run to your tracing backend; {trace_id} is filled in.")
+    ] = None,
 ) -> None:
-    """Receive OTLP traces and logs into the store, over HTTP and gRPC.
+    """Receive OTLP traces and logs into the store, over HTTP and gRPC, and serve web pages about them.
 
     A request is acknowledged only once it is on the disk. Other commands can use the store meanwhile.
     """
@@ -67,6 +74,8 @@ def serve(
         max_inbox_bytes=max_inbox_mb * MIB,
         retain=None if retain is None else read_retention(retain),
         config=config,
+        contracts=tuple(contracts or ()),
+        trace_url=trace_url,
     )
     try:
         from otel_toolcheck.server import run
