@@ -177,8 +177,11 @@ def read_document(path: Path | str) -> Document:
         text = text.replace("\t", " ")  # JSON may be indented with tabs
     document = Document(None, str(path))
     try:
-        if root := yaml.compose(text, _Composer):
-            document.data = _Builder(document).value(root, (), root)
+        roots = [root for root in yaml.compose_all(text, _Composer) if root.value]
+        if len(roots) > 1:
+            raise yaml.MarkedYAMLError(problem="expected a single document", problem_mark=roots[1].start_mark)
+        if roots:
+            document.data = _Builder(document).value(roots[0], (), roots[0])
     except yaml.MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         reason = ", ".join(filter(None, (error.context, error.problem)))

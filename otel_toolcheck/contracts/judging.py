@@ -50,14 +50,13 @@ def judge(
         "landed_until": landed_until or _LATEST,
         "run_ids": None if run_ids is None else json.dumps(list(run_ids)),
     }
-    if not run(connection, query("check/runs"), conditions).fetchall()[0][0]:
+    if not _inserted(connection, "check/runs", conditions):
         return
     if any(contract.scope == "conversation" for contract in contracts.contracts):
         quiet_since = _LATEST if ended else times.now() - settings.conversation_idle(connection)
         run(connection, query("check/conversation_runs"))
         run(connection, query("check/conversations"), {"quiet_since": quiet_since})
-    patterns = dict.fromkeys(contract.when.input for contract in contracts.contracts)
-    if sum(run(connection, query("check/pairs"), {"input": pattern}).fetchall()[0][0] for pattern in patterns):
+    if _pair(connection, contracts):
         _run_contracts(connection, contracts, rules)
         _add_remedies(connection)
     if levels:
@@ -76,14 +75,26 @@ def _prepare(connection: Connection, contract_rows: list[plan.Row], rule_rows: l
     _loaded[connection] = contract_rows, rule_rows
 
 
+def _pair(connection: Connection, contracts: ContractSet) -> int:
+    """Find where each contract applies. Gives the number of pairs."""
+    if not any(contract.when.model_fields_set for contract in contracts.contracts):
+        return _inserted(connection, "check/pairs_without_when") if contracts.contracts else 0
+    patterns = dict.fromkeys(contract.when.input for contract in contracts.contracts)
+    pairs = sum(_inserted(connection, "check/pairs", {"input": pattern}) for pattern in patterns)
+    _apply(connection, "when")
+    return pairs
+
+
+def _inserted(connection: Connection, name: str, parameters: dict[str, Any] | None = None) -> int:
+    return int(run(connection, query(name), parameters).fetchall()[0][0])
+
+
 def _run_contracts(connection: Connection, contracts: ContractSet, rows: list[plan.Row]) -> None:
     def settings_of(rule: str) -> set[str]:
         return {row["setting"] for row in rows if row["rule"] == rule}
 
-    if any(contract.when.model_fields_set for contract in contracts.contracts):
-        _apply(connection, "when")
     run(connection, query("check/cases"))
-    if any("pattern" in row for row in rows):
+    if any("pattern" in row for row in rows):  # also an empty one, or an earlier check's names would be read
         run(connection, query("check/tools"))
     for rule in dict.fromkeys(row["rule"] for row in rows):
         match rule:

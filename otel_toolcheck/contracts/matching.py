@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 # A few seconds' work, and far more than 5,000 calls against 50 optional steps need.
-_MAX_WORK = 4_000_000
+_MAX_WORK = 2_000_000
 
 Kind = Literal["match", "replaced", "missing", "extra", "ignored", "skipped"]
 
@@ -109,7 +109,10 @@ _Way = tuple[int, Any]
 
 @dataclass
 class InOrder:
-    """Edit distance, a step at a time. With `unfinished`, steps that the calls have not reached cost nothing."""
+    """Edit distance, a step at a time. With `unfinished`, steps that the calls have not reached cost nothing.
+
+    The edits themselves are kept only when there is no limit.
+    """
 
     shapes: Sequence[Shape]
     fits: Sequence[int]
@@ -142,46 +145,47 @@ class InOrder:
         after: dict[int, _Way] = {} if shape else dict(before)
         end, last = len(self.fits), max(before)
         extra, extra_cost = ("ignored", 0) if self.extras_allowed else ("extra", 1)
-        cheapest = math.inf
+        cheapest, keeps_edits = math.inf, self.limit == math.inf
 
         def offer(position: int, way: _Way, cost: int, edits: Any) -> None:
             nonlocal last
             # Of equal ways, take the one that leaves a missing or extra call for last, as a reader would.
-            wins_tie = cost > 0 and edits[0][0] in ("missing", "extra")
+            wins_tie = keeps_edits and cost > 0 and edits[0][0] in ("missing", "extra")
             cost += way[0]
             if cost <= self.limit and (position not in after or cost < after[position][0] + wins_tie):
-                after[position] = cost, (way[1], edits)
-                last = max(last, position)
+                after[position] = cost, (way[1], edits) if keeps_edits else None
+                if position > last:
+                    last = position
 
-        position = min(before)
+        slots = shape.slots if shape else range(0)
+        skipped, missing = ([(kind, slot, None) for slot in slots] for kind in ("skipped", "missing"))
+        position = first = min(before)
         while position <= last:
-            self._budget.spend(1)
-            way = before.get(position)
-            if shape and way:
-                excused = shape.optional or (self.unfinished and position == end)
-                kind = "skipped" if excused else "missing"
-                offer(position, way, 0 if excused else len(shape.slots), [(kind, slot, None) for slot in shape.slots])
-            if shape and shape.repeat and position in after and (not way or after[position][0] < way[0]):
-                way = after[position]
-            # Where extras are free, a later start at no lower cost can do nothing that an earlier one cannot.
-            if shape and way and position < end and (len(shape.slots) == 1 or way[0] < cheapest):
-                cheapest = way[0] if self.extras_allowed else math.inf
-                for stop, cost, edits in self._takes(shape, position, self.limit - way[0]):
-                    offer(stop, way, cost, edits)
-            if position in after and position < end:
+            if shape:
+                if way := before.get(position):
+                    excused = shape.optional or (self.unfinished and position == end)
+                    offer(position, way, 0 if excused else len(slots), skipped if excused else missing)
+                if shape.repeat and position in after and (not way or after[position][0] < way[0]):
+                    way = after[position]
+                # Where extras are free, a later start at no lower cost can do nothing that an earlier one cannot.
+                if way and position < end and way[0] < cheapest:
+                    if len(slots) > 1:
+                        cheapest = way[0] if self.extras_allowed else math.inf
+                        for stop, cost, edits in self._takes(shape, position, self.limit - way[0]):
+                            offer(stop, way, cost, edits)
+                    elif self.fits[position] >> slots[0] & 1:
+                        offer(position + 1, way, 0, [("match", slots[0], position)])
+                    elif not self.extras_allowed:
+                        offer(position + 1, way, 1, [("replaced", slots[0], position)])
+            if position in after and position < end and after[position][0] + extra_cost <= self.limit:
                 offer(position + 1, after[position], extra_cost, [(extra, None, position)])
             position += 1
+        self._budget.spend(position - first)
         return after
 
     def _takes(self, shape: Shape, start: int, room: float) -> Iterator[tuple[int, int, Any]]:
-        """The ways in which a step can use the calls from `start` on: where it stops, the cost and the edits."""
+        """The ways in which a parallel step can use the calls from `start` on: where it stops, the cost, the edits."""
         size, end = len(shape.slots), len(self.fits)
-        if size == 1:
-            if self.fits[start] >> shape.slots[0] & 1:
-                yield start + 1, 0, [("match", shape.slots[0], start)]
-            elif not self.extras_allowed:
-                yield start + 1, 1, [("replaced", shape.slots[0], start)]
-            return
         by_turn: dict[Hashable, _Pairing] = {}
         paired: dict[int, int] = {}
         for call in range(start, end):
@@ -193,7 +197,7 @@ class InOrder:
                     paired = dict(pairing.slot_of)
             used = call + 1 - start
             extras = 0 if self.extras_allowed else used - len(paired)
-            if max(0 if self.extras_allowed else used - size, 0) > room:
+            if not self.extras_allowed and used - size > room:
                 return
             cost = extras if self.unfinished and call + 1 == end else max(size - len(paired), extras)
             if cost <= room and (grown or (used <= size and not self.extras_allowed)):

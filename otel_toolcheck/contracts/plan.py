@@ -83,7 +83,7 @@ def rules(contract: Contract) -> Iterator[Row]:
     for rule in ("required", "forbidden", "allowed", "args", "results"):
         yield from (_about(tool, rule, place) for place, tool in enumerate(getattr(contract, rule) or ()))
     if contract.allowed == []:
-        yield {"rule": "allowed"}
+        yield {"rule": "allowed", "pattern": None}
     for place, (tool, most) in enumerate(contract.max_calls.items()):
         yield _about(tool, "max_calls", place, amount=most)
     for place, order in enumerate(contract.order):
@@ -108,6 +108,6 @@ def _sequence(contract: Contract) -> Iterator[Row]:
         yield {"rule": "sequence", "setting": "literal", "names": [step.tool for step in steps]}
         return
     needs = "turns" if any(step.parallel for step in steps) else "args" if keys else "names"
-    yield {"rule": "sequence", "setting": needs, "pointers": [pointer(key) for key in keys]}
+    yield {"rule": "sequence", "pattern": None, "setting": needs, "pointers": [pointer(key) for key in keys]}
     tools = dict.fromkeys(choice.tool for _, choice in contract.choices() if choice.tool and choice.args)
     yield from (_about(tool, "step_args", place) for place, tool in enumerate(tools))

@@ -26,14 +26,15 @@ def load_prices(connection: Connection, overrides: Mapping[str, Price]) -> None:
     rows = [
         {"provider": provider, "model": model, "period": period, **tier}
         for provider, model, period in run(connection, query("check/ask_max_cost_usd")).fetchall()
-        for tier in _tiers(provider, model, period, overrides)
+        for tier in price_tiers(provider, model, period, overrides)
     ]
     load_rows(connection, "check_prices", _COLUMNS, rows)
 
 
-def _tiers(
+def price_tiers(
     provider: str | None, model: str, time: datetime, overrides: Mapping[str, Price]
 ) -> Iterator[dict[str, Any]]:
+    """One row of check_prices for each tier of input size; none if the price is not known."""
     own = overrides.get(model) or next((price for name, price in overrides.items() if matches(name, model)), None)
     if own:
         prices, per_request = {kind: getattr(own, kind) for kind in _KINDS}, 0.0

@@ -24,8 +24,8 @@ Judge = Callable[[Question], Answer | None]
 
 _COLUMNS = {"question": "BIGINT", "verdict": "VARCHAR", "cause": "VARCHAR", "message": "VARCHAR"}
 _ANSWERED = "check_answered AS (FROM check_answers JOIN check_questions ON check_questions.rowid = question)"
-NO_ANSWERS = """check_answered AS (
-    SELECT NULL AS contract, NULL AS units, NULL AS side, NULL AS verdict, NULL AS cause, NULL AS message WHERE false)"""
+NO_ANSWERS = """check_answered(contract, units, side, verdict, cause, message) AS (
+    SELECT NULL, NULL, NULL, NULL, NULL, NULL WHERE false)"""
 
 
 def ask(connection: Connection, contracts: ContractSet, rule: str, parameters: dict[str, Any] | None = None) -> str:

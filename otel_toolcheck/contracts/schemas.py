@@ -16,7 +16,6 @@ from referencing.jsonschema import DRAFT202012
 from otel_toolcheck.contracts.answers import Answer
 from otel_toolcheck.contracts.documents import Location, problem_at, suggest
 from otel_toolcheck.contracts.values import has_marks, is_abridged, is_hidden, shown
-from otel_toolcheck.names import CUT, MASKED
 from otel_toolcheck.report.text import shorten
 
 # References that branch can take exponential time on a small value.
@@ -124,9 +123,10 @@ class Checker:
         """None if the value fits. `subject` starts the sentence, as in "the arguments of book_room"."""
         if self._validator is None:
             return Answer("unknown", f"the schema for {subject} is not valid")
-        self._partial, self._doubt, self._work = partial and (CUT in text or MASKED in text), None, 0
+        self._partial, self._doubt, self._work = False, None, 0
         try:
             value = json.loads(text)
+            self._partial = partial and has_marks(value)
             outline = None if self._partial else self._outline(value)
             if outline in self._passed:
                 return None

@@ -1,12 +1,9 @@
 """A user's own SQL rule: one SELECT over the store's tables, which can neither write nor touch a file.
 
-The connection that runs it may be able to do both, and DuckDB calls a statement a SELECT even when its WITH clause
-holds an INSERT or a COPY. So every part of the parsed statement must be of a kind that is known to be harmless.
+The connection that runs it may be able to do both, so every source of rows must be one that is known to be harmless.
 """
 
-import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -18,7 +15,6 @@ from otel_toolcheck.sql import query
 from otel_toolcheck.textfiles import read_text
 
 _TABLES = ("runs", "llm_calls", "tool_requests", "tool_calls", "tool_definitions", "spans", "log_events")
-_QUERY_NODES = {"SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE", "CTE_NODE"}
 _SOURCES = {"BASE_TABLE", "TABLE_FUNCTION", "SUBQUERY", "JOIN", "EXPRESSION_LIST", "EMPTY", "PIVOT"}
 _TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
 # These change state, wait, read the environment, or bind SQL of their own.
@@ -62,14 +58,14 @@ def _inspect(text: str) -> frozenset[str]:
     """Refuse what is unsafe or cannot run on an empty store. Gives the tables and columns that it names."""
     import duckdb
 
+    from otel_toolcheck.store.statements import select_nodes
+
     settings: dict[str, Any] = {"enable_external_access": False, "autoload_known_extensions": False, "threads": 1}
     with duckdb.connect(config=settings) as connection:
         try:
-            statements = connection.extract_statements(text)
-            parsed = json.loads(connection.execute("SELECT json_serialize_sql($text)", {"text": text}).fetchall()[0][0])
-            if len(statements) != 1 or parsed["error"]:
-                raise ValueError("it must be a single SELECT")
-            nodes = list(_nodes(parsed["statements"]))
+            connection.extract_statements(text)  # for the place of a syntax error
+            if (nodes := select_nodes(connection, text)) is None:
+                raise ValueError("it must be a single SELECT that only reads")
             _refuse_unsafe(nodes)
             connection.execute(query("store/001_tables") + query("model/tables"))
             described = connection.execute("DESCRIBE FROM query($text)", {"text": text}).fetchall()
@@ -84,23 +80,13 @@ def _inspect(text: str) -> frozenset[str]:
     )
 
 
-def _nodes(value: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(value, dict):
-        yield value
-        value = list(value.values())
-    if isinstance(value, list):
-        for inner in value:
-            yield from _nodes(inner)
-
-
 def _refuse_unsafe(nodes: list[dict[str, Any]]) -> None:
     # DuckDB reads a table name with a dot in it as a file, so a WITH name may not have one.
     own = {entry["key"].lower() for node in nodes for entry in node.get("cte_map", {}).get("map", ())}
     tables = {*_TABLES, *(name for name in own if re.fullmatch(r"\w+", name))}
     for node in nodes:
         kind = str(node.get("type"))
-        is_source = "sample" in node and "cte_map" not in node
-        if ("cte_map" in node and kind not in _QUERY_NODES) or (is_source and kind not in _SOURCES):
+        if "sample" in node and "cte_map" not in node and kind not in _SOURCES:  # a FROM item
             raise ValueError("it may only read: every part of it must be a SELECT")
         if kind == "BASE_TABLE":
             parts = node.get("qualified_name", {}).get("path") or [

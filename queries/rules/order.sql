@@ -11,15 +11,25 @@ WITH calls AS MATERIALIZED (
             ELSE coalesce(json_extract(args, key)::VARCHAR, if(lacks_keys(args, args_state), NULL, ''))
         END) AS given
     FROM calls_of('order')
+), crowded AS (
+    -- Comparing each call with each other would take too long here, so only equal values meet.
+    SELECT contract, place, unit, true AS is_crowded FROM calls
+    GROUP BY ALL HAVING count(*) > 200 AND bool_and(list_count(given) = len(given))
+), bucketed AS NOT MATERIALIZED (
+    SELECT *, CASE WHEN is_crowded THEN given END AS bucket FROM calls LEFT JOIN crowded USING (contract, place, unit)
+), others AS (
+    SELECT contract, place, unit, bucket, given, failed, args_missing,
+        min(step) AS first_step, max(step) AS last_step, min(turn) AS first_turn, arg_min(was_requested, step) AS was_requested
+    FROM bucketed WHERE setting = 'other' GROUP BY ALL
 ), pairs AS (
-    SELECT own.contract, own.place, own.unit, own.step, other.failed, other.turn = own.turn AS same_turn,
+    SELECT own.contract, own.place, own.unit, own.step, other.first_turn = own.turn AS same_turn,
         own.args_missing OR other.args_missing AS args_missing,
         CASE
-            WHEN other.step IS NULL THEN false
-            WHEN own.setting = 'followed_by' THEN other.step > own.step
+            WHEN other.first_step IS NULL THEN false
+            WHEN own.setting = 'followed_by' THEN other.last_step > own.step
             -- No model chose a call that code made, so there its place alone says what came first.
-            WHEN own.setting = 'after' AND NOT own.run_by_code THEN other.turn < own.turn
-            ELSE other.step < own.step
+            WHEN own.setting = 'after' AND NOT own.run_by_code THEN other.first_turn < own.turn
+            ELSE other.first_step < own.step
         END AS in_place,
         list_position(list_transform(own.given, lambda value, i: value <> other.given[i]), true) AS differs_at,
         CASE
@@ -28,8 +38,10 @@ WITH calls AS MATERIALIZED (
         END AS agrees,
         in_place AND agrees AND NOT (own.setting = 'after' AND other.failed) AS counts,
         same_turn AND NOT (own.was_requested AND other.was_requested) AS placed_by_clock
-    FROM (FROM calls WHERE setting <> 'other') AS own
-    LEFT JOIN (FROM calls WHERE setting = 'other') AS other USING (contract, place, unit)
+    FROM (FROM bucketed WHERE setting <> 'other') AS own
+    LEFT JOIN others AS other
+        ON other.contract = own.contract AND other.place = own.place AND other.unit = own.unit
+        AND other.bucket IS NOT DISTINCT FROM own.bucket
 ), partners AS (
     SELECT contract, place, unit, step,
         bool_or(counts IS true) AS surely,

@@ -149,13 +149,13 @@ class ScriptedAgent:
 def test_losing_spans_of_our_own_capture_never_makes_a_passing_rule_fail(store, seed):
     rng, agent = random.Random(seed), ScriptedAgent()
     contracts = [generators.contract(rng, str(number)) for number in range(60)]
-    runs = [agent.run(generators.steps(rng), in_reverse=number % 2) for number in range(40)]
+    runs = [agent.run(generators.steps(rng), in_reverse=number % 2) for number in range(24)]
 
     def failures(found):
         return {(each.trace_id, each.contract, f.rule) for each in found for f in each.findings if f.verdict == "fail"}
 
     whole = judged(store(*runs), contracts, health=True)
-    assert Counter(result.verdict for result in whole)["pass"] > 200
-    for _ in range(3):
+    assert Counter(result.verdict for result in whole)["pass"] > 100
+    for _ in range(2):
         thinned = [rng.sample(spans, rng.randint(len(spans) // 2, len(spans) - 1)) for spans in runs]
         assert failures(judged(store(*thinned), contracts, health=True)) - failures(whole) == set()

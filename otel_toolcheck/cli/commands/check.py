@@ -13,7 +13,7 @@ def register(app: typer.Typer) -> None:
 
 def check(
     contracts: Annotated[
-        list[str] | None, typer.Argument(metavar="[CONTRACTS]...", help="Contract files, folders or globs.")
+        list[str] | None, typer.Argument(metavar="CONTRACTS", help="Contract files, folders or globs.")
     ] = None,
     db: Db = None,
     service: Service = None,

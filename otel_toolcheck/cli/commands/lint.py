@@ -13,7 +13,7 @@ def register(app: typer.Typer) -> None:
 
 def lint(
     contracts: Annotated[
-        list[str] | None, typer.Argument(metavar="[CONTRACTS]...", help="Contract files, folders or globs.")
+        list[str] | None, typer.Argument(metavar="CONTRACTS", help="Contract files, folders or globs.")
     ] = None,
     db: Db = None,
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there is a warning.")] = False,

@@ -1,0 +1,80 @@
+"""A user's SQL reads the store and does nothing else."""
+
+import pickle
+
+import pytest
+
+from otel_toolcheck import ToolcheckError
+from otel_toolcheck.contracts.loading import load_contracts
+from tests.contracts.support import judged, written
+
+
+@pytest.fixture
+def contract(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data.csv").write_text("run_id\nx\n")
+
+    def of(text, **keys):
+        (tmp_path / "own.sql").write_text(text)
+        return {"name": "c", "sql": ["own.sql"], **keys}
+
+    return of
+
+
+@pytest.mark.parametrize(
+    ("text", "says"),
+    [
+        ("", "single SELECT"),
+        ("DELETE FROM runs RETURNING run_id", "single SELECT"),
+        ("SELECT run_id FROM runs; SELECT run_id FROM runs", "single SELECT"),
+        ("COPY runs TO 'out.csv'", "single SELECT"),
+        ("WITH a AS (COPY runs TO 'out.csv') SELECT run_id FROM runs, a", "only reads"),
+        ("WITH a AS (DELETE FROM runs RETURNING run_id) FROM a", "only read"),
+        ("FROM 'data.csv'", "may read only"),
+        ("FROM data.csv", "may read only"),
+        ('FROM (WITH "data.csv" AS (SELECT 1) SELECT 1), "data.csv"', "may read only"),
+        ("SELECT (SELECT content FROM read_text('data.csv')) AS run_id", "not read_text"),
+        ("FROM query('FROM data.csv')", "only reads"),
+        ("SELECT column_name AS run_id FROM (DESCRIBE 'data.csv')", "only read"),
+        ("SELECT json_serialize_plan('FROM data.csv') AS run_id", "may not call"),
+        ("SELECT run_id FROM tool_call", "did you mean 'tool_calls'"),
+        ("SELECT run_id, nam FROM tool_calls", "nam"),
+        ("SELECT run_id FROM runs WHERE", "syntax error"),
+        ("SELECT run_id FROM runs WHERE service = $service", "own.sql"),
+        ("SELECT name FROM tool_calls", "a column named run_id"),
+    ],
+)
+def test_refused_before_any_store_is_opened(contract, tmp_path, text, says):
+    with pytest.raises(ToolcheckError, match=says):
+        load_contracts(contract(text))
+    assert not (tmp_path / "out.csv").exists()
+
+
+def test_ordinary_sql_runs_with_no_file_left(contract, store, tmp_path):
+    text = """-- a comment
+    WITH RECURSIVE Counts(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM counts WHERE n < 2)
+    SELECT run_id, 'it used ' || tool AS cause FROM runs, unnest(executed) AS used(tool), Counts, (VALUES (2)) AS v(two)
+    WHERE tool = 'b' AND n = two; -- another"""
+    loaded = pickle.loads(pickle.dumps(load_contracts(contract(text))))
+    (tmp_path / "own.sql").unlink()
+    found = judged(store(written("a"), written("a → b")), loaded)
+    assert sorted([finding.message for finding in result.findings] for result in found) == [[], ["own: it used b"]]
+
+
+def test_rows_about_a_run_that_is_not_whole_are_unknown(contract, verdicts):
+    runs = written("a"), written("b"), written("a → …"), written("b → …")
+    lacks_a = contract("SELECT run_id FROM runs EXCEPT SELECT run_id FROM tool_calls WHERE name = 'a'")
+    assert verdicts(lacks_a, *runs) == ["pass", "fail", "unknown", "unknown"]
+
+
+def test_a_row_for_any_run_of_a_conversation_fails_it(contract, verdicts):
+    uses_a = contract("SELECT run_id FROM tool_calls WHERE name = 'a'", scope="conversation")
+    assert verdicts(uses_a, written("a // b"), written("b // b")) == ["fail", "pass"]
+
+
+@pytest.mark.parametrize(
+    "text", ["SELECT run_id FROM tool_calls WHERE name::INTEGER > 0", "SELECT run_id, 'bad' AS verdict FROM runs"]
+)
+def test_an_error_on_real_rows_names_the_file(contract, store, text):
+    with pytest.raises(ToolcheckError, match=r"own\.sql, in the contract c: "):
+        judged(store(written("a")), contract(text))
