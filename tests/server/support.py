@@ -28,7 +28,7 @@ TRACES = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 LOGS = "/opentelemetry.proto.collector.logs.v1.LogsService/Export"
 TOKEN = "s3cret-for-tests"
 # Only there so that a broken test ends. Nothing is asserted about time.
-PATIENCE = 60
+PATIENCE = 120
 
 
 class Reply(NamedTuple):

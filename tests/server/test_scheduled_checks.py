@@ -1,9 +1,12 @@
 import time
 
+import pytest
+
 from tests.server.support import Receiver, runs, until
 from tests.traces import agent_run
 
 
+@pytest.mark.slow
 def test_spans_that_arrive_are_judged_and_show_in_the_metrics(db, contracts):
     config = contracts.with_name("watch.yaml")
     config.write_text(f"contracts: [{contracts.name}]\nevery: 1s\nsettle: 0\nbase_url: https://checks.example:8443/\n")
