@@ -1,4 +1,4 @@
-# The job opens the store's file, so it runs on the node of the pod that receives spans, and mounts the same volume.
+# For the StatefulSet of ../kubernetes/toolcheck.yaml. The job opens the file of its store, so it runs on the same node.
 # `toolcheck serve --config` does the same work with no job.
 apiVersion: batch/v1
 kind: CronJob
@@ -13,6 +13,7 @@ spec:
       template:
         spec:
           restartPolicy: Never
+          securityContext: {runAsUser: 10001, runAsNonRoot: true, fsGroup: 10001}
           affinity:
             podAffinity:
               requiredDuringSchedulingIgnoredDuringExecution:
@@ -21,7 +22,7 @@ spec:
                     matchLabels: {app: toolcheck}
           containers:
             - name: watch
-              image: toolcheck:latest # your own image, with otel_toolcheck installed
+              image: otel_toolcheck
               # Exit status 1 means that an alert is open: the job itself worked.
               command:
                 - sh
@@ -34,6 +35,6 @@ spec:
                 - {name: config, mountPath: /config, readOnly: true}
           volumes:
             - name: data
-              persistentVolumeClaim: {claimName: toolcheck-data}
+              persistentVolumeClaim: {claimName: store-toolcheck-0}
             - name: config
               configMap: {name: toolcheck-config}

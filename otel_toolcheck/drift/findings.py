@@ -1,11 +1,11 @@
 """Many shifts to few findings: one regression moves a dozen features, and is told once."""
 
-from otel_toolcheck.drift.results import INCOMPLETE, NOVEL, Finding, Look, Shift
+from otel_toolcheck.drift.results import INCOMPLETE, NOVEL, UNPAIRED, Feature, Finding, Look, Shift
 from otel_toolcheck.drift.sentences import NAME_WIDTH, sentence
 from otel_toolcheck.report.text import shorten
 
 # Of shifts that are about as large, the plainest to read heads the finding.
-_PLAINEST_FIRST = ("error", "uses", "repeat", "next", "argument", "contract", "length", "novel", "incomplete")
+_PLAINEST_FIRST = ("error", "uses", "repeat", "next", "argument", "contract", "length", "novel")
 _ABOUT_AS_LARGE = 0.6
 _KINDS = {"uses": "share", "next": "order", "novel": "new_behaviour"}
 _MOST_TOOLS = 6
@@ -16,7 +16,7 @@ Group = list[Shift]
 
 def gather(look: Look, shifts: list[Shift]) -> list[Finding]:
     """The look's findings, largest first."""
-    shifts = sorted(shifts, key=lambda shift: (-shift.size, shift.feature))
+    shifts = sorted(shifts, key=_largest_first)
 
     def with_tools(*kinds: str) -> Group:
         return [shift for shift in shifts if shift.feature.kind in kinds and shift.feature.tools]
@@ -36,8 +36,15 @@ def gather(look: Look, shifts: list[Shift]) -> list[Finding]:
     groups += _linked(with_tools("argument"))
 
     for shift in shifts:
-        if not shift.feature.tools and shift.feature not in (NOVEL, INCOMPLETE):
+        if not shift.feature.tools and shift.feature not in (NOVEL, UNPAIRED, INCOMPLETE):
             _attach(groups, [shift])
+    for unpaired in (shift for shift in shifts if shift.feature == UNPAIRED):
+        lost = [group for group in groups if _could_be_lost_spans(group, unpaired)]
+        groups = [group for group in groups if group not in lost]
+        if lost:
+            groups.append([unpaired, *(shift for group in lost for shift in group)])
+        else:
+            _attach(groups, [unpaired])
     groups += [[shift] for shift in shifts if shift.feature == INCOMPLETE]
     return sorted((_finding(look, group) for group in groups), key=lambda finding: -finding.share)
 
@@ -76,12 +83,30 @@ def _attach(groups: list[Group], shifts: Group) -> None:
         groups.append(shifts)
 
 
+def _could_be_lost_spans(group: Group, unpaired: Shift) -> bool:
+    """Spans lost without a mark leave requests and calls unpaired. Loss can take calls away, but never adds any."""
+    adds = any(shift.rose and shift.feature.kind in ("uses", "error", "length") for shift in group)
+    adds |= any(shift.rose and shift.feature.kind == "repeat" and shift.feature.tool for shift in group)
+    of_paths = any(shift.feature.basis == "paths" for shift in group)
+    return unpaired.rose and of_paths and not adds and _ABOUT_AS_LARGE * _size(group) <= unpaired.size
+
+
+def _headline(group: Group) -> Shift:
+    if group[0].feature in (UNPAIRED, INCOMPLETE):
+        return group[0]
+    ranked = sorted((shift for shift in group if shift.feature != UNPAIRED), key=_largest_first)
+    specific = [shift for shift in ranked if shift.feature.tools]
+    pool = specific if specific and 2 * _size(specific) >= _size(ranked) else ranked
+    return min((shift for shift in pool if shift.size >= _ABOUT_AS_LARGE * _size(pool)), key=_plainness)
+
+
+def _largest_first(shift: Shift) -> tuple[float, Feature]:
+    return -shift.size, shift.feature
+
+
 def _finding(look: Look, group: Group) -> Finding:
-    group = sorted(group, key=lambda shift: (-shift.size, shift.feature))
-    specific = [shift for shift in group if shift.feature.tools]
-    pool = specific if specific and 2 * _size(specific) >= _size(group) else group
-    headline = min((shift for shift in pool if shift.size >= _ABOUT_AS_LARGE * _size(pool)), key=_plainness)
-    rest = [shift for shift in group if shift is not headline]
+    headline = _headline(group)
+    rest = sorted((shift for shift in group if shift is not headline), key=_largest_first)
 
     told = [headline]
     if headline.feature.kind in ("uses", "next", "novel"):
@@ -97,6 +122,8 @@ def _finding(look: Look, group: Group) -> Finding:
     is_new = any(not shift.expected or shift.feature == NOVEL for shift in group)
     if headline.feature.basis == "paths" and not (look.labelled or is_new):
         clauses.append("with no intent label, this may be a change in the traffic mix")
+    if headline.feature == UNPAIRED and headline.rose:
+        clauses.append("spans are being lost, or requests are not being run as asked")
     return Finding(
         look=look,
         kind=_kind(headline),

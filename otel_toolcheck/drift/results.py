@@ -23,6 +23,7 @@ class Feature(NamedTuple):
 
 
 NOVEL = Feature("novel")
+UNPAIRED = Feature("unpaired", basis="both sides")
 INCOMPLETE = Feature("incomplete", basis="runs")
 
 

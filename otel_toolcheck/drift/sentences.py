@@ -48,6 +48,8 @@ def sentence(shift: Shift, source: str) -> str:
             fact = f"{tool} fails in {after} of the runs that call it" if tool else f"a call fails in {runs} with calls"
         case "contract":
             fact = f"the contract {detail} fails in {after} of the runs that it judges"
+        case "unpaired":
+            fact = f"requests and calls do not pair up in {runs}"
         case "novel":
             fact = f"{runs} take a step that the baseline does not know"
         case _:

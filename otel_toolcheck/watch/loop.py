@@ -61,7 +61,8 @@ def tick(
 
     with progress.only_watch(db):
         # A broken contract must not stop drift, nor either of them the delivery of what has fired.
-        for step in (check_contracts, look_for_drift, deliver):
+        # Catching up on drift can take long, so what waits is sent before it too.
+        for step in (check_contracts, deliver, look_for_drift, deliver):
             try:
                 step()
             except ToolcheckError as error:

@@ -4,9 +4,10 @@ CREATE OR REPLACE TEMP MACRO drift_basis(name) AS hash('basis', '', '', name);
 
 CREATE OR REPLACE TEMP TABLE drift_features AS
 WITH paths AS (
-    SELECT profile, 'calls' AS source, calls AS path, marks FROM drift_profiles WHERE calls IS NOT NULL
+    SELECT profile, 'calls' AS source, calls AS path, marks, len(calls) <> len(requests) AS unpaired
+    FROM drift_profiles WHERE calls IS NOT NULL
     UNION ALL
-    SELECT profile, 'requests', requests, marks FROM drift_profiles WHERE requests IS NOT NULL
+    SELECT profile, 'requests', requests, marks, len(calls) <> len(requests) FROM drift_profiles WHERE requests IS NOT NULL
 ), uses AS (
     SELECT profile, source, tool, count(*) AS times
     FROM (SELECT profile, source, unnest(path) AS tool FROM paths)
@@ -28,6 +29,10 @@ FROM (
     SELECT *, 'paths' AS basis FROM of_paths
     UNION ALL BY NAME
     SELECT profile, source, unnest(marks, recursive := true) FROM paths
+    UNION ALL BY NAME
+    SELECT profile, source, unnest(if(unpaired, ['basis', 'unpaired'], ['basis'])) AS kind, '' AS tool, '' AS detail,
+        'both sides' AS basis
+    FROM paths WHERE unpaired IS NOT NULL
 );
 
 CREATE OR REPLACE TEMP TABLE drift_feature_names AS

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from otel_toolcheck.drift import counts, engine
+from otel_toolcheck.drift import baselines, counts, engine
 from otel_toolcheck.drift.plan import Compare, Plan
 from otel_toolcheck.report.drift import as_json
 from otel_toolcheck.store.access import in_memory
@@ -46,6 +46,18 @@ def losing_long_runs(at, number, now):
 
 def without_agent_spans(at, number, now):
     return run(at, BOOKING, "headless")[now and number % 3 == 0 :]
+
+
+def losing_tool_spans(at, number, now):
+    """No model call records its input, so nothing marks the run as incomplete."""
+    trace = Trace("unmarked", nanoseconds(at))
+    root = trace.agent()
+    for call in map(Call, BOOKING):
+        trace.chat(root, [call])
+        if not (now and number % 4 == 0 and call.name == "get_quote"):
+            trace.tool(root, call)
+    trace.chat(root)
+    return trace.spans
 
 
 def only_requests(at, number, now):
@@ -108,7 +120,11 @@ def spans():
         *steady(4.5, 0.01, 60, SKIPPED, service="burst", conversation="one"),
         *steady(0, 4.5, 240, service="release", version="1.4"),
         *mixed(4.5, 0.5, 90, 3, SKIPPED, service="release", version="1.5"),
-        *(span for make in (losing_long_runs, without_agent_spans, only_requests) for span in both(make)),
+        *(
+            span
+            for make in (losing_long_runs, losing_tool_spans, without_agent_spans, only_requests)
+            for span in both(make)
+        ),
         *(span for make in (arguments_switched_off, canary, rebound, redefined, flagged) for span in both(make)),
     ]
 
@@ -153,6 +169,7 @@ SKIP = (
             "argument",
             "get_quote is given the argument duration in 25% of the runs that use it, up from 0%",
         ),
+        ("unmarked", "unpaired", "requests and calls do not pair up in 25% of runs, up from 0%; spans are being lost"),
         ("lossy", "incomplete", "40% of runs are incomplete or have no record of their calls, up from 0%"),
         ("headless", "incomplete", "33% of runs are incomplete or have no record of their calls, up from 0%"),
     ],
@@ -277,6 +294,10 @@ def test_like_hours_are_compared_once_there_is_history():
         assert status(2, season=None) == ("drift", None, 550)
         assert status(0) == ("drift", None, 110)
         assert status(2, season=7 * DAY) == ("too_few", 7 * DAY, 0)
+
+        baselines.save(connection, baselines.pin(connection, "two-days", Plan(START + 2 * DAY, 2 * DAY)))
+        assert status(2, baseline="two-days") == ("steady", DAY, 220)
+        assert status(2, baseline="two-days", season=None) == ("drift", None, 440)
 
 
 def test_small_windows_pool_but_a_gap_in_traffic_does_not():
