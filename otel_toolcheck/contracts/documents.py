@@ -31,6 +31,7 @@ _SYNTAX_HINTS = {
     "alias": "put a name that starts with * in quotes",
     "escape": "write a regular expression in single quotes",
     r"'\t'": "indent with spaces, not tabs",
+    "'`'": "remove the ``` lines",
     "single document": "keep one YAML document in a file",
     "mapping values are not allowed": "check the indentation, and quote text that holds ': '",
 }
@@ -172,9 +173,10 @@ class _Composer(yaml.BaseLoader):
 
 def read_document(path: Path | str) -> Document:
     """Read YAML, or JSON, which is YAML too."""
-    text = read_text(path)
+    # PyYAML stumbles over tabs that YAML allows: at the end of a line, and as JSON's indentation.
+    text = "\n".join(line.rstrip(" \t") for line in read_text(path).split("\n"))
     if text.lstrip().startswith(("{", "[")):
-        text = text.replace("\t", " ")  # JSON may be indented with tabs
+        text = text.replace("\t", " ")
     document = Document(None, str(path))
     try:
         roots = [root for root in yaml.compose_all(text, _Composer) if root.value]
@@ -186,6 +188,8 @@ def read_document(path: Path | str) -> Document:
         mark = error.problem_mark or error.context_mark
         reason = ", ".join(filter(None, (error.context, error.problem)))
         hint = next((f"; {hint}" for sign, hint in _SYNTAX_HINTS.items() if sign in reason), "")
+        if mark and "\xa0" in text[max(0, mark.index - 200) : mark.index + 80]:
+            hint = "; there is a no-break space near here, which YAML does not take for a space"
         place = f"{path}:{mark.line + 1}:{mark.column + 1}" if mark else path
         raise ToolcheckError(f"{place}: this is not valid YAML: {reason}{hint}") from None
     except yaml.reader.ReaderError as error:

@@ -76,8 +76,8 @@ def _exactly_one(model: Strict, *keys: str) -> None:
 
 
 class Choice(Strict):
-    tool: Name | None = Field(None, description="A tool's name. * stands for any text.")
-    args: dict[str, Value] = Field({}, description="These arguments must be equal; others are free.")
+    tool: Name | None = Field(default=None, description="A tool's name. * stands for any text.")
+    args: dict[str, Value] = Field(default={}, description="These arguments must be equal; others are free.")
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -96,7 +96,7 @@ _Choice = Annotated[Choice, BeforeValidator(_named, json_schema_input_type=str |
 class Member(Choice):
     """One call."""
 
-    one_of: list[_Choice] | None = Field(None, min_length=1, description="Any one of these.")
+    one_of: list[_Choice] | None = Field(default=None, min_length=1, description="Any one of these.")
 
     @property
     def choices(self) -> list[Choice]:
@@ -109,9 +109,11 @@ _Member = Annotated[Member, BeforeValidator(_named, json_schema_input_type=str |
 class Step(Member):
     """One step of a sequence."""
 
-    parallel: list[_Member] | None = Field(None, min_length=1, description="All of these in one turn, in any order.")
-    optional: StrictBool = Field(False, description="It may be left out.")
-    repeat: StrictBool = Field(False, description="Once or more.")
+    parallel: list[_Member] | None = Field(
+        default=None, min_length=1, description="All of these in one turn, in any order."
+    )
+    optional: StrictBool = Field(default=False, description="It may be left out.")
+    repeat: StrictBool = Field(default=False, description="Once or more.")
 
     @property
     def members(self) -> list[Member]:
@@ -123,10 +125,10 @@ _Step = Annotated[Step, BeforeValidator(_named, json_schema_input_type=str | Ste
 
 class Order(Strict):
     tool: Name = Field(description="The tool whose every call is held to this.")
-    after: Name | None = Field(None, description="Needs a successful call of this in an earlier turn.")
-    followed_by: Name | None = Field(None, description="Needs a later call of this.")
-    never_after: Name | None = Field(None, description="Must not come after a call of this.")
-    same: list[Name] = Field([], description="Only calls that agree on these arguments count.")
+    after: Name | None = Field(default=None, description="Needs a successful call of this in an earlier turn.")
+    followed_by: Name | None = Field(default=None, description="Needs a later call of this.")
+    never_after: Name | None = Field(default=None, description="Must not come after a call of this.")
+    same: list[Name] = Field(default=[], description="Only calls that agree on these arguments count.")
 
     @model_validator(mode="after")
     def _is_one_kind(self) -> Self:
@@ -140,36 +142,46 @@ class Order(Strict):
 
 
 class When(Strict):
-    service: Names | None = Field(None, description="The service's name, or any of a list.")
-    agent: Names | None = Field(None, description="The outermost agent's name, or any of a list.")
-    intent: Names | None = Field(None, description="The run's intent, or any of a list.")
-    input: Regex | None = Field(None, description="A regular expression (RE2) found in the user's question.")
-    attributes: dict[str, Value] = Field({}, description="Span or resource attributes that must be equal.")
+    service: Names | None = Field(default=None, description="The service's name, or any of a list.")
+    agent: Names | None = Field(default=None, description="The outermost agent's name, or any of a list.")
+    intent: Names | None = Field(default=None, description="The run's intent, or any of a list.")
+    input: Regex | None = Field(default=None, description="A regular expression (RE2) found in the user's question.")
+    attributes: dict[str, Value] = Field(default={}, description="Span or resource attributes that must be equal.")
 
 
 class Contract(Strict):
     name: Name = Field(description="Unique among the contracts that are checked together.")
-    description: StrictStr = Field("", description="Why the contract is there. It is not checked.")
+    description: StrictStr = Field(default="", description="Why the contract is there. It is not checked.")
     when: When = Field(default_factory=When, description="Which runs it applies to. Default: all.")
-    scope: Literal["run", "conversation"] = Field("run", description="Judge each run, or each conversation whole.")
-    severity: Literal["error", "warning"] = Field("error", description="A warning leaves the exit status alone.")
-    sequence: list[_Step] | None = Field(None, description="The expected steps, for requests and for calls.")
-    match: Match = Field("exact", description="How the sequence is compared.")
-    tolerance: Count = Field(0, description="How many calls may be inserted, deleted or replaced.")
-    required: list[Name] = Field([], description="Each must be called.")
-    forbidden: list[Name] = Field([], description="None may be requested or called.")
-    allowed: list[Name] | None = Field(None, description="No other tool may be requested or called.")
-    max_tool_calls: Count | None = Field(None, description="The most calls in all.")
-    max_calls: dict[Name, Count] = Field({}, description="The most calls of each tool.")
-    order: list[Order] = Field([], description="What must, or must not, come before or after a call.")
-    args: dict[Name, Schema] = Field({}, description="A JSON Schema for the arguments of every call of a tool.")
-    results: dict[Name, Schema] = Field({}, description="A JSON Schema for every successful call's result.")
-    bindings: dict[Name, Names] = Field({}, description="The function that must run for a tool, or any of a list.")
-    output: Regex | None = Field(None, description="A regular expression (RE2) found in the last answer.")
-    max_tokens: Count | None = Field(None, description="The most input and output tokens, over all model calls.")
-    max_cost_usd: Amount | None = Field(None, description="The most that the model calls may cost.")
-    max_seconds: Amount | None = Field(None, description="The longest that it may take.")
-    sql: list[Query] = Field([], description="Files, relative to this one, that each select the offending runs.")
+    scope: Literal["run", "conversation"] = Field(
+        default="run", description="Judge each run, or each conversation whole."
+    )
+    severity: Literal["error", "warning"] = Field(
+        default="error", description="A warning leaves the exit status alone."
+    )
+    sequence: list[_Step] | None = Field(default=None, description="The expected steps, for requests and for calls.")
+    match: Match = Field(default="exact", description="How the sequence is compared.")
+    tolerance: Count = Field(default=0, description="How many calls may be inserted, deleted or replaced.")
+    required: list[Name] = Field(default=[], description="Each must be called.")
+    forbidden: list[Name] = Field(default=[], description="None may be requested or called.")
+    allowed: list[Name] | None = Field(default=None, description="No other tool may be requested or called.")
+    max_tool_calls: Count | None = Field(default=None, description="The most calls in all.")
+    max_calls: dict[Name, Count] = Field(default={}, description="The most calls of each tool.")
+    order: list[Order] = Field(default=[], description="What must, or must not, come before or after a call.")
+    args: dict[Name, Schema] = Field(default={}, description="A JSON Schema for the arguments of every call of a tool.")
+    results: dict[Name, Schema] = Field(default={}, description="A JSON Schema for every successful call's result.")
+    bindings: dict[Name, Names] = Field(
+        default={}, description="The function that must run for a tool, or any of a list."
+    )
+    output: Regex | None = Field(default=None, description="A regular expression (RE2) found in the last answer.")
+    max_tokens: Count | None = Field(
+        default=None, description="The most input and output tokens, over all model calls."
+    )
+    max_cost_usd: Amount | None = Field(default=None, description="The most that the model calls may cost.")
+    max_seconds: Amount | None = Field(default=None, description="The longest that it may take.")
+    sql: list[Query] = Field(
+        default=[], description="Files, relative to this one, that each select the offending runs."
+    )
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -195,15 +207,19 @@ class Contract(Strict):
 
 
 class Health(Strict):
-    request_mismatch: Level = Field("error", description="Another tool, or other arguments, ran than was asked for.")
-    binding_mismatch: Level = Field("error", description="A tool ran the function that another is named for.")
-    unknown_tool: Level = Field("warning", description="A request for a tool that was not offered.")
-    invalid_args: Level = Field("warning", description="Arguments that are not JSON, or break the offered schema.")
-    not_executed: Level = Field("warning", description="A request that nothing answered.")
-    not_requested: Level = Field("warning", description="A call that no model asked for.")
-    tool_error: Level = Field("warning", description="A call that failed.")
-    loop: Level = Field("warning", description="One tool in more than three turns running.")
-    no_tool: Level = Field("warning", description="No request, though one was forced or the answer needed one.")
+    request_mismatch: Level = Field(
+        default="error", description="Another tool, or other arguments, ran than was asked for."
+    )
+    binding_mismatch: Level = Field(default="error", description="A tool ran the function that another is named for.")
+    unknown_tool: Level = Field(default="warning", description="A request for a tool that was not offered.")
+    invalid_args: Level = Field(
+        default="warning", description="Arguments that are not JSON, or break the offered schema."
+    )
+    not_executed: Level = Field(default="warning", description="A request that nothing answered.")
+    not_requested: Level = Field(default="warning", description="A call that no model asked for.")
+    tool_error: Level = Field(default="warning", description="A call that failed.")
+    loop: Level = Field(default="warning", description="One tool in more than three turns running.")
+    no_tool: Level = Field(default="warning", description="No request, though one was forced or the answer needed one.")
 
 
 class Price(Strict):
@@ -211,14 +227,14 @@ class Price(Strict):
 
     input: Amount
     output: Amount
-    cache_read: Amount | None = Field(None, description="Default: the price of input.")
-    cache_write: Amount | None = Field(None, description="Default: the price of input.")
+    cache_read: Amount | None = Field(default=None, description="Default: the price of input.")
+    cache_write: Amount | None = Field(default=None, description="Default: the price of input.")
 
 
 class ContractSet(Strict):
     """Contracts for the tool calls of AI agents, as `toolcheck check` reads them."""
 
-    version: Literal[1] = Field(1, description="The version of this format.")
-    contracts: list[Contract] = Field([], description="Each is judged by itself.")
+    version: Literal[1] = Field(default=1, description="The version of this format.")
+    contracts: list[Contract] = Field(default=[], description="Each is judged by itself.")
     health: Health = Field(default_factory=Health, description="The level of each health check.")
-    prices: dict[Name, Price] = Field({}, description="Prices by model name, in place of the bundled ones.")
+    prices: dict[Name, Price] = Field(default={}, description="Prices by model name, in place of the bundled ones.")

@@ -63,7 +63,9 @@ def _spellings(value: Any) -> list[str]:
     """The texts that JSON has for a value: 5 is also 5.0."""
     is_whole = isinstance(value, int | float) and not isinstance(value, bool) and value == int(value)
     return (
-        [str(int(value)), f"{int(value)}.0"] if is_whole else [json.dumps(value, ensure_ascii=False, separators=",:")]
+        [str(int(value)), f"{int(value)}.0"]
+        if is_whole
+        else [json.dumps(value, ensure_ascii=False, separators=(",", ":"))]
     )
 
 

@@ -46,7 +46,7 @@ def valid_schema(schema: Any) -> Any:
         raise ValueError("expected a JSON Schema, such as {required: [room]}")
     if isinstance(schema, dict) and not isinstance(schema.get("$schema", ""), str):
         raise problem_at(("$schema",), "expected the address of a JSON Schema draft")
-    draft = validators.validator_for(schema, default=Draft202012Validator)
+    draft: Any = validators.validator_for(schema, default=Draft202012Validator)
     try:
         draft.check_schema(schema, format_checker=None)
     except SchemaError as error:
@@ -107,7 +107,7 @@ class Checker:
         self._passed: set[tuple[Any, ...]] = set()
         self._validator: Any = None
         try:
-            draft = validators.validator_for(schema, default=Draft202012Validator)
+            draft: Any = validators.validator_for(schema, default=Draft202012Validator)
             draft.check_schema(schema, format_checker=None)
         except (SchemaError, TypeError, AttributeError, RecursionError):
             return

@@ -15,9 +15,14 @@ def _reused():
 def store(_reused):
     """Gives a connection to a store that holds just the given runs."""
 
+    held = None
+
     def fill(*runs):
-        model.clear(_reused)
-        landing.add(_reused, [span for run in runs for span in run], [])
+        nonlocal held
+        if runs != held:  # landing costs more than judging
+            held = runs
+            model.clear(_reused)
+            landing.add(_reused, [span for run in runs for span in run], [])
         return _reused
 
     return fill

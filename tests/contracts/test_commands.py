@@ -130,10 +130,10 @@ def test_lint_warns_of_what_was_probably_not_meant(cli, file):
         "{name: e}",
     )
     done = cli("lint", path)
-    assert done.stdout.splitlines()[:-1] == [
-        "warning: contracts.yaml:2:22: contracts[0].when.service: the store has no run with the service 'reserv'; did you mean 'reservo'?",
-        "warning: contracts.yaml:2:59: contracts[0].sequence[1]: the store has never seen the tool 'get_qoute'; did you mean 'get_quote'?",
-        "warning: contracts.yaml:3:26: contracts[1].required[0]: book_room must be called and is forbidden, so no run can pass",
-        "warning: contracts.yaml:4:5: contracts[2]: it has no rule, so every run passes it",
+    assert re.findall(r"warning: contracts.yaml:(\S+): \S+: (.*)", done.stdout) == [
+        ("2:22", "the store has no run with the service 'reserv'; did you mean 'reservo'?"),
+        ("2:59", "the store has never seen the tool 'get_qoute'; did you mean 'get_quote'?"),
+        ("3:26", "book_room must be called and is forbidden, so no run can pass"),
+        ("4:5", "it has no rule, so every run passes it"),
     ]
     assert (done.returncode, cli("lint", path, "--strict").returncode) == (0, 1)

@@ -69,6 +69,7 @@ def load(tmp_path, monkeypatch):
         ("required: [a]\nhealth: {lop: error}", "4:10", "did you mean 'loop'?"),
         ("required: [a]\nprices: {m: {input: 1, outpt: 2}}", "4:10", "did you mean 'output'?"),
         ("required: [a]\n---\ncontracts: []", "5:1", "keep one YAML document in a file"),
+        ("scope:\xa0run\n    required: [a]", "4:5", "no-break space"),
         ("required:\n\t- a", "4:1", "indent with spaces"),
     ],
 )

@@ -55,7 +55,7 @@ def test_without_model_spans_turns_are_unknown_and_after_goes_by_order(verdicts)
     runs = only_tool_spans("a", "b"), only_tool_spans("b", "a"), only_tool_spans("a", "c")
     assert verdicts({"sequence": [{"parallel": ["a", "b"]}]}, *runs) == ["unknown", "unknown", "fail"]
     assert verdicts({"order": [{"tool": "b", "after": "a"}]}, *runs) == ["pass", "fail", "pass"]
-    assert verdicts({"max_tokens": 5}, runs[0]) == verdicts({"max_cost_usd": 5}, runs[0]) == ["unknown"]
+    assert verdicts({"max_tokens": 5}, *runs) == verdicts({"max_cost_usd": 5}, *runs) == ["unknown"] * 3
 
 
 def test_hidden_arguments_matter_only_where_a_rule_reads_them(verdicts):
@@ -131,11 +131,10 @@ def test_budgets_and_answers_that_are_not_recorded(verdicts):
         assert verdicts(generous, *runs) == ["unknown"] * 3
     for tight in ({"max_tokens": 100}, {"max_cost_usd": 0.0001}):
         assert verdicts(tight, *runs) == ["fail", "unknown", "fail"]
-    assert verdicts({"max_seconds": 9}, runs[2]) + verdicts({"max_seconds": 0.001}, runs[2]) == ["unknown", "fail"]
-    assert (
-        verdicts({"output": "x"}, without(agent_run(), *MESSAGES), runs[2], agent_run(answer=f"y{CUT}"))
-        == ["unknown"] * 3
-    )
+    assert verdicts({"max_seconds": 9}, *runs) == ["pass", "pass", "unknown"]
+    assert verdicts({"max_seconds": 0.001}, *runs) == ["fail"] * 3
+    unread = without(agent_run(), *MESSAGES)
+    assert verdicts({"output": "x"}, unread, runs[2], agent_run(answer=f"y{CUT}")) == ["unknown"] * 3
 
 
 def test_results_that_are_not_recorded_or_cut(verdicts):
