@@ -1,0 +1,71 @@
+"""`toolcheck.check_tool_choice()`: a sequence checked on a message history, with no spans and no store."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
+
+from otel_toolcheck.contracts.documents import Document
+from otel_toolcheck.contracts.language import Contract, Match
+from otel_toolcheck.contracts.sequences import Matcher, Seen, argument_keys
+from otel_toolcheck.dialects.facts import Request
+from otel_toolcheck.report.text import printable
+from otel_toolcheck.testing.transcripts import as_messages, exchanges
+
+
+class ToolChoice(tuple[bool, list[str]]):
+    """Unpacks as `ok, actual`. Unlike other pairs it is true only if `ok` is, so that it can be asserted."""
+
+    message: str
+
+    def __new__(cls, ok: bool, actual: list[str], message: str) -> Self:
+        result = super().__new__(cls, (ok, actual))
+        result.message = message
+        return result
+
+    def __getnewargs__(self) -> tuple[Any, ...]:
+        return (*self, self.message)
+
+    @property
+    def ok(self) -> bool:
+        return self[0]
+
+    @property
+    def actual(self) -> list[str]:
+        return self[1]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return f"ToolChoice(ok={self.ok}, actual={self.actual}, message={self.message!r})"
+
+
+def check_tool_choice(
+    messages: Any, expected: str | Sequence[str | Mapping[str, Any]], *, match: Match = "exact", tolerance: int = 0
+) -> ToolChoice:
+    """Whether the tools that the model asked for in `messages` are the expected ones.
+
+    `messages` is an Anthropic or OpenAI history, as dicts or SDK objects, or one response. `expected`, `match` and
+    `tolerance` are a contract's `sequence`, `match` and `tolerance`. Raises ToolcheckError if either is malformed.
+    """
+    steps = [expected] if isinstance(expected, str) else expected
+    keys = {"name": "expected", "sequence": steps, "match": match, "tolerance": tolerance}
+    contract = Document(keys, "check_tool_choice").validate(Contract)
+    turns = [turn for exchange in exchanges(as_messages(messages)) for turn in exchange]
+    wanted = argument_keys(contract)
+    path = [
+        _seen(request, number, wanted)
+        for number, turn in enumerate(turns, 1)
+        for request in turn.requests
+        if not request.paused
+    ]
+    actual = [seen.name for seen in path]
+    if answer := Matcher(contract).judge(path, "whole"):
+        return ToolChoice(False, actual, printable(answer.message or answer.cause.partition("\x1f")[0]))
+    return ToolChoice(True, actual, printable(f"the model asked for {', '.join(actual) or 'no tool'}, as expected"))
+
+
+def _seen(request: Request, turn: int, keys: list[str]) -> Seen:
+    args = json.loads(request.args) if keys and request.args else None
+    texts = tuple(json.dumps(args[key]) if isinstance(args, dict) and key in args else None for key in keys)
+    return Seen(request.name, turn, texts, request.args_state)
