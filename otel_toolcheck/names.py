@@ -27,3 +27,6 @@ TOOLS_FINGERPRINT = "toolcheck.tools.fingerprint"
 # item, and a cut object as a key.
 MASKED = "[masked]"
 CUT = "…[cut]"
+
+# Whether a recorded span encloses this one, where its counts would suggest otherwise. Live checking reads it.
+OUTERMOST = "toolcheck.outermost"

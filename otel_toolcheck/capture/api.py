@@ -175,7 +175,7 @@ class run:  # named as the function that it is used like
             raise ToolcheckError('as a decorator, run needs its brackets: @run("name")')
         self.output: object = None
         self.trace_id: str | None = None  # once entered, if recording is on
-        self._begin = lambda *_: begin_agent(
+        self._begin: Callable[..., Agent | None] = lambda *_: begin_agent(
             agent, always=True, conversation_id=conversation_id, intent=intent, input=input, attributes=attributes
         )
         self._entered: list[tuple[Agent | None, Frame | None]] = []

@@ -7,13 +7,13 @@ every way to read or close it (helpers, raw lines, another task) passes the same
 import base64
 import re
 import struct
-import threading
 from collections.abc import AsyncIterator, Callable, Iterator
 from typing import Any
 
 import msgspec
 import wrapt
 
+from otel_toolcheck.capture import state
 from otel_toolcheck.capture.apis.shapes import Api, Reply
 from otel_toolcheck.capture.guard import guarded
 from otel_toolcheck.capture.values import fields, from_json
@@ -44,7 +44,6 @@ class Body:
         self._on_end = on_end
         self._split = _split_events
         self._inflater: Any = None
-        self._lock = threading.RLock()
         self._chunks: list[bytes] = []
         self._size = 0
         self._rest = b""
@@ -74,7 +73,7 @@ class Body:
 
     @guarded
     def so_far(self, *, reply: bool = True) -> Reply | None:
-        with self._lock:
+        with state.lock:
             if self.ended:
                 return None
             self._parse(last=False)
@@ -82,18 +81,18 @@ class Body:
 
     @guarded
     def end(self, error: BaseException | None = None) -> None:
-        with self._lock:
+        with state.lock:
             if self.ended:
                 return
             self.ended = True
-            reply = Reply()
-            try:
-                self._parse(last=True)
-                if not self._spoilt:
-                    reply = self._assembler.reply() if self._assembler else self._whole_reply()
-            finally:
-                self._rest = b""
-                self._on_end(reply, error)
+        reply = Reply()
+        try:
+            self._parse(last=True)
+            if not self._spoilt:
+                reply = self._assembler.reply() if self._assembler else self._whole_reply()
+        finally:
+            self._rest = b""
+            self._on_end(reply, error)
 
     def _parse(self, *, last: bool) -> None:
         count = len(self._chunks)  # the reader may be adding more, on another thread

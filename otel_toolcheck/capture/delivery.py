@@ -12,7 +12,8 @@ from collections.abc import Callable
 from opentelemetry import metrics
 
 from otel_toolcheck import names
-from otel_toolcheck.capture.guard import log, warn_once
+from otel_toolcheck.capture import state
+from otel_toolcheck.capture.guard import guarded, log, warn_once
 from otel_toolcheck.otlp.records import Span
 from otel_toolcheck.report.text import count
 
@@ -47,42 +48,47 @@ class Courier:
     def reset(self) -> None:
         """Also after a fork, when the thread is gone and the queue is the parent's to deliver."""
         self._queue: deque[tuple[Span, int]] = deque()
-        self._lock = threading.RLock()
-        self._bytes = 0
-        # Bare locks, as signals: a signal handler or the garbage collector may put a span in the midst of a put.
+        # The worker has counts of its own, so that it needs no lock: a signal handler that holds it may wait for us.
+        self._bytes_in = self._bytes_out = 0
+        self._dropped = self._refused = 0
+        # Bare locks serve as signals, since they are safe to release from a signal handler.
         self._wake = threading.Lock()
         self._wake.acquire()
         self._flushes: deque[threading.Lock] = deque()
         self._thread: threading.Thread | None = None
-        self._lost = 0
         self._lost_at_last_flush = 0
         self._trouble = ""
 
+    @property
+    def _lost(self) -> int:
+        return self._dropped + self._refused
+
     def put(self, span: Span) -> None:
         size = _SPAN_BYTES + sum([len(value) for value in span.attributes.values() if type(value) is str])
-        with self._lock:
-            if self._bytes + size > MAX_QUEUE_BYTES:
-                self._lost += 1
+        with state.lock:
+            queued = self._bytes_in - self._bytes_out + size
+            if queued > MAX_QUEUE_BYTES:
+                self._dropped += 1
                 return
             self._queue.append((span, size))
-            self._bytes += size
-            if self._thread is None:
-                self._start()
-        if self._bytes > _BATCH_BYTES and not self._trouble:
+            self._bytes_in += size
+        if self._thread is None:
+            self._start()
+        if queued > _BATCH_BYTES and not self._trouble:
             self._nudge()
 
     def drain(self, timeout: float) -> bool:
-        """Have one try made at delivering all that is queued. True if the queue is then empty."""
+        """Have one try made at delivering all that is queued. True if it succeeded in time."""
         if not self._queue:
             return True
+        if self._thread is threading.current_thread():  # a processor's callback is flushing
+            return False
         done = threading.Lock()
         done.acquire()
-        with self._lock:
+        with state.lock:
             self._flushes.append(done)
-            if self._thread is None:
-                self._start()
-            thread = self._thread
-        if thread is None or thread is threading.current_thread():
+        self._start()
+        if self._thread is None:
             self._round()
         self._nudge()
         return done.acquire(timeout=max(timeout, 0)) and not self._trouble
@@ -98,14 +104,14 @@ class Courier:
         self.flush(timeout)
         self._closed = True
         self._nudge()
-        self.report()
-
-    def report(self) -> None:
         if lost := self._lost + len(self._queue):
             log.warning("otel_toolcheck: %s did not reach %s", count(lost, "span"), self.destination.name)
 
     def _start(self) -> None:
-        self._thread = threading.Thread(target=self._work, name="toolcheck-delivery", daemon=True)
+        with state.lock:
+            if self._thread:
+                return
+            self._thread = threading.Thread(target=self._work, name="toolcheck-delivery", daemon=True)
         try:
             self._thread.start()
         except RuntimeError:  # the interpreter is stopping, or allows no threads; a flush delivers by itself
@@ -119,22 +125,24 @@ class Courier:
         counted = 0
         while True:
             self._wake.acquire(timeout=_TICK_SECONDS)
+            self._round()
             if self._on_tick:
                 self._on_tick()
-            self._round()
             if self._lost > counted:
                 lost, counted = self._lost - counted, self._lost
                 self._count_lost(lost)
-            with self._lock:
-                if self._closed and not self._flushes and (self._trouble or not self._queue):
-                    self._thread = None
-                    return
+            if self._closed:
+                with state.lock:
+                    if not self._flushes and (self._trouble or not self._queue):
+                        self._thread = None
+                        return
 
     def _round(self) -> None:
         flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
         due = len(self._queue)
         while due > 0:
-            batch, size = [], 0
+            batch: list[Span] = []
+            size = 0
             while len(batch) < due and size < _BATCH_BYTES:  # they leave the queue only once delivered
                 span, span_size = self._queue[len(batch)]
                 batch.append(span)
@@ -142,10 +150,9 @@ class Courier:
             if not self._deliver(batch):
                 break
             due -= len(batch)
-            with self._lock:
-                self._bytes -= size
-                for _ in batch:
-                    self._queue.popleft()
+            self._bytes_out += size
+            for _ in batch:
+                self._queue.popleft()
         for done in flushes:
             done.release()
 
@@ -158,12 +165,12 @@ class Courier:
             warn_once(f"retry {name}", "spans are kept in memory, as they cannot reach %s: %s", name, self._trouble)
             return False
         except Exception:
-            with self._lock:
-                self._lost += len(batch)
+            self._refused += len(batch)
             warn_once(f"refused {name}", "%s failed on some spans", name, traceback=True)
         self._trouble = ""
         return True
 
+    @guarded
     def _count_lost(self, lost: int) -> None:
         name = self.destination.name
         warn_once(f"lost {name}", "spans are being lost on the way to %s; their runs will be judged unknown", name)

@@ -21,7 +21,7 @@ from opentelemetry.sdk.trace import Span as SdkSpan
 from otel_toolcheck import names
 from otel_toolcheck.capture import state
 from otel_toolcheck.capture.guard import guarded
-from otel_toolcheck.otlp.records import Span
+from otel_toolcheck.dialects import kind_of
 from otel_toolcheck.otlp.sdk import from_readable, plain_attributes
 
 if TYPE_CHECKING:
@@ -113,11 +113,8 @@ def watch(provider: Any) -> None:
 
 
 def _kind_of(span: ReadableSpan) -> str:
-    from otel_toolcheck.dialects.reader import _classify, _shape
-
-    scope = span.instrumentation_scope.name if span.instrumentation_scope else ""
-    attributes = dict(span.attributes or {})
-    return _classify(Span("", "", name=span.name, attributes=attributes, scope_name=scope), _shape(scope, *attributes))
+    scope = span.instrumentation_scope
+    return kind_of(span.attributes or {}, span.name, scope.name if scope else "")
 
 
 def _kind(started: _Started) -> str:
@@ -198,8 +195,12 @@ class _Watcher(SpanProcessor):
         above = _genai_ancestor(started.parent, frame)
         if frame is None and (loop := _loop_of(started, span)):
             frame = loop.root
-        if above or frame:
-            copy.parent_span_id = f"{above.span_id:016x}" if above else frame and frame.span_id
+        if above:
+            copy.parent_span_id = f"{above.span_id:016x}"
+        elif frame:
+            copy.parent_span_id = frame.span_id
+        elif copy.parent_span_id:
+            copy.attributes[names.OUTERMOST] = True
         if frame:
             frame.run.adopted_spans += 1
             copy.trace_id = frame.run.trace_id

@@ -258,7 +258,7 @@ def _settle(run: Run, prompt: Prompt) -> tuple[list[Result], list[Pending]]:
     if answered and results:
         turn = answered[0].turn
         if others := {p.id: p for p in run.pending if p.turn is turn and p.id and p not in answered}:
-            earlier = []
+            earlier: list[Result] = []
             start = turn.history_length if prompt.begins_reply_at(turn.history_length) else 0
             for result in reversed(list(prompt.results_between(start))):
                 if result.id and (found := others.pop(result.id, None)):

@@ -37,6 +37,7 @@ class Run:
         # Under another emitter's agent, this run is sampled as that emitter's spans are.
         self.kept = session.keeps(self.trace_id if origin.in_agent else self.conversation_id or self.trace_id)
         self.implicit = implicit
+        self.in_agent = origin.in_agent
         self.abandoned = False
         self.forgotten = False  # more loops took turns on its thread than the thread remembers
         self.llm_calls = 0
@@ -66,6 +67,8 @@ class Run:
             root.attributes[names.TOOL_CALLS] = self.tool_calls
             if self.abandoned:
                 root.attributes[names.ABANDONED] = True
+            if self.in_agent:
+                root.attributes[names.OUTERMOST] = False
             root.write()
 
     def write(

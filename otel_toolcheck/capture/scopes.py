@@ -34,7 +34,7 @@ def scoped(function: F, begin: Begin, returned: Returned | None = None) -> F:
 
     elif inspect.iscoroutinefunction(call):
 
-        async def wrapper(*args: Any, **kwargs: Any) -> Any:  # type: ignore[misc]
+        async def wrapper(*args: Any, **kwargs: Any) -> Any:
             frame = begin(args, kwargs)
             if frame is None:
                 return await function(*args, **kwargs)

@@ -73,7 +73,10 @@ class Session:
 
     @guarded
     def sweep(self) -> None:
-        self.waiting.evict()
+        """Called by a delivery thread, which must never wait for the lock."""
+        if state.lock.acquire(blocking=False):
+            state.lock.release()
+            self.waiting.evict()
 
     def close_runs(self) -> None:
         """End what is still open, as the process or the session is about to."""

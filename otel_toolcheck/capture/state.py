@@ -19,7 +19,8 @@ recent: "ContextVar[tuple[Run, ...]]" = ContextVar("toolcheck.recent", default=(
 # True while an SDK makes a model call that we record.
 calling: ContextVar[bool] = ContextVar("toolcheck.calling", default=False)
 
-# Re-entrant, as the garbage collector and signal handlers can end a span in the middle of any of our code.
+# The garbage collector and signal handlers can end a span in the middle of any of our code. So this lock is re-entrant,
+# and it is the only one: two could be taken in either order.
 lock = threading.RLock()
 
 # Not the shared generator, which an application may have seeded.

@@ -166,7 +166,7 @@ class Policy:
             value = plain(value)
             if not isinstance(value, dict):
                 return self._keep(value, key, [MAX_ARGUMENT], MAX_DEPTH)
-        kept = {}
+        kept: dict[str, Any] = {}
         for name, item in value.items():
             if len(kept) == MAX_ARGUMENTS:
                 return kept | {CUT: True}
@@ -207,7 +207,7 @@ class Policy:
             kind = type(value)
         allowance[0] -= _ITEM_COST
         if kind is dict:
-            kept = {}
+            kept: dict[str, Any] = {}
             for name, item in value.items():
                 if allowance[0] <= 0 or not depth:
                     return kept | {CUT: True}
@@ -216,7 +216,7 @@ class Policy:
                 kept[name] = MASKED if is_secret(name) else self._keep(item, name, allowance, depth - 1, hook)
             return kept
         if kind is list:
-            listed = []
+            listed: list[Any] = []
             for item in value:
                 if allowance[0] <= 0 or not depth:
                     return [*listed, CUT]

@@ -115,7 +115,7 @@ class Waiting:
         else:
             return None
         echo = echo_of(prompt, result)
-        keys = {result.id, result.name, echo and echo.name}
+        keys = {result.id, result.name, echo.name if echo else None}
         question = prompt.question(before=prompt.tail)
         arguments = parse_arguments(echo.arguments) if echo else None
 

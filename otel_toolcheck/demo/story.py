@@ -10,10 +10,11 @@ from pathlib import Path
 
 from otel_toolcheck.capture.api import instrument, run, uninstrument
 from otel_toolcheck.contracts.api import check
-from otel_toolcheck.demo import clients, script
+from otel_toolcheck.demo import clients, script, week
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.report.terminal import console, plain
 from otel_toolcheck.report.verdicts import print_report
+from otel_toolcheck.store.access import reading
 from otel_toolcheck.times import now
 
 _SERVICE = "reservo"
@@ -28,6 +29,8 @@ def tell(db: Path, folder: Path) -> Path:
     passed = _release(db, contracts, "1", script.BEFORE)["book"]
     _say("\nRelease 2: the same code and the same answers, but the model has changed", "bold")
     failed = _release(db, contracts, "2", script.AFTER)["book"]
+    _say("\nA week in production", "bold")
+    _week(db)
     _say("\nTry next:", "bold")
     store = f"--db {_quoted(db)}"
     for command in (
@@ -39,6 +42,17 @@ def tell(db: Path, folder: Path) -> Path:
     ):
         _say(f"  {_program()} {command}")
     return contracts
+
+
+def _week(db: Path) -> None:
+    with reading(db) as connection:
+        ours = [_SERVICE, week.SERVICE]
+        other = connection.execute("FROM runs WHERE NOT list_contains(?, coalesce(service, '')) LIMIT 1", [ours])
+        shared = other.fetchone() is not None
+    if shared:
+        _say("Left out: this store holds other services' runs, whose verdicts and alerts the demo must not touch.")
+    else:
+        week.tell(db)
 
 
 def _about_the_model() -> str:

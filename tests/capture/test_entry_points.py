@@ -156,6 +156,14 @@ def test_other_requests_are_not_model_calls(spans):
     assert spans == []
 
 
+@pytest.mark.parametrize("resource", ["chat.completions", "messages"])
+def test_generators_still_reach_the_model(spans, resource):
+    sdk, name, request = RESOURCES[resource]
+    client = wire.client(getattr(sdk, name), lambda body: [QUOTE, BOOK][: len(body["tools"]) * len(body["messages"])])
+    find(client, resource).create(**request | {key: iter(request[key]) for key in ("messages", "tools")})
+    assert_recorded(spans, sdk.__name__)
+
+
 def test_extra_body_wins(spans):
     wire.client(openai.OpenAI, "Hi").chat.completions.create(**CHAT, extra_body={"model": "other", "tools": []})
     assert spans.values("gen_ai.request.model", "llm_call") == ["other"]

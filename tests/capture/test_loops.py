@@ -127,14 +127,14 @@ def test_two_of_the_applications_traces_are_never_joined(spans, landed):
     assert landed(spans, "SELECT complete FROM runs") == [(False,), (False,)]
 
 
-def test_a_retried_call_stays_in_its_run(spans):
+def test_a_retried_call_stays_in_its_run(spans, landed):
     model = wire.client(openai.OpenAI, [QUOTE], httpx2.Response(500, json={}), "Done").chat.completions
-    message = model.create(model="m", messages=QUESTION).choices[0].message
+    message = model.create(model="m", messages=QUESTION, tools=wire.CHAT_TOOLS).choices[0].message
     history = [*QUESTION, message, *wire.run_tools(message)]
     with pytest.raises(openai.InternalServerError):
         model.create(model="m", messages=history)
     model.create(model="m", messages=history)
-    assert spans.shapes() == [(3, [])]
+    assert landed(spans, "SELECT complete, llm_calls, executed FROM runs") == [(True, 3, ["get_quote"])]
 
 
 def test_responses_with_each_result_after_its_request(spans, landed):

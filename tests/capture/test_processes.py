@@ -134,6 +134,22 @@ def test_forked_children_deliver_their_own_spans_only(python, db):
 
 
 @pytest.mark.slow
+def test_sigterm_in_a_busy_loop_loses_no_finished_run(python, db):
+    program = """
+        import threading
+        toolcheck.instrument()
+        one_run()
+        threading.Timer(0.2, os.kill, [os.getpid(), 15]).start()
+        while True:
+            os.write(1, b".")
+            one_run()
+    """
+    ended = python(ONE_RUN, program)
+    assert ended.returncode == -15
+    assert 0 <= Inbox(db).waiting() - 2 * len(ended.stdout) <= 2
+
+
+@pytest.mark.slow
 def test_opentelemetry_instrument(python, db):
     program = """
         import anthropic

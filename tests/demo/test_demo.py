@@ -1,6 +1,10 @@
 import shlex
 
-from otel_toolcheck.demo import clients, story
+import pytest
+
+from otel_toolcheck.demo import clients
+from otel_toolcheck.otlp.records import Span
+from otel_toolcheck.store.inbox import Inbox
 
 
 def test_the_story_and_the_commands_that_it_offers(cli, tmp_path, monkeypatch):
@@ -12,6 +16,7 @@ def test_the_story_and_the_commands_that_it_offers(cli, tmp_path, monkeypatch):
     assert "no violation in 5 runs" in first
     assert "expected tool get_quote, got book_room" in second
     assert "4 violations in 5 runs" in second
+    assert "reservo-prod" in second
     for line in second.split("Try next:\n")[1].splitlines():
         _, command, *arguments = shlex.split(line)
         tried = cli(command, *arguments)
@@ -21,9 +26,10 @@ def test_the_story_and_the_commands_that_it_offers(cli, tmp_path, monkeypatch):
         assert tried.stdout
 
 
+@pytest.mark.slow
 def test_with_no_sdk_and_twice_over_the_users_files(db, cli, monkeypatch):
     monkeypatch.setattr(clients, "find_spec", lambda name: None)
-    monkeypatch.setattr(story, "_week", lambda db: None, raising=False)
+    Inbox(db).add([Span("a" * 32, "b" * 16, attributes={"gen_ai.operation.name": "chat"})])
     edited = db.with_name("contracts.yaml")
     edited.write_text("mine")
     for _ in range(2):
@@ -31,6 +37,7 @@ def test_with_no_sdk_and_twice_over_the_users_files(db, cli, monkeypatch):
         assert "Neither openai nor anthropic is installed" in told.stdout
         assert "no violation in 5 runs" in told.stdout
         assert "4 violations in 5 runs" in told.stdout
+        assert "Left out: this store holds other services' runs" in told.stdout
     assert edited.read_text() == "mine"
     assert sorted(path.name for path in db.parent.glob("*.yaml")) == ["contracts-2.yaml", "contracts.yaml"]
-    assert "20" in cli("sql", "SELECT count(*) FROM runs").stdout
+    assert "21" in cli("sql", "SELECT count(*) FROM runs").stdout

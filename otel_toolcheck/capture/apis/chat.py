@@ -145,7 +145,7 @@ class _ChatAssembler(Assembler):
             draft = self._at_index[index] = self._draft_for(draft, index, text(call_id), text(name), piece)
             draft.id = draft.id or text(call_id)
             draft.custom = draft.custom or bool(custom)
-            if text(name) and name != draft.name:
+            if isinstance(name, str) and name != draft.name:
                 draft.name += name
         if piece:
             draft.pieces.append(piece)

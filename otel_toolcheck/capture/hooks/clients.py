@@ -1,7 +1,7 @@
 """The openai and anthropic clients. Every HTTP model call of theirs passes `request`, whatever began it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from otel_toolcheck.capture import foreign, state
@@ -13,26 +13,43 @@ from otel_toolcheck.capture.apis.shapes import Api, Reply
 from otel_toolcheck.capture.guard import guarded
 from otel_toolcheck.capture.model_calls import ModelCall
 from otel_toolcheck.capture.patching import Patch
-from otel_toolcheck.capture.values import fields
 
 _APIS: dict[str, Api] = {"/chat/completions": Chat(), "/responses": Responses(), "/v1/messages": Messages()}
+_READABLE = (list, tuple, str, bytes, dict)
+
+
+def _begin(sdk: str, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCall | None:
+    options = args[1] if len(args) > 1 else kwargs.get("options")
+    api = _api_of(options)
+    if api is None:
+        return None
+    # anthropic makes lists of other iterables only later. Unguarded, since this runs the caller's own generator.
+    for key in ("messages", "tools", "system"):
+        value = options.json_data.get(key)
+        if value is not None and not isinstance(value, _READABLE) and isinstance(value, Iterable):
+            options.json_data = {**options.json_data, key: list(value)}
+    return _model_call(sdk, client, api, options, bool(kwargs.get("stream")))
 
 
 @guarded
-def _begin(sdk: str, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCall | None:
+def _api_of(options: Any) -> Api | None:
+    if state.session is None or type(options.json_data) is not dict or options.method.lower() != "post":
+        return None
+    api = _APIS.get(options.url.partition("?")[0])
+    return None if api is None or foreign.suppressed() else api
+
+
+@guarded
+def _model_call(sdk: str, client: Any, api: Api, options: Any, streamed: bool) -> ModelCall | None:
     session = state.session
-    options = args[1] if len(args) > 1 else kwargs.get("options")
-    if session is None or options is None:
+    if session is None:
         return None
-    api = _APIS.get(str(options.url).partition("?")[0])
-    if api is None or options.method.lower() != "post" or foreign.suppressed():
-        return None
-    body = fields(options.json_data)
+    body = options.json_data
     if options.extra_json:
         body = {**body, **options.extra_json}
     url = client.base_url
     provider = provider_attributes(sdk, type(client).__name__, url.host, url.port)
-    return ModelCall(session, api, body, provider, streamed=bool(kwargs.get("stream")) or body.get("stream") is True)
+    return ModelCall(session, api, body, provider, streamed or body.get("stream") is True)
 
 
 def _sync(sdk: str, original: Callable[..., Any]) -> Callable[..., Any]:
