@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.scale.options import Findings, Spans, Spark
 
 
 def register(app: typer.Typer) -> None:
@@ -16,6 +17,9 @@ def check(
         list[str] | None, typer.Argument(metavar="CONTRACTS", help="Contract files, folders or globs.")
     ] = None,
     db: Db = None,
+    spans: Spans = None,
+    spark: Spark = None,
+    findings: Findings = None,
     service: Service = None,
     since: Since = None,
     until: Until = None,
@@ -34,16 +38,29 @@ def check(
     from otel_toolcheck.contracts.results import result_batches, summarise
     from otel_toolcheck.report.terminal import spooled_json
     from otel_toolcheck.report.verdicts import json_pieces, print_report
-    from otel_toolcheck.store.access import reading
+    from otel_toolcheck.scale.findings import FindingsFolder
+    from otel_toolcheck.scale.source import Source, needs_conversations
     from otel_toolcheck.store.selection import Selection
 
     loaded, selection = load_contracts(contracts or ()), Selection.parse(service, since, until)
-    with spooled_json() as write, reading(db) as connection:
-        judge(connection, loaded, selection)
-        report = summarise(connection, loaded, max_unknown)
+    source, folder = Source(db, spans, spark), None if findings is None else FindingsFolder.claim(findings)
+    opened = source.opened(files=bool(folder), conversations=needs_conversations(loaded))
+    with spooled_json() as write, opened as (connection, shares):
+        if shares:
+            from otel_toolcheck.scale.checking import Check, check_shares
+
+            wanted = Check(loaded, selection, max_unknown, folder, output_format == Format.JSON, everything)
+            report, batches = check_shares(shares, wanted)
+        else:
+            judge(connection, loaded, selection)
+            report, batches = summarise(connection, loaded, max_unknown), result_batches(connection, passes=everything)
+            if folder:
+                folder.write(connection)
+                folder.finish()
         if output_format == Format.JSON:
-            for piece in json_pieces(report, result_batches(connection, passes=everything)):
+            for piece in json_pieces(report, batches):
                 write(piece)
     if output_format == Format.TEXT:
         print_report(report, everything=everything)
+    source.require_whole()
     raise typer.Exit(report.exit_status)

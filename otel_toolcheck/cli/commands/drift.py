@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.scale.options import Spans, Spark
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -53,6 +54,8 @@ def drift(
         int | None, typer.Option("--min-runs", min=1, help="Runs that each side needs to pass. Default: 100.")
     ] = None,
     db: Db = None,
+    spans: Spans = None,
+    spark: Spark = None,
     service: Service = None,
     since: Since = None,
     until: Until = None,
@@ -67,7 +70,7 @@ def drift(
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.report.drift import as_json, print_report
     from otel_toolcheck.report.terminal import note, print_json
-    from otel_toolcheck.store.access import reading
+    from otel_toolcheck.scale.source import Source
     from otel_toolcheck.store.selection import Selection
 
     if compare and baseline:
@@ -79,7 +82,12 @@ def drift(
     length = length if window is None else plans.parse_length(window, "--window")
     period = plans.parse_season(season, "--season")
 
-    with reading(db) as connection:
+    source = Source(db, spans, spark)
+    with source.opened(baseline=before) as (connection, shares):
+        if shares:
+            from otel_toolcheck.scale.drifting import drift_shares, outline_runs
+
+            outline_runs(shares, connection, selection)
         end, length = ranges.window_of(connection, selection, length)
         if by is None:
             by = baselines.load(connection, before).stratified_by if isinstance(before, str) else "intent"
@@ -87,7 +95,10 @@ def drift(
             end, length, before, service, by, period, arms, tuple(dict.fromkeys(suspects or ())),
             alpha or plans.ALPHA, min_runs or plans.MIN_RUNS,
         )  # fmt: skip
-        report = engine.drift(connection, plan, _verdicts(connection, contracts, plan))
+        if shares:
+            report = drift_shares(shares, connection, plan, contracts)
+        else:
+            report = engine.drift(connection, plan, _verdicts(connection, contracts, plan))
         if arms and not any(look.window_runs for look in report.looks):
             values = ", ".join(ranges.compared_values(connection))
             note(f"The values of {arms.attribute} are: {values}" if values else f"No run has {arms.attribute}.")
@@ -95,6 +106,7 @@ def drift(
         print_json(as_json(report))
     else:
         print_report(report)
+    source.require_whole()
     raise typer.Exit(report.exit_status)
 
 

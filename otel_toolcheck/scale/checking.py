@@ -1,0 +1,106 @@
+"""`check` on Spark: each share is judged as any store is, and the reports are added up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from operator import attrgetter
+
+import msgspec
+import pyarrow as pa
+from duckdb import DuckDBPyConnection as Connection
+from pyspark import StorageLevel
+from pyspark.sql import DataFrame
+
+from otel_toolcheck.contracts import results
+from otel_toolcheck.contracts.judging import judge
+from otel_toolcheck.contracts.language import ContractSet
+from otel_toolcheck.contracts.results import Group, Report, Tally
+from otel_toolcheck.report.terminal import note
+from otel_toolcheck.scale.findings import FindingsFolder
+from otel_toolcheck.scale.shares import Shares
+from otel_toolcheck.scale.tasks import Batches, batched
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.selection import Selection
+
+# A row is a share's totals, one of its groups or one of its results, as JSON. The last three columns order results.
+_OUTCOMES = pa.schema(
+    {"kind": pa.string(), "text": pa.string(), "start_us": pa.int64(), "run_id": pa.string(), "place": pa.int64()}
+)
+_ALL_GROUPS = 2**62
+_ROWS_AT_ONCE = 5000
+# The driver holds one partition of the results at a time.
+_RESULTS_IN_PARTITION = 100_000
+
+
+@dataclass(frozen=True)
+class Check:
+    contracts: ContractSet
+    selection: Selection
+    max_unknown: float
+    findings: FindingsFolder | None
+    listed: bool  # whether each result is wanted
+    passes: bool
+
+
+def check_shares(shares: Shares, check: Check) -> tuple[Report, Iterator[str]]:
+    """What summarise() and result_batches() give on one store."""
+    if own_sql := [contract.name for contract in check.contracts.contracts if contract.sql]:
+        note(f"On Spark, the sql of {', '.join(own_sql)} sees each run's conversation, but not all other runs.")
+    outcomes = shares.map(partial(_judge_share, check), _OUTCOMES).persist(StorageLevel.DISK_ONLY)
+    rows = outcomes.where("kind = 'totals'").collect()
+    parts = [msgspec.json.decode(row["text"], type=tuple[int, int, list[Tally]]) for row in rows]
+    runs, unmatched, tallies = zip(*parts, strict=True)
+    report = Report(sum(runs), sum(unmatched), list(map(_added, *tallies)), [], {}, check.max_unknown)
+    _add_groups(report, shares, outcomes, check.contracts)
+    if check.findings:
+        check.findings.finish(shares.numbers)
+    listed = sum(tally.total - (0 if check.passes else tally.passed) for tally in report.contracts)
+    return report, _result_batches(outcomes, listed)
+
+
+def _judge_share(check: Check, connection: Connection, share: int) -> Batches:
+    judge(connection, check.contracts, check.selection)
+    report = results.summarise(connection, check.contracts, check.max_unknown)
+    totals = msgspec.json.encode((report.runs, report.unmatched, report.contracts)).decode()
+    yield from batched(_OUTCOMES, [("totals", totals, None, None, None)])
+    # A cause that is rare in every share can still be among the commonest of all.
+    yield from _outcomes(connection, "groups", {"most": _ALL_GROUPS}, {"share": share})
+    if check.listed:
+        yield from _outcomes(connection, "results", {"passes": check.passes}, {})
+    if check.findings:
+        check.findings.write(connection, share, in_task=True)
+
+
+def _outcomes(connection: Connection, name: str, parameters: dict[str, int], more: dict[str, int]) -> Batches:
+    connection.execute(f"CREATE TEMP TABLE share_{name} AS\n{query(f'check/{name}')}", parameters)
+    for batch in connection.execute(query(f"scale/{name}"), more).to_arrow_reader(_ROWS_AT_ONCE):
+        yield batch.cast(_OUTCOMES)
+
+
+def _added(*tallies: Tally) -> Tally:
+    counts = {name: sum(map(attrgetter(name), tallies)) for name in ("passed", "failed", "unknown", "errors")}
+    return replace(tallies[0], **counts)  # type: ignore[arg-type,unused-ignore]
+
+
+def _add_groups(report: Report, shares: Shares, outcomes: DataFrame, contracts: ContractSet) -> None:
+    merged = shares.spark.sql(query("scale/merge_groups"), {"most": results._MOST_GROUPS}, outcomes=outcomes)
+    share_of = {}
+    for row in merged.collect():
+        fields = row.asDict()
+        report.causes[row["verdict"]] = fields.pop("of_verdict")
+        # Newest first, and then by id.
+        examples = sorted(fields.pop("examples"), key=lambda example: (-example["start_us"], example["run_id"]))
+        share_of |= {example["run_id"]: example["share"] for example in examples}
+        report.groups.append(Group(**fields, examples=[example["run_id"] for example in examples]))
+    for group in results.aligned_groups(report.groups):
+        question = partial(results.align_group, contracts=contracts, group=group)
+        [group.alignment] = shares.ask(question, only=share_of[group.examples[0]])
+
+
+def _result_batches(outcomes: DataFrame, count: int) -> Iterator[str]:
+    order, listed = ("start_us", "run_id", "place"), outcomes.where("kind = 'result'")
+    ordered = listed.repartitionByRange(count // _RESULTS_IN_PARTITION + 1, *order).sortWithinPartitions(*order)
+    rows = ordered.select("text").toLocalIterator()
+    while batch := ",".join(row[0] for row in islice(rows, _ROWS_AT_ONCE)):
+        yield batch

@@ -1,0 +1,54 @@
+"""`drift` on Spark: each share is counted as any store is, and the sum is decided once."""
+
+from functools import partial
+from typing import Any
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.contracts.judging import judge
+from otel_toolcheck.contracts.language import ContractSet
+from otel_toolcheck.contracts.loading import load_contracts
+from otel_toolcheck.drift import baselines, counts, engine, ranges
+from otel_toolcheck.drift.counts import Counts
+from otel_toolcheck.drift.plan import Plan
+from otel_toolcheck.drift.results import Report
+from otel_toolcheck.scale import scratch
+from otel_toolcheck.scale.shares import Shares
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.rows import dicts, load_rows
+from otel_toolcheck.store.selection import SELECTED, Selection
+
+Answer = tuple[Counts, list[str]]  # and the values of the compared attribute
+
+
+def outline_runs(shares: Shares, connection: Connection, selection: Selection) -> None:
+    """Give the connection each service's first and last selected run, which is all that choosing a window reads."""
+    rows = [row for answer in shares.ask(partial(_outline, selection)) for row in answer]
+    load_rows(connection, "runs", {"service": "VARCHAR", "start_time": "TIMESTAMP"}, rows)
+
+
+def _outline(selection: Selection, connection: Connection) -> list[dict[str, Any]]:
+    return list(dicts(connection, query("scale/outline").replace("{selected}", SELECTED), selection.parameters()))
+
+
+def drift_shares(shares: Shares, connection: Connection, plan: Plan, contracts: list[str] | None) -> Report:
+    """What engine.drift() gives on one store."""
+    pinned = baselines.load_for(connection, plan)
+    answers = shares.ask(partial(_count, plan, load_contracts(contracts) if contracts else None), merge=_merge)
+    compared = [{"compared": value} for _, values in answers for value in values]
+    load_rows(connection, "drift_covered", {"compared": "VARCHAR"}, compared)
+    counts.add(connection, sum((counted for counted, _ in answers), Counts()))
+    return engine.conclude(connection, plan, pinned)
+
+
+def _count(plan: Plan, contracts: ContractSet | None, connection: Connection) -> Answer:
+    if contracts:
+        judge(connection, contracts, Selection(plan.service, plan.since, plan.until), health=False)
+    counted = counts.count(connection, plan, "check_results" if contracts else counts.NO_VERDICTS)
+    return counted, ranges.compared_values(connection)
+
+
+def _merge(answers: list[Answer]) -> Answer:
+    with scratch.scratch_path(in_task=True) as path, scratch.new_store(path, {}) as connection:
+        counts.add(connection, sum((counted for counted, _ in answers), Counts()))
+        return counts.export(connection, "drift_tally"), [value for _, values in answers for value in values]

@@ -1,0 +1,124 @@
+"""Where a command finds its runs: in the store, in files, or in files that Spark shares out."""
+
+import contextlib
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.report.terminal import note
+from otel_toolcheck.report.text import count, shorten
+from otel_toolcheck.store import settings
+from otel_toolcheck.store.access import reading
+
+if TYPE_CHECKING:
+    from otel_toolcheck.contracts.language import ContractSet
+    from otel_toolcheck.otlp.files import Outcome
+    from otel_toolcheck.scale.places import Place
+    from otel_toolcheck.scale.shares import Shares
+
+
+@dataclass
+class Source:
+    db: Path | None
+    spans: Sequence[str] | None = None
+    master: str | None = None
+    _faulty: "dict[Place, Outcome]" = field(default_factory=dict, init=False)
+
+    @contextlib.contextmanager
+    def opened(
+        self, *, files: bool = False, conversations: bool = True, baseline: object = None
+    ) -> Iterator[tuple[Connection, "Shares | None"]]:
+        """A connection to the runs. On Spark the runs are in the shares, and the connection has only the rest.
+
+        `conversations` asks for each to be whole in one share. A `baseline` that is a name is taken from the store.
+        """
+        if not self.spans:
+            if self.master is not None:
+                raise ToolcheckError("--spark needs --spans: Spark reads files, such as those of `toolcheck export`")
+            with reading(self.db, files=files) as connection:
+                yield connection, None
+            return
+        with _ending_on_sigterm(), contextlib.ExitStack() as stack:
+            path, shares = self._load(stack, self.spans, conversations, baseline)
+            yield stack.enter_context(reading(path, land_first=False, files=files)), shares
+
+    def _load(
+        self, stack: contextlib.ExitStack, paths: Sequence[str], conversations: bool, baseline: object
+    ) -> tuple[Path, "Shares | None"]:
+        from otel_toolcheck.scale import inputs, scratch
+
+        found = inputs.find_files(paths)
+        if self.db:
+            with reading(self.db, land_first=False) as store:
+                chosen = {key: value for key, value in settings.read(store).items() if key in settings.DEFAULTS}
+        else:
+            chosen = inputs.exported_settings(found)
+        path, shares = stack.enter_context(scratch.scratch_path()), None
+        with scratch.new_store(path, chosen) as connection:
+            if isinstance(baseline, str):
+                from otel_toolcheck.drift import baselines
+
+                with reading(self.db, land_first=False) as store:
+                    baselines.save(connection, baselines.load(store, baseline))
+            if self.master is None:
+                scratch.land_all(
+                    connection, (piece for file in found for piece in inputs.read_file(file, self._faulty))
+                )
+                any_record = bool(connection.execute("FROM traces LIMIT 1").fetchall())
+        if self.master is not None:
+            from otel_toolcheck.scale.session import spark_session
+
+            if pipe := next((file for file in found if file.size is None), None):
+                raise ToolcheckError(f"{pipe}: Spark can read only files")
+            spark = stack.enter_context(spark_session(self.master))
+            from otel_toolcheck.scale.shares import share_out
+
+            shares, self._faulty = share_out(spark, found, chosen, conversations=conversations)
+            any_record = bool(shares.numbers)
+        self._note_faults()
+        if not any_record:
+            raise ToolcheckError("--spans: no span was found")
+        return path, shares
+
+    def _note_faults(self) -> None:
+        from otel_toolcheck.otlp.files import Problems
+
+        problems = Problems()
+        outcomes = sorted(self._faulty.values(), key=lambda outcome: outcome.name)
+        for outcome in outcomes:
+            if not outcome.foreign:
+                problems.extend(outcome.problems)
+        for line in problems.first:
+            note(line)
+        if skipped := [outcome.name for outcome in outcomes if outcome.foreign]:
+            note(f"Skipped {count(len(skipped), 'file')} in no trace format: {shorten(', '.join(skipped), 400)}")
+
+    def require_whole(self) -> None:
+        """Call once the result is printed: it must not pass for the result of all the files."""
+        if unread := sum(outcome.problems.count for outcome in self._faulty.values() if not outcome.foreign):
+            raise ToolcheckError(f"{count(unread, 'record')} could not be read; the result covers only the rest")
+
+
+def needs_conversations(contracts: "ContractSet") -> bool:
+    """Gathering them costs Spark a second shuffle."""
+    return any(contract.scope == "conversation" or contract.sql for contract in contracts.contracts)
+
+
+@contextlib.contextmanager
+def _ending_on_sigterm() -> Iterator[None]:
+    """So that a scheduler that stops the command leaves no copy of the spans behind."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)

@@ -1,0 +1,177 @@
+"""What runs on Spark's executors. Each function turns one partition's Arrow batches into others.
+
+None leaves anything behind but its output, so a task that is run again changes nothing.
+"""
+
+import contextlib
+import zlib
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+import zstandard
+from duckdb import DuckDBPyConnection as Connection
+from pyspark import TaskContext
+
+from otel_toolcheck.dialects import Reader
+from otel_toolcheck.otlp.files import Outcome
+from otel_toolcheck.otlp.records import LogEvent, Span
+from otel_toolcheck.otlp.values import Decoded
+from otel_toolcheck.scale import scratch
+from otel_toolcheck.scale.inputs import read_file
+from otel_toolcheck.scale.places import Place
+from otel_toolcheck.store import model
+from otel_toolcheck.store.access import reading
+from otel_toolcheck.store.facts import _with_events
+from otel_toolcheck.store.rows import load_rows
+
+Batches = Iterable[pa.RecordBatch]
+
+# Some records of one trace. `place` orders the pieces as the files do, so that the same copy of a span is kept as
+# on one machine. `home` is set once a trace has been copied to several shares.
+PIECES = pa.schema(
+    {"trace_id": pa.string(), "place": pa.int64(), "records": pa.binary(), "share": pa.int32(), "home": pa.int32()}
+)
+# Bytes that belong to a share: a part of its store's file, or a pickled answer.
+BLOBS = pa.schema({"share": pa.int32(), "blob": pa.binary()})
+
+_BLOB_BYTES = 1 << 20
+_BATCH_BYTES = 4 << 20
+_RECORDS = msgspec.json.Decoder(tuple[list[Span], list[LogEvent]])
+
+
+def read(files: Sequence[Place], report: Callable[[dict[Place, Outcome]], None], batches: Batches) -> Batches:
+    """From the numbers of files to pieces."""
+    faulty: dict[Place, Outcome] = {}
+
+    def pieces() -> Iterator[tuple[Any, ...]]:
+        packer = zstandard.ZstdCompressor(1)
+        for (number,) in _rows(batches):
+            for place, decoded in enumerate(read_file(files[number], faulty), number << 32):
+                traces: dict[str, tuple[list[Span], list[LogEvent]]] = defaultdict(lambda: ([], []))
+                for span in decoded.spans:
+                    traces[span.trace_id][0].append(span)
+                for log in decoded.logs:
+                    traces[log.trace_id][1].append(log)
+                for trace_id, records in traces.items():
+                    yield trace_id, place, packer.compress(msgspec.json.encode(records)), None, None
+
+    yield from batched(PIECES, pieces())
+    report(faulty)
+
+
+def share_of(key: str, shares: int) -> int:
+    return zlib.crc32(key.encode()) % shares
+
+
+def route(chosen: Mapping[str, str], shares: int, batches: Batches) -> Batches:
+    """From pieces in order of trace to the same pieces, each with the share of its conversation.
+
+    A trace that names several conversations goes to the share of each. Joining them instead could chain most of
+    the data into one share.
+    """
+
+    def routed() -> Iterator[tuple[Any, ...]]:
+        for trace_id, pieces, records in _traces(batches):
+            reader = Reader(chosen["intent_attribute"], chosen["conversation_attribute"])
+            found = {facts.conversation_id for facts in reader.read_all(_with_events(records.spans, records.logs))}
+            targets = sorted(
+                {share_of(key, shares) for key in found if key is not None} or [share_of(trace_id, shares)]
+            )
+            for target in targets:
+                for piece in pieces:
+                    yield *piece[:3], target, targets[0] if len(targets) > 1 else None
+
+    return batched(PIECES, routed())
+
+
+def land(chosen: Mapping[str, str], shares: int, batches: Batches) -> Batches:
+    """From pieces in order of trace to the bytes of a store."""
+    traces, share = _traces(batches), _task().partitionId()
+    if (first := next(traces, None)) is None:
+        return
+    homes: dict[str, int] = {}
+
+    def noting_homes() -> Iterator[Decoded]:
+        for trace_id, pieces, records in chain([first], traces):
+            if (home := pieces[0][-1]) is not None:
+                homes[trace_id] = home
+            yield records
+
+    with scratch.scratch_path(in_task=True) as path:
+        with scratch.new_store(path, chosen) as connection:
+            _keep_to_own_cores(connection)
+            scratch.land_all(connection, noting_homes())
+            if homes:
+                _drop_runs_of_others(connection, homes, share, shares)
+            connection.execute("CHECKPOINT")
+        with path.open("rb") as file:
+            yield from batched(BLOBS, ((share, blob) for blob in iter(lambda: file.read(_BLOB_BYTES), b"")))
+
+
+def _drop_runs_of_others(connection: Connection, homes: Mapping[str, int], share: int, shares: int) -> None:
+    """Of a copied trace, a run counts in its conversation's share, or with no conversation in the trace's home."""
+    load_rows(connection, "copied", {"trace_id": "VARCHAR"}, [{"trace_id": trace_id} for trace_id in homes])
+    runs = connection.execute("SELECT run_id, trace_id, conversation_id FROM runs SEMI JOIN copied USING (trace_id)")
+    others = [
+        {"run_id": run_id}
+        for run_id, trace_id, conversation in runs.fetchall()
+        if share != (homes[trace_id] if conversation is None else share_of(conversation, shares))
+    ]
+    load_rows(connection, "of_others", {"run_id": "VARCHAR"}, others)
+    for table in model.TABLES:
+        connection.execute(f"DELETE FROM {table} WHERE run_id IN (FROM of_others)")
+
+
+def on_store(work: Callable[[Connection, int], Batches], batches: Batches) -> Batches:
+    """From the bytes of a store to whatever `work` makes of it."""
+    with scratch.scratch_path(in_task=True) as path, contextlib.ExitStack() as stack:
+        share = None
+        with path.open("wb") as file:
+            for share, blob in _rows(batches):  # noqa: B007
+                file.write(blob)
+        if share is not None:
+            connection = stack.enter_context(reading(path, land_first=False, files=True))
+            _keep_to_own_cores(connection)
+            yield from work(connection, share)
+
+
+def batched(schema: pa.Schema, rows: Iterable[tuple[Any, ...]]) -> Batches:
+    held, size = [], 0
+    for row in chain(rows, [None]):
+        if row is not None:
+            held.append(row)
+            size += sum(len(value) for value in row if isinstance(value, bytes | str))
+        if held and (row is None or size >= _BATCH_BYTES):
+            yield pa.record_batch(list(zip(*held, strict=True)), schema=schema)
+            held, size = [], 0
+
+
+def _rows(batches: Batches) -> Iterator[tuple[Any, ...]]:
+    for batch in batches:
+        yield from zip(*(column.to_pylist() for column in batch.columns), strict=True)
+
+
+def _traces(batches: Batches) -> Iterator[tuple[str, list[tuple[Any, ...]], Decoded]]:
+    unpacker = zstandard.ZstdDecompressor()
+    for trace_id, group in groupby(_rows(batches), itemgetter(0)):
+        pieces, records = list(group), Decoded()
+        for piece in pieces:
+            text = unpacker.decompress(piece[2])
+            spans, logs = _RECORDS.decode(text)
+            records.extend(Decoded(spans, logs, size=len(text)))
+        yield trace_id, pieces, records
+
+
+def _task() -> TaskContext:
+    task = TaskContext.get()
+    assert task is not None
+    return task
+
+
+def _keep_to_own_cores(connection: Connection) -> None:
+    connection.execute(f"SET threads = {max(1, int(_task().cpus()))}")

@@ -1,0 +1,23 @@
+-- Spark SQL. The groups of all shares added up, and ranked as check/groups.sql ranks those of one store.
+WITH parts AS (
+    SELECT part.* FROM (
+        SELECT from_json(text, 'contract STRING, position INT, rules ARRAY<STRING>, verdict STRING, severity STRING,
+            cause STRING, message STRING, count BIGINT,
+            examples ARRAY<STRUCT<start_us: BIGINT, run_id: STRING, share: INT>>', map('mode', 'FAILFAST')) AS part
+        FROM {outcomes} WHERE kind = 'group'
+    )
+), causes AS (
+    SELECT contract, position, verdict, severity, cause,
+        array_sort(array_distinct(flatten(collect_set(rules)))) AS rules,
+        coalesce(min(message), cause) AS message,
+        sum(count) AS count,
+        slice(sort_array(flatten(collect_list(examples)), false), 1, 3) AS examples
+    FROM parts GROUP BY contract, position, verdict, severity, cause
+), ranked AS (
+    SELECT *, count(*) OVER (PARTITION BY verdict) AS of_verdict,
+        row_number() OVER (PARTITION BY verdict ORDER BY severity NULLS LAST, count DESC, position, cause) AS rank
+    FROM causes
+)
+SELECT contract, rules, verdict, severity, cause, message, count, examples, of_verdict
+FROM ranked WHERE rank <= :most
+ORDER BY verdict, rank
