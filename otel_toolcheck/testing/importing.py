@@ -12,7 +12,7 @@ from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.otlp.records import Attributes, Span
 from otel_toolcheck.otlp.values import Decoded, checked_time, plain
 from otel_toolcheck.testing.agentsnap import ModelCall, ToolCall, as_text, read_golden
-from otel_toolcheck.testing.transcripts import as_messages, exchanges, is_message
+from otel_toolcheck.testing.transcripts import as_messages, exchanges, starts_a_history
 
 SCOPE = "toolcheck.untimed"
 # Neither format has times. These ticks only keep the order.
@@ -47,7 +47,7 @@ def _run(trace_id: str, start_ns: int, run: Attributes, steps: list[Attributes],
 
 def is_history(document: Any) -> bool:
     messages = document.get("messages") if isinstance(document, dict) else document
-    return isinstance(messages, list) and bool(messages) and is_message(messages[0])
+    return isinstance(messages, list) and bool(messages) and starts_a_history(messages[0])
 
 
 def add_history(document: Any, decoded: Decoded) -> None:

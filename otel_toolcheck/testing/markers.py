@@ -35,7 +35,8 @@ class Wanted:
 
 def read_markers(item: pytest.Item, files: dict[Path, list[Part]]) -> Wanted:
     """The markers of the function, its class and its module all hold. `files` keeps what was already read."""
-    wanted, parts = Wanted(), []
+    wanted = Wanted()
+    parts: list[Part] = []
     snapshot: dict[str, Any] = {}
     overrides: dict[str, dict[str, Any]] = {key: {} for key in _DOCUMENT_KEYS}
     judges = False
@@ -89,7 +90,7 @@ def _for_a_test(contracts: ContractSet, health: dict[str, Any], prices: dict[str
     """A health check that could only warn is left out, unless it was asked for by name: each costs time."""
     named = contracts.health.model_dump(exclude_unset=True) | health
     levels = {rule: level if level == "error" else "ignore" for rule, level in contracts.health} | named
-    return contracts.model_copy(update={"health": Health(**levels), "prices": contracts.prices | prices})
+    return contracts.model_copy(update={"health": Health.model_validate(levels), "prices": contracts.prices | prices})
 
 
 def _read_snapshot_keys(keys: dict[str, Any], item: pytest.Item, wanted: Wanted) -> None:

@@ -5,15 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from otel_toolcheck.dialects.facts import Request
-from otel_toolcheck.dialects.messages import read_message
+from otel_toolcheck.dialects.messages import read_message, role_of
+from otel_toolcheck.dialects.values import first, mapping
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.limits import MAX_NESTING
 from otel_toolcheck.otlp.values import plain
 
 Raw = dict[str, Any]
 
-# Messages and items that have no role: the Responses API's, and LangChain's.
-_ROLELESS = ("reasoning", "mcp_list_tools", "compaction", "item_reference", "human", "ai", "system", "tool")
+# What has a type and no role: the Responses API's items, Anthropic's blocks, and LangChain's messages.
+_ROLELESS = {"reasoning", "mcp_list_tools", "compaction", "item_reference"}
+_ROLELESS |= {"text", "thinking", "redacted_thinking", "human", "ai", "system", "tool"}
 _ROLELESS_ENDINGS = ("_call", "_call_output", "_approval_request", "_approval_response", "tool_use", "tool_result")
 _BODIES = {"content", "parts", "tool_calls", "function_call"}
 
@@ -36,6 +38,13 @@ def is_message(item: Any) -> bool:
     if kind == "constructor":
         return str(item.get("id")).endswith("Message']")
     return isinstance(kind, str) and (kind in _ROLELESS or kind.endswith(_ROLELESS_ENDINGS))
+
+
+def starts_a_history(item: Any) -> bool:
+    """Stricter than is_message, since other JSON has a type too, and must not be imported as a run."""
+    if not is_message(item) or "role" in item:
+        return is_message(item)
+    return role_of(item) in ("user", "system") and "content" in mapping(first(item, "kwargs", "data") or item)
 
 
 def as_messages(history: Any) -> list[Raw]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +28,10 @@ def run_pytest(folder, *arguments, plugins=(), **variables):
         for case in ElementTree.parse(report).iter("testcase")
     }
     return done
+
+
+def code_blocks(page, language):
+    return re.findall(f"```{language}\n(.*?)```", (ROOT / page).read_text(encoding="utf-8"), re.DOTALL)
 
 
 def client_options(turns, *, asynchronous=False):

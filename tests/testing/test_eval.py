@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 import pytest
 
 from tests.capture import wire
-from tests.testing.support import ROOT, write_lines
+from tests.testing.support import ROOT, code_blocks, write_lines
 
 AGENT = [sys.executable, str(Path(__file__).with_name("obedient_agent.py"))]
 
@@ -189,4 +189,4 @@ def test_the_example_passes_the_support_agent_and_fails_it_once_its_registry_is_
     done = cli("eval", "scenarios.yaml", "--compare-to", tmp_path / "main.json", *command)
     assert done.returncode == 1
     assert "FAIL health (binding_mismatch), turn 2" in done.stdout
-    assert Path("README.md").read_text().split("```text\n")[1].split("```")[0] in done.stdout
+    assert code_blocks("examples/eval/README.md", "text")[0] in done.stdout

@@ -4,8 +4,11 @@ import pickle
 import anthropic
 import openai
 import pytest
+from langchain_core.load import dumpd
+from langchain_core.messages import AIMessage, HumanMessage, messages_to_dict
 
 from otel_toolcheck import ToolcheckError, check_tool_choice
+from otel_toolcheck.otlp.formats import format_of
 from tests.capture.wire import BOOK, QUESTION, QUOTE
 from tests.testing.support import client_options, golden, write_lines
 
@@ -77,7 +80,7 @@ def test_a_whole_response_stands_for_its_reply():
     message = anthropic.Anthropic(**client_options([[QUOTE]])).messages.create(
         model="m", max_tokens=9, messages=QUESTION
     )
-    for whole in (chat, response, message, [*QUESTION, chat], [*QUESTION, response.output]):
+    for whole in (chat, response, message, message.content, [*QUESTION, chat], [*QUESTION, response.output]):
         assert check_tool_choice(whole, ["get_quote"]) == (True, ["get_quote"])
 
 
@@ -90,6 +93,20 @@ def test_a_history_with_no_tool_gives_an_empty_sequence():
 def test_what_is_no_history_does_not_pass_for_one_without_tools(messages):
     with pytest.raises(ToolcheckError, match="item 1 of the history is not a message"):
         check_tool_choice(messages, [])
+
+
+@pytest.mark.parametrize(
+    "other", [[{"type": "system"}], [{"type": "phone_call"}], [{"role": "admin"}], {"messages": []}]
+)
+def test_other_json_is_not_taken_for_a_history(other):
+    assert format_of(other) is None
+
+
+def test_langchain_messages_are_a_history():
+    messages = [HumanMessage("Book it."), AIMessage("", tool_calls=[{"id": "1", "name": "book_room", "args": {}}])]
+    for form in (messages, messages_to_dict(messages), dumpd(messages)):
+        assert check_tool_choice(form, ["book_room"])
+        assert form is messages or format_of(form).name == "message history"
 
 
 def summary(cli):

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from tests.testing.support import ROOT, run_pytest
+from tests.testing.support import ROOT, code_blocks, run_pytest
 
 HEAD = """
 import asyncio, os, unittest
@@ -218,10 +218,15 @@ def test_snapshots(tmp_path):
 
 def test_the_example_catches_a_model_that_asks_for_delete_file(tmp_path):
     folder = shutil.copytree(ROOT / "examples" / "snapshot", tmp_path / "snapshot")
-    assert run_pytest(folder).failures == {"test_finds_the_budget": None}
-    shown = (folder / "README.md").read_text().split("```text\n")[1].split("```")[0]
-    assert "delete_file" in shown
-    assert shown in run_pytest(folder, MODEL_RELEASE="next").failures["test_finds_the_budget"]
+    (folder / "test_page.py").write_text("\n".join(code_blocks("docs/pytest.md", "python")))
+    (folder / "__toolcheck__" / "test_page").mkdir()
+    [snapshot] = code_blocks("docs/pytest.md", "json")
+    (folder / "__toolcheck__" / "test_page" / "test_finds_the_budget.json").write_text(snapshot)
+    done = run_pytest(folder)
+    assert (done.returncode, "5 passed" in done.stdout) == (0, True), done.stdout
+    [shown] = code_blocks("examples/snapshot/README.md", "text")
+    assert [shown] == code_blocks("docs/pytest.md", "text")
+    assert shown in run_pytest(folder, "test_files_agent.py", MODEL_RELEASE="next").failures["test_finds_the_budget"]
 
 
 @pytest.mark.slow

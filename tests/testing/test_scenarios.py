@@ -8,7 +8,7 @@ from otel_toolcheck.contracts.loading import load_contracts
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.testing.evaluation.scenarios import read_scenarios
-from tests.testing.support import golden, write_lines
+from tests.testing.support import code_blocks, golden, write_lines
 from tests.traces import START_NS, agent_run
 
 LIMITS = {"required_tools": ["renew"], "forbidden_tools": ["erase"], "max_tool_calls": 2, "max_tokens": None}
@@ -81,6 +81,13 @@ def test_a_mistake_is_refused_with_its_place(tmp_path, text, said):
     with pytest.raises(ToolcheckError) as refusal:
         read_scenarios(tmp_path / "s")
     assert said in str(refusal.value)
+
+
+def test_the_examples_in_the_docs(cli, tmp_path):
+    (tmp_path / "s.yaml").write_text(*code_blocks("docs/eval.md", "yaml"))
+    assert [(each.weight, len(each.turns)) for each in read_scenarios(tmp_path / "s.yaml")] == [(2, 1), (1, 2)]
+    (tmp_path / "s.jsonl").write_text(*code_blocks("docs/migrating.md", "json"))
+    assert [cli("convert", tmp_path / "s.jsonl").stdout] == code_blocks("docs/migrating.md", "yaml")
 
 
 def verdicts(cli, contracts):

@@ -79,7 +79,9 @@ def evaluate(
     chosen = [each for each in read_scenarios(scenarios) if (only or "").lower() in each.name.lower()]
     if not chosen:
         raise ToolcheckError(f"--only: no scenario has {only!r} in its name")
-    seconds = parse_duration(f"{timeout}s" if timeout[-1:].isdigit() else timeout, "--timeout").total_seconds()
+    seconds = parse_duration(
+        f"{timeout}s" if timeout.replace(".", "").isdigit() else timeout, "--timeout"
+    ).total_seconds()
     if not seconds:
         raise ToolcheckError("--timeout must be more than 0")
     earlier = read_evaluation(compare_to) if compare_to else None

@@ -16,7 +16,7 @@ from otel_toolcheck.testing.steps import Run, read_runs
 
 _NO_RUN = (
     "no run was recorded: the command must be Python with otel_toolcheck installed, and call an OpenAI or Anthropic "
-    "client, an agent framework or a @toolcheck.tool"
+    "client, an agent framework or a @toolcheck.tool, with OTEL_SDK_DISABLED not set"
 )
 
 

@@ -185,7 +185,7 @@ def decide(
         score=score,
         judge=judge,
         notes=notes,
-        changes=earlier and _changes(earlier, scenarios),
+        changes=_changes(earlier, scenarios) if earlier else None,
         scenarios=scenarios,
     )
 
