@@ -58,7 +58,7 @@ class FactTables:
 
     def add(self, spans: Sequence[Span], logs: Sequence[LogEvent]) -> Self:
         """`spans` are distinct, and hold all that there is of each of their traces."""
-        in_order = sorted(_with_events(spans, logs), key=attrgetter("start_ns", "end_ns", "span_id"))
+        in_order = sorted(with_events(spans, logs), key=attrgetter("start_ns", "end_ns", "span_id"))
         places = {span.trace_id + span.span_id: place for place, span in enumerate(in_order)}
         parents = _without_cycles([places.get(span.trace_id + (span.parent_span_id or "")) for span in in_order])
         first_id, traces = self._next_id, self._traces
@@ -103,7 +103,7 @@ def _resource(number: int, attributes: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _with_events(spans: Sequence[Span], logs: Sequence[LogEvent]) -> Sequence[Span]:
+def with_events(spans: Sequence[Span], logs: Sequence[LogEvent]) -> Sequence[Span]:
     if not logs:
         return spans
     events = defaultdict(list)
