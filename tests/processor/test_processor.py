@@ -21,6 +21,7 @@ from opentelemetry.sdk.metrics.export import InMemoryMetricReader
 from opentelemetry.sdk.trace import TracerProvider
 
 import otel_toolcheck as toolcheck
+from otel_toolcheck.capture import foreign
 from otel_toolcheck.contracts.judging import judge
 from otel_toolcheck.contracts.live import child, holding
 from otel_toolcheck.contracts.loading import load_contracts
@@ -139,6 +140,7 @@ def test_judging_needs_no_flush_and_outlives_its_child_process(service):
     assert process.returncode is not None
 
 
+@pytest.mark.slow
 def test_every_emitters_recordings_get_the_verdicts_that_a_store_gives(service):
     contract = {"name": "booking", "required": ["get_quote"], "max_tool_calls": 2}
     spans = [span for line in lines("*.jsonl.gz") for span in decode_traces(line, "json").spans]
@@ -166,6 +168,21 @@ def test_under_our_own_capture(service, tmp_path):
     assert app.flushed() == ["pass", "fail", "fail"]
     assert [each.intent for each in app.last] == [None, "book", "book"]
     assert len({each.run_id for each in app.last}) == 3
+
+
+def test_capture_inside_another_emitters_agent_waits_for_that_agent(service, tmp_path):
+    app, provider = service(), TracerProvider()
+    toolcheck.instrument(tmp_path / "traces.duckdb", land=False, processors=[app.processor])
+    foreign.watch(provider)  # as instrument() does for the global provider
+    span = provider.get_tracer("framework").start_as_current_span
+    with span("request"):
+        with span("agent", attributes={"gen_ai.operation.name": "invoke_agent"}):
+            for turn in ([wire.QUOTE], [wire.BOOK]):
+                wire.loop(wire.client(openai.OpenAI, wire.by_turn(turn, "Done")))
+                toolcheck.flush()
+                assert app.flushed() == []
+        toolcheck.flush()
+        assert app.flushed() == ["pass"]
 
 
 def test_a_run_waits_for_its_open_spans(service):
