@@ -138,7 +138,6 @@ def _run_user_queries(connection: Connection, contracts: ContractSet) -> None:
 
 
 def _run_health(connection: Connection, contracts: ContractSet, levels: dict[str, str]) -> None:
-    run(connection, query("check/health_pairs"))
     for rule, level in levels.items():
         answered = None
         if rule == "request_mismatch":
@@ -147,6 +146,7 @@ def _run_health(connection: Connection, contracts: ContractSet, levels: dict[str
         elif rule == "invalid_args":
             answered = questions.ask(connection, contracts, rule)
         _apply(connection, rule, answered=answered, severity=level)
+    run(connection, query("check/health_pairs"))
 
 
 def _apply(

@@ -46,11 +46,17 @@ def ask(connection: Connection, contracts: ContractSet, rule: str, parameters: d
 
 def _sequence(connection: Connection, contracts: ContractSet) -> Judge:
     matcher = cache(lambda number: Matcher(contracts.contracts[number - 1]))
-    named = cache(Seen)
+    named = cache(lambda name, turn: Seen(name, turn or None))
 
     def judge(question: Question) -> Answer | None:
-        steps = question["steps"]
-        path = msgspec.convert(steps, list[Seen]) if steps else [named(name) for name in question["names"]]
+        names = question["names"]
+        path = list(map(named, names, question["turns"] or [0] * len(names)))
+        if question["arguments"]:  # those of the calls whose names need them, in order
+            given = msgspec.json.decode(question["arguments"], type=list[Seen])
+            needing = {seen.name for seen in given}
+            places = [place for place, name in enumerate(names) if name in needing]
+            for place, seen in zip(places, given, strict=True):
+                path[place] = msgspec.structs.replace(seen, turn=path[place].turn)
         return matcher(question["contract"]).judge(path, question["extent"], question["unfinished"])
 
     return judge

@@ -4,7 +4,8 @@ WITH gathered AS (
     SELECT unit,
         arg_max(runs.run_id, runs_before) AS run_id,
         max(runs.landed_at) AS landed_at,
-        list_sort(list({runs_before: runs_before, requested: requested, executed: executed})) AS parts,
+        -- Lists gathered together share one order, and this is far quicker than sorting them.
+        list_grade_up(list(runs_before)) AS in_order, list(requested) AS each_requested, list(executed) AS each_executed,
         bool_or(requested IS NOT NULL) AS has_requests,
         bool_or(executed IS NOT NULL) AS has_calls,
         bool_and(requests_recorded = 'whole') AS requests_recorded,
@@ -25,8 +26,8 @@ WITH gathered AS (
     GROUP BY unit
 )
 SELECT unit, 'conversation', run_id, landed_at,
-    CASE WHEN has_requests THEN flatten(list_transform(parts, lambda part: part.requested)) END,
-    CASE WHEN has_calls THEN flatten(list_transform(parts, lambda part: part.executed)) END,
+    CASE WHEN has_requests THEN flatten(list_select(each_requested, in_order)) END,
+    CASE WHEN has_calls THEN flatten(list_select(each_executed, in_order)) END,
     requests_recorded AND lost IS NULL,
     calls_recorded AND lost IS NULL,
     lost, unfinished, seconds

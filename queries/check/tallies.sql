@@ -1,9 +1,13 @@
--- Each contract's verdicts, counted.
-SELECT name, contracts.severity,
-    count(*) FILTER (verdict = 'pass') AS passed,
-    count(*) FILTER (verdict = 'fail') AS failed,
-    count(*) FILTER (verdict = 'unknown') AS unknown,
-    count(*) FILTER (verdicts.severity = 'error') AS errors
-FROM check_contracts AS contracts LEFT JOIN check_verdicts AS verdicts USING (contract)
-GROUP BY contract, name, contracts.severity
+-- Each contract's verdicts, counted. Every pair with no finding has passed.
+WITH totals AS (
+    SELECT contract, count(*) AS total FROM check_pairs GROUP BY contract
+), found AS (
+    SELECT contract,
+        count(*) FILTER (rank > 1) AS failed, count(*) FILTER (rank = 1) AS unknown, count(*) FILTER (rank = 3) AS errors
+    FROM (SELECT contract, max(rank) AS rank FROM check_ranks GROUP BY contract, unit)
+    GROUP BY contract
+)
+SELECT name, severity, coalesce(total, 0) - coalesce(failed + unknown, 0) AS passed,
+    coalesce(failed, 0) AS failed, coalesce(unknown, 0) AS unknown, coalesce(errors, 0) AS errors
+FROM check_contracts LEFT JOIN totals USING (contract) LEFT JOIN found USING (contract)
 ORDER BY contract = health_contract(), contract

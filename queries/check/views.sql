@@ -80,17 +80,19 @@ SELECT contract, units, side, if(side = 'calls', executed, requested) AS names, 
 FROM cases_of('sequence'), (VALUES ('calls'), ('requests')) AS sides(side)
 WHERE names IS NOT NULL AND (sides_gap IS NOT NULL OR if(side = 'calls', calls_whole, requests_whole));
 
--- A run with neither side whole has a health result only if something was found in it.
+-- A result is as bad as its worst finding: 1 is unknown, 2 a warning and 3 an error.
+CREATE OR REPLACE TEMP VIEW check_ranks AS
+SELECT contract, unnest(units) AS unit, rank
+FROM (
+    SELECT contract, units, CASE WHEN verdict = 'unknown' THEN 1 WHEN severity = 'warning' THEN 2 ELSE 3 END AS rank
+    FROM check_found
+);
+
 CREATE OR REPLACE TEMP VIEW check_verdicts AS
 SELECT contract, unit,
     CASE max(rank) WHEN 0 THEN 'pass' WHEN 1 THEN 'unknown' ELSE 'fail' END AS verdict,
     CASE max(rank) WHEN 2 THEN 'warning' WHEN 3 THEN 'error' END AS severity
-FROM (
-    SELECT contract, unit, 0 AS rank FROM check_pairs
-    UNION ALL
-    SELECT contract, unnest(units), CASE WHEN verdict = 'unknown' THEN 1 WHEN severity = 'warning' THEN 2 ELSE 3 END
-    FROM check_found
-)
+FROM (SELECT contract, unit, 0 AS rank FROM check_pairs UNION ALL FROM check_ranks)
 GROUP BY contract, unit;
 
 CREATE OR REPLACE TEMP MACRO run_row_of(unit) AS if(unit < 0, -1 - unit, unit);
