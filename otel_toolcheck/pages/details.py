@@ -178,7 +178,7 @@ def run(visit: Visit) -> Page:
 
 
 class Pair(NamedTuple):
-    kind: str  # same, arguments, outcome, replaced, only_a or only_b
+    kind: str  # same, arguments, function, outcome, replaced, only_a or only_b
     a: Row | None
     b: Row | None
 
@@ -204,6 +204,8 @@ def _kind(a: Row | None, b: Row | None) -> str:
         return "only_a" if a else "only_b"
     if a["name"] != b["name"]:
         return "replaced"
+    if a.get("function") and b.get("function") and a["function"] != b["function"]:
+        return "function"
     if bool(a.get("error")) != bool(b.get("error")):
         return "outcome"
     return "arguments" if a["args"] and b["args"] and a["args"] != b["args"] else "same"

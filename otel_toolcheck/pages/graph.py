@@ -26,6 +26,11 @@ _graphviz = threading.Lock()  # it keeps global state
 Point = tuple[float, float]
 
 
+class _Node(NamedTuple):
+    tool: str
+    side: str
+
+
 class Box(NamedTuple):
     tool: Step | None  # None for the start and the end
     label: str
@@ -54,27 +59,20 @@ class Drawing(NamedTuple):
 
 def choose(transitions: Transitions, focus: str | None) -> list[Step]:
     """What changed most, then what is commonest, for as long as the drawing stays legible."""
-    steps = transitions.around(focus)
+    steps = [step for step in transitions.around(focus) if step.after_runs or step.change]
     changed = [step for step in steps if step.change][:_MOST_CHANGED_STEPS]
     chosen: dict[Step, None] = {}
-    tools = {""}
+    nodes: set[_Node] = set()
     for step in [*changed, *sorted(steps, key=lambda step: -step.after)]:
-        with_it = tools | {step.source, step.target or ""}
-        if len(with_it) <= _MOST_TOOLS + 1 and len(chosen) < _MOST_STEPS:
-            chosen[step], tools = None, with_it
+        with_it = nodes | {node for node in _ends(step, focus) if node.tool}
+        if len(with_it) <= _MOST_TOOLS and len(chosen) < _MOST_STEPS:
+            chosen[step], nodes = None, with_it
     return list(chosen)
 
 
 def draw(transitions: Transitions, focus: str | None = None) -> Drawing:
-    steps = choose(transitions, focus)
-    boxes: dict[tuple[str, str], Box] = {}
-    for step in steps:
-        for key in _ends(step):
-            name, terminal = key
-            label = terminal or _short(name)
-            tool = None if terminal else transitions.tools.get(name)
-            size = (56, 24) if terminal else (max(_columns(label) * _LETTER + 24, 124), 42)
-            boxes[key] = Box(tool, label, 0, 0, *size)
+    steps = {step: _ends(step, focus) for step in choose(transitions, focus)}
+    boxes = {node: _box(transitions, node) for ends in steps.values() for node in ends}
     with _graphviz:
         downward = _laid_out(boxes, steps, "TB")
         if downward.width <= _WIDEST:
@@ -82,8 +80,20 @@ def draw(transitions: Transitions, focus: str | None = None) -> Drawing:
         return min(downward, _laid_out(boxes, steps, "LR"), key=lambda drawing: drawing.width)
 
 
-def _ends(step: Step) -> tuple[tuple[str, str], tuple[str, str]]:
-    return (step.source, "" if step.source else "start"), (step.target or "", "" if step.target else "end")
+def _ends(step: Step, focus: str | None) -> tuple[_Node, _Node]:
+    """Around one tool, another that comes both before and after it is drawn on both sides."""
+
+    def node(tool: str, side: str) -> _Node:
+        return _Node(tool, side if not tool or focus not in (None, tool) else "")
+
+    return node(step.source, "start"), node(step.target or "", "end")
+
+
+def _box(transitions: Transitions, node: _Node) -> Box:
+    if not node.tool:
+        return Box(None, node.side, 0, 0, 56, 24)
+    label = _short(node.tool)
+    return Box(transitions.tools.get(node.tool), label, 0, 0, max(_columns(label) * _LETTER + 24, 124), 42)
 
 
 def _short(name: str) -> str:
@@ -102,7 +112,7 @@ def _label(step: Step) -> str:
     return f"{'▲' if step.z > 0 else '▼'} {percent(step.before)} → {percent(step.after)}"
 
 
-def _laid_out(boxes: dict[tuple[str, str], Box], steps: list[Step], direction: str) -> Drawing:
+def _laid_out(boxes: dict[_Node, Box], steps: dict[Step, tuple[_Node, _Node]], direction: str) -> Drawing:
     numbers = {key: number for number, key in enumerate(boxes)}
     widths = [round(len(_label(step)) * _DIGIT + (16 if step.change else 6)) for step in steps]
     graph = pygraphviz.AGraph(directed=True, strict=False, rankdir=direction, nodesep=0.25, ranksep=0.3)
@@ -113,7 +123,7 @@ def _laid_out(boxes: dict[tuple[str, str], Box], steps: list[Step], direction: s
         for step, width in zip(steps, widths, strict=True):
             # An empty cell makes room for the label, with no font to look for.
             room = f'<<table border="0"><tr><td width="{width}" height="16" fixedsize="true"></td></tr></table>>'
-            source, target = _ends(step)
+            source, target = steps[step]
             weight = 1 + round(20 * max(step.before, step.after))
             graph.add_edge(numbers[source], numbers[target], label=room, weight=weight, arrowsize=0.8)
         graph.layout("dot")
@@ -129,7 +139,7 @@ def _laid_out(boxes: dict[tuple[str, str], Box], steps: list[Step], direction: s
             placed.append(box._replace(x=x, y=y))
         arrows = []
         for step, width in zip(steps, widths, strict=True):
-            edge = graph.get_edge(*(numbers[end] for end in _ends(step))).attr
+            edge = graph.get_edge(*(numbers[end] for end in steps[step])).attr
             _tip, start, *bends = (",".join(map(str, point(text))) for text in edge["pos"].split())
             thickness = round(max(1 + 3 * step.after**0.5, 2.5 if step.change else 0), 1)
             arrows.append(

@@ -16,7 +16,7 @@ from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.watch.alerts import Alert, read_alerts
 
-_MOST_AGENTS = 12
+_MOST_AGENTS = 40
 _COMMONEST = 10
 _MOST_CAUSES = 100
 
@@ -60,7 +60,7 @@ def contracts(visit: Visit) -> Page:
 
 def tallies(connection: Connection, scope: Scope, loaded: ContractSet) -> dict[str, Trend]:
     """The most failing first. A contract that matched no run is listed too, as it is likely to be a mistake."""
-    unmatched = {contract.name: Trend(scope, Buckets.over(scope)) for contract in loaded.contracts}
+    unmatched = {contract.name: Trend(scope, Buckets.over(scope), contract.name) for contract in loaded.contracts}
     found = unmatched | trends.of_contracts(connection, scope)
     return dict(sorted(found.items(), key=lambda item: (-item[1].totals["fail"], item[0] == HEALTH, item[0])))
 
@@ -71,7 +71,7 @@ def contract(visit: Visit) -> Page:
     if rules is None and not scalar(connection, "SELECT true FROM verdicts WHERE contract = ? LIMIT 1", [name]):
         raise NotFoundError(f"no contract is named {name!r}")
     source = verdicts.use_best(connection, visit.contracts)
-    trend = trends.of_contracts(connection, scope, name).get(name) or Trend(scope, Buckets.over(scope))
+    trend = trends.of_contracts(connection, scope, name).get(name) or Trend(scope, Buckets.over(scope), name)
     judged = connection.execute(
         "SELECT DISTINCT named(service), named(agent) FROM page_verdicts WHERE contract = ?", [name]
     ).fetchall()

@@ -15,7 +15,7 @@ from otel_toolcheck.store.rows import dicts
 
 _STEP_SECONDS = (1, 5, 15, 30, 60, 120, 300, 600, 1800, *(3600 * hours for hours in (1, 2, 3, 4, 6, 12, 24, 48, 168)))
 _MOST_BUCKETS = 64
-_MOST_CHANGES = 6
+_MOST_CHANGES = 60
 # A value that comes back, or a model, is news only if this many of its runs would have been expected meanwhile.
 _MISSED_RUNS = 8
 
@@ -53,6 +53,7 @@ class Change(NamedTuple):
 class Trend:
     scope: Scope
     buckets: Buckets
+    contract: str | None = None  # None counts each run at its worst verdict
     counts: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by bucket and standing
     changes: list[Change] = field(default_factory=list)
 
@@ -64,6 +65,10 @@ class Trend:
 class Traffic(NamedTuple):
     trends: list[Trend]  # one for each of the busiest agents, with every run still unjudged
     agents: int  # how many there are in all
+
+    @property
+    def worst_first(self) -> list[Trend]:
+        return sorted(self.trends, key=lambda trend: [-trend.totals[standing] for standing in STANDINGS[::-1]])
 
 
 def traffic(connection: Connection, scope: Scope, most: int) -> Traffic:
@@ -96,7 +101,7 @@ def of_contracts(connection: Connection, scope: Scope, contract: str | None = No
     buckets = Buckets.over(scope)
     trends: dict[str, Trend] = {}
     for row in dicts(connection, query("pages/tallies"), buckets.parameters() | {"contract": contract}):
-        trend = trends.setdefault(row["contract"], Trend(scope, buckets))
+        trend = trends.setdefault(row["contract"], Trend(scope, buckets, row["contract"]))
         trend.counts[row["bucket"]][STANDINGS[row["rank"]]] = row["runs"]
     return trends
 

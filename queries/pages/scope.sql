@@ -9,6 +9,8 @@ CREATE OR REPLACE TEMP MACRO in_traffic(service, agent, intent) AS
 CREATE OR REPLACE TEMP MACRO in_range(time) AS time >= (page()).since AND time < (page()).until;
 
 CREATE OR REPLACE TEMP MACRO bucket_of(time, origin, step_us) AS (epoch_us(time) - epoch_us(origin)) // step_us;
+-- An even sample. Without the cast the remainder would be taken in 128 bits, ten times more slowly.
+CREATE OR REPLACE TEMP MACRO is_sampled(place, one_in) AS hash(place) % one_in::UBIGINT = 0;
 -- A run stands at the worst of its verdicts: see STANDINGS in pages/verdicts.py.
 CREATE OR REPLACE TEMP MACRO rank_of(verdict, severity) AS
     CASE WHEN verdict = 'pass' THEN 1 WHEN verdict = 'unknown' THEN 2 WHEN severity = 'warning' THEN 3 ELSE 4 END::TINYINT;

@@ -6,8 +6,8 @@ WITH paths AS MATERIALIZED (
         FROM (
             SELECT path,
                 start_time >= $baseline_since AND start_time < $baseline_until
-                    AND hash(place) % $baseline_one_in = 0 AS in_baseline,
-                in_range(start_time) AND hash(place) % $window_one_in = 0 AS in_window
+                    AND is_sampled(place, $baseline_one_in) AS in_baseline,
+                in_range(start_time) AND is_sampled(place, $window_one_in) AS in_window
             FROM page_traffic
             WHERE has_path AND (in_baseline OR in_window)
                 AND start_time >= least($baseline_since, (page()).since)
