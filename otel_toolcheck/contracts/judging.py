@@ -100,10 +100,9 @@ def _run_contracts(connection: Connection, contracts: ContractSet, rows: list[pl
         match rule:
             case "sequence" if settings_of(rule) == {"literal"}:
                 _apply(connection, rule, answered=questions.NO_ANSWERS)
-            case "sequence":
-                detailed = not settings_of(rule).isdisjoint({"turns", "args"})
-                _apply(connection, rule, answered=questions.ask(connection, contracts, rule, {"detailed": detailed}))
-            case "args" | "results":
+            case "sequence" | "args" | "results":
+                if rule == "sequence" and not settings_of(rule).isdisjoint({"turns", "args"}):
+                    run(connection, query("check/sequence_details"))
                 _apply(connection, rule, answered=questions.ask(connection, contracts, rule))
             case "output":
                 for pattern in settings_of(rule):

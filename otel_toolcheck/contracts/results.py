@@ -7,13 +7,13 @@ import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.contracts.alignment import Alignment, align
-from otel_toolcheck.contracts.language import HEALTH, ContractSet
+from otel_toolcheck.contracts.language import HEALTH, Contract, ContractSet
 from otel_toolcheck.errors import Exit, ToolcheckError
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, run
 
 _BATCH = 5000
-_MOST_GROUPS = 1000
+MOST_GROUPS = 1000
 _ALIGNED_GROUPS = 1
 
 
@@ -144,14 +144,21 @@ def summarise(connection: Connection, contracts: ContractSet, max_unknown: float
     [(runs, unmatched)] = run(connection, query("check/coverage")).fetchall()
     tallies = [Tally(**row) for row in dicts(connection, query("check/tallies"))]
     causes, groups = {}, []
-    for row in dicts(connection, query("check/groups"), {"most": _MOST_GROUPS}):
+    for row in dicts(connection, query("check/groups"), {"most": MOST_GROUPS}):
         causes[row["verdict"]] = row.pop("of_verdict")
         groups.append(Group(**row))
-    by_name = {contract.name: contract for contract in contracts.contracts}
-    for group in [group for group in groups if group.verdict == "fail" and group.rules == ["sequence"]][
-        :_ALIGNED_GROUPS
-    ]:
-        sides = [side for side in align(connection, by_name[group.contract], group.examples[0]) if side.distance]
-        if sides:
-            group.alignment = sides[0 if group.cause.endswith("asked for") else -1]
-    return Report(runs, unmatched if by_name else 0, tallies, groups, causes, max_unknown)
+    for group in aligned_groups(groups):
+        contract = next(contract for contract in contracts.contracts if contract.name == group.contract)
+        group.alignment = align_group(connection, contract, group)
+    return Report(runs, unmatched if contracts.contracts else 0, tallies, groups, causes, max_unknown)
+
+
+def aligned_groups(groups: list[Group]) -> list[Group]:
+    """Those that a report shows with their steps aligned."""
+    return [group for group in groups if group.verdict == "fail" and group.rules == ["sequence"]][:_ALIGNED_GROUPS]
+
+
+def align_group(connection: Connection, contract: Contract, group: Group) -> Alignment | None:
+    """The side of its first example that the group's cause is about."""
+    sides = [side for side in align(connection, contract, group.examples[0]) if side.distance]
+    return sides[0 if group.cause.endswith("asked for") else -1] if sides else None

@@ -21,8 +21,9 @@ WITH gathered AS (
             WHEN count(conversation_id) > 0 AND max(end_time) > $quiet_since::TIMESTAMP
                 THEN 'the conversation has not ended'
         END AS unfinished,
-        sum(epoch(end_time - start_time)) AS seconds
-    FROM check_conversation_runs JOIN runs ON runs.rowid = run_row
+        CASE WHEN count(seconds) = count(*) THEN sum(seconds) END AS seconds
+    FROM check_conversation_runs
+    JOIN (SELECT rowid AS run_row, *, seconds_taken(start_time, end_time, emitters) AS seconds FROM runs) AS runs USING (run_row)
     GROUP BY unit
 )
 SELECT unit, 'conversation', run_id, landed_at,

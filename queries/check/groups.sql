@@ -1,5 +1,5 @@
 -- Like findings together: errors, then warnings, then unknowns, and the commonest first.
--- The examples are the runs that landed last.
+-- The examples are the newest runs, however they were landed.
 WITH causes AS (
     SELECT contract, verdict, severity, cause, list_sort(list_distinct(list(rule))) AS rules,
         list_distinct(flatten(list(units))) AS units, min(message) AS message
@@ -9,13 +9,17 @@ WITH causes AS (
         row_number() OVER (PARTITION BY verdict ORDER BY severity, len(units) DESC, contract, cause) AS rank
     FROM causes
     QUALIFY rank <= $most
+), by_age AS MATERIALIZED (
+    SELECT unit, runs.run_id, row_number() OVER (ORDER BY start_time, runs.run_id) AS newness
+    FROM check_units JOIN runs ON runs.rowid = run_row_of(unit)
 ), examples AS (
-    SELECT verdict, rank, list(run_id ORDER BY start_time DESC, run_id) AS examples
+    SELECT verdict, rank, list(run_id ORDER BY newness DESC) AS examples
     FROM (
-        SELECT verdict, rank, unnest(max(run_row_of(unit), 3)) AS run_row
-        FROM (SELECT verdict, rank, unnest(units) AS unit FROM ranked) GROUP BY verdict, rank
+        SELECT verdict, rank, unnest(max(newness, 3)) AS newness
+        FROM (SELECT verdict, rank, unnest(units) AS unit FROM ranked) JOIN by_age USING (unit)
+        GROUP BY verdict, rank
     )
-    JOIN runs ON runs.rowid = run_row
+    JOIN by_age USING (newness)
     GROUP BY ALL
 )
 SELECT name AS contract, rules, verdict, ranked.severity, cause, coalesce(message, cause) AS message,

@@ -5,7 +5,7 @@ SELECT rowid, 'run', run_id, landed_at, requested, executed,
     complete AND calls_recorded = 'whole',
     CASE WHEN NOT complete THEN 'the run is incomplete: ' || coalesce(incomplete_reason, 'spans are missing') END,
     CASE WHEN paused THEN 'the run is paused for approval' END,
-    epoch(end_time - start_time)
+    seconds_taken(start_time, end_time, emitters)
 FROM runs
 WHERE ($service::VARCHAR IS NULL OR service = $service::VARCHAR)
     AND start_time >= $since::TIMESTAMP AND start_time < $until::TIMESTAMP

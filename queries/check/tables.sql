@@ -12,7 +12,7 @@ CREATE OR REPLACE TEMP TABLE check_units (
     calls_whole BOOLEAN,
     lost VARCHAR,               -- why spans may be missing, anywhere in it; NULL when complete
     unfinished VARCHAR,         -- why more may follow its last span; NULL when it is over
-    seconds DOUBLE
+    seconds DOUBLE              -- NULL when not recorded
 );
 
 -- The offsets number steps and turns through the whole conversation.

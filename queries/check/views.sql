@@ -15,6 +15,9 @@ CREATE OR REPLACE TEMP MACRO spelled(amount) AS rtrim(rtrim(format('{:.6f}', amo
 CREATE OR REPLACE TEMP MACRO remedy(gap) AS chr(31) || gap;
 CREATE OR REPLACE TEMP MACRO needs_remedy(verdict, cause) AS verdict = 'unknown' AND regexp_matches(
     cause, '\x1f(requests|calls|arguments|results|functions|tokens|input|output)$');
+-- Runs imported from message histories have made-up times.
+CREATE OR REPLACE TEMP MACRO seconds_taken(start_time, end_time, emitters) AS
+    CASE WHEN 'toolcheck.untimed' NOT IN emitters THEN epoch(end_time - start_time) END;
 -- The marks of names.py.
 CREATE OR REPLACE TEMP MACRO cut_mark() AS '…[cut]';
 CREATE OR REPLACE TEMP MACRO has_marks(text) AS contains(text, cut_mark()) OR contains(text, '[masked]');
@@ -61,8 +64,10 @@ SELECT unit, llm_calls.* FROM llm_calls JOIN check_members USING (run_id, landed
 -- The health checks judge runs only, and join this to the model's tables themselves.
 CREATE OR REPLACE TEMP VIEW check_runs AS FROM check_units WHERE scope = 'run';
 
--- A placeholder: tools.sql fills it when a rule names tools.
+-- Placeholders, which tools.sql and sequence_details.sql fill when a rule needs them.
 CREATE OR REPLACE TEMP TABLE check_tools AS SELECT *, '' AS name FROM check_rules LIMIT 0;
+CREATE OR REPLACE TEMP TABLE check_turns (unit BIGINT, is_call BOOLEAN, turns INTEGER[]);
+CREATE OR REPLACE TEMP TABLE check_arguments (contract INTEGER, unit BIGINT, is_call BOOLEAN, arguments VARCHAR);
 
 -- The calls of the tools that a rule names, each beside its row of check_rules.
 CREATE OR REPLACE TEMP MACRO calls_of(wanted) AS TABLE

@@ -6,6 +6,7 @@ import pytest
 
 from otel_toolcheck.contracts.values import equal
 from otel_toolcheck.names import CUT, MASKED, PAUSED
+from otel_toolcheck.testing.importing import SCOPE
 from tests.contracts.support import judged, without, without_end, written
 from tests.traces import START_NS, Call, Trace, agent_run, reply, user
 
@@ -135,6 +136,14 @@ def test_budgets_and_answers_that_are_not_recorded(verdicts):
     assert verdicts({"max_seconds": 0.001}, *runs) == ["fail"] * 3
     unread = without(agent_run(), *MESSAGES)
     assert verdicts({"output": "x"}, unread, runs[2], agent_run(answer=f"y{CUT}")) == ["unknown"] * 3
+
+
+def test_made_up_times_pass_no_time_limit(verdicts):
+    untimed = agent_run("a")
+    for span in untimed:
+        span.scope_name = SCOPE
+    for scope in ("run", "conversation"):
+        assert verdicts({"max_seconds": 9, "scope": scope}, untimed) == ["unknown"]
 
 
 def test_results_that_are_not_recorded_or_cut(verdicts):

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.cli.outputs import Junit, Markdown, write_file
 from otel_toolcheck.scale.options import Findings, Spans, Spark
 
 
@@ -31,11 +32,15 @@ def check(
         bool, typer.Option("--all", help="List every cause and contract; in JSON, the passing results too.")
     ] = False,
     output_format: OutputFormat = Format.TEXT,
+    junit: Junit = None,
+    markdown: Markdown = None,
 ) -> None:
     """Judge runs by contracts and the health checks; with no file, by the health checks alone."""
     from otel_toolcheck.contracts.judging import judge
     from otel_toolcheck.contracts.loading import load_contracts
     from otel_toolcheck.contracts.results import result_batches, summarise
+    from otel_toolcheck.report.junit import check_junit
+    from otel_toolcheck.report.markdown import check_markdown
     from otel_toolcheck.report.terminal import spooled_json
     from otel_toolcheck.report.verdicts import json_pieces, print_report
     from otel_toolcheck.scale.findings import FindingsFolder
@@ -62,5 +67,8 @@ def check(
                 write(piece)
     if output_format == Format.TEXT:
         print_report(report, everything=everything)
+    for path, render in ((junit, check_junit), (markdown, check_markdown)):
+        if path:
+            write_file(path, render(report))
     source.require_whole()
     raise typer.Exit(report.exit_status)
