@@ -106,6 +106,16 @@ class ModelCall:
         if turn.number == 1 and not prompt.history_on_server:
             attributes[names.EARLIER_TURNS] = prompt.earlier_turns()
 
+    def __enter__(self) -> None:
+        """While the SDK makes the request."""
+        self._was_calling = state.calling.get()
+        state.calling.set(True)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        state.calling.set(self._was_calling)
+        if error is not None:
+            self.end(Reply(), error)
+
     @guarded
     def returned(self, result: Any) -> None:
         """The SDK has returned a model, a stream, or a wrapper of the raw response."""

@@ -9,7 +9,7 @@ from otel_toolcheck.capture.apis.chat import Chat
 from otel_toolcheck.capture.apis.messages import Messages
 from otel_toolcheck.capture.apis.providers import provider_attributes
 from otel_toolcheck.capture.apis.responses import Responses
-from otel_toolcheck.capture.apis.shapes import Api, Reply
+from otel_toolcheck.capture.apis.shapes import Api
 from otel_toolcheck.capture.guard import guarded
 from otel_toolcheck.capture.model_calls import ModelCall
 from otel_toolcheck.capture.patching import Patch
@@ -19,7 +19,7 @@ _READABLE = (list, tuple, str, bytes, dict)
 
 
 def _begin(sdk: str, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCall | None:
-    options = args[1] if len(args) > 1 else kwargs.get("options")
+    options: Any = args[1] if len(args) > 1 else kwargs.get("options")
     api = _api_of(options)
     if api is None:
         return None
@@ -58,15 +58,8 @@ def _sync(sdk: str, original: Callable[..., Any]) -> Callable[..., Any]:
         call = _begin(sdk, client, args, kwargs)
         if call is None:
             return original(client, *args, **kwargs)
-        outer = state.calling.get()
-        state.calling.set(True)
-        try:
+        with call:
             result = original(client, *args, **kwargs)
-        except BaseException as error:
-            call.end(Reply(), error)
-            raise
-        finally:
-            state.calling.set(outer)
         call.returned(result)
         return result
 
@@ -79,15 +72,8 @@ def _async(sdk: str, original: Callable[..., Any]) -> Callable[..., Any]:
         call = _begin(sdk, client, args, kwargs)
         if call is None:
             return await original(client, *args, **kwargs)
-        outer = state.calling.get()
-        state.calling.set(True)
-        try:
+        with call:
             result = await original(client, *args, **kwargs)
-        except BaseException as error:
-            call.end(Reply(), error)
-            raise
-        finally:
-            state.calling.set(outer)
         call.returned(result)
         return result
 
