@@ -84,17 +84,17 @@ def _added(*tallies: Tally) -> Tally:
 
 
 def _add_groups(report: Report, shares: Shares, outcomes: DataFrame, contracts: ContractSet) -> None:
-    merged = shares.spark.sql(query("scale/merge_groups"), {"most": results._MOST_GROUPS}, outcomes=outcomes)
+    merged = shares.spark.sql(query("scale/merge_groups"), {"most": results.MOST_GROUPS}, outcomes=outcomes)
     share_of = {}
     for row in merged.collect():
         fields = row.asDict()
         report.causes[row["verdict"]] = fields.pop("of_verdict")
-        # Newest first, and then by id.
-        examples = sorted(fields.pop("examples"), key=lambda example: (-example["start_us"], example["run_id"]))
+        examples = fields.pop("examples")
         share_of |= {example["run_id"]: example["share"] for example in examples}
         report.groups.append(Group(**fields, examples=[example["run_id"] for example in examples]))
     for group in results.aligned_groups(report.groups):
-        question = partial(results.align_group, contracts=contracts, group=group)
+        [contract] = [each for each in contracts.contracts if each.name == group.contract]
+        question = partial(results.align_group, contract=contract, group=group)
         [group.alignment] = shares.ask(question, only=share_of[group.examples[0]])
 
 

@@ -68,6 +68,7 @@ def share_out(
     count = int(context.getConf().get("spark.sql.shuffle.partitions", "0")) or max(
         context.defaultParallelism, ceil(sum(file.size or 0 for file in files) / _SHARE_BYTES)
     )
+    spark.conf.set("spark.sql.shuffle.partitions", str(count))
     faulty, listed = context.accumulator(dict[Place, Outcome](), _ByFile()), context.broadcast(list(files))
     numbers = spark.range(0, len(files), 1, max(1, min(len(files), count)))
     pieces = _mapped(numbers, lambda batches: tasks.read(listed.value, faulty.add, batches), PIECES)

@@ -26,7 +26,7 @@ from otel_toolcheck.scale.inputs import read_file
 from otel_toolcheck.scale.places import Place
 from otel_toolcheck.store import model
 from otel_toolcheck.store.access import reading
-from otel_toolcheck.store.facts import _with_events
+from otel_toolcheck.store.facts import with_events
 from otel_toolcheck.store.rows import load_rows
 
 Batches = Iterable[pa.RecordBatch]
@@ -78,7 +78,7 @@ def route(chosen: Mapping[str, str], shares: int, batches: Batches) -> Batches:
     def routed() -> Iterator[tuple[Any, ...]]:
         for trace_id, pieces, records in _traces(batches):
             reader = Reader(chosen["intent_attribute"], chosen["conversation_attribute"])
-            found = {facts.conversation_id for facts in reader.read_all(_with_events(records.spans, records.logs))}
+            found = {facts.conversation_id for facts in reader.read_all(with_events(records.spans, records.logs))}
             targets = sorted(
                 {share_of(key, shares) for key in found if key is not None} or [share_of(trace_id, shares)]
             )
