@@ -1,7 +1,7 @@
 """The golden files of agentsnap, versions 1.0 and 1.1."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -11,9 +11,11 @@ from otel_toolcheck.dialects.values import canonical
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.otlp.values import fitted
 
+Name = Annotated[str, msgspec.Meta(min_length=1)]
+
 
 class Request(msgspec.Struct):
-    name: str
+    name: Name
     args: Any = None
 
 
@@ -24,7 +26,7 @@ class ModelCall(msgspec.Struct, tag="llm_call"):
 
 
 class ToolCall(msgspec.Struct, tag="tool_call"):
-    name: str
+    name: Name
     args: Any = None
     result: Any = None
 

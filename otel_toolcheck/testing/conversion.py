@@ -15,11 +15,10 @@ from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.report.text import count, printable, shorten
 from otel_toolcheck.testing.agentsnap import Golden, is_golden, read_golden
-from otel_toolcheck.testing.documents import json_values
+from otel_toolcheck.testing.documents import JSON_SUFFIXES, is_json, json_values
 from otel_toolcheck.testing.evaluation.scenarios import Scenario, read_scenarios
 from otel_toolcheck.textfiles import read_text
 
-_SUFFIXES = (".json", ".jsonl")
 _PLACES_SHOWN = 3
 _LOST, _STRICTER, _DIFFERENT = "Not carried over", "Stricter", "Different"
 # A longer question is not recorded whole, so it is known by its start.
@@ -185,7 +184,7 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
             yield path
             continue
         # agentsnap keeps its latest runs in a hidden folder beside the goldens.
-        found = [file for file in sorted(path.rglob("*")) if file.suffix in _SUFFIXES and file.is_file()]
+        found = [file for file in sorted(path.rglob("*")) if file.suffix in JSON_SUFFIXES and file.is_file()]
         found = [file for file in found if not any(part.startswith(".") for part in file.relative_to(path).parts)]
         if not found:
             raise ToolcheckError(f"{path}: there is no .json or .jsonl file in this folder")
@@ -194,7 +193,7 @@ def _files(paths: Sequence[Path]) -> Iterator[Path]:
 
 def _golden(path: Path) -> Golden | None:
     text = read_text(path)
-    if path.suffix.lower() in (".yaml", ".yml") or not text.lstrip().startswith("{"):
+    if not is_json(path, text):
         return None
     values = [value for _, value in json_values(path, text)]
     try:

@@ -14,7 +14,14 @@ from otel_toolcheck.textfiles import read_text
 
 Shape = TypeVar("Shape")
 
+JSON_SUFFIXES = (".json", ".jsonl")
 _GAP = " \t\n,\ufeff\x1a"
+
+
+def is_json(path: Path, text: str) -> bool:
+    """Rather than YAML."""
+    suffix = path.suffix.lower()
+    return suffix in JSON_SUFFIXES or (suffix not in (".yaml", ".yml") and text.lstrip().startswith(("{", "[")))
 
 
 def json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:

@@ -193,6 +193,7 @@ class TestUnit(unittest.TestCase):
 """
 
 
+@pytest.mark.slow
 def test_snapshots(tmp_path):
     (tmp_path / "test_desk.py").write_text(HEAD + SNAPSHOTS)
     folder = tmp_path / "__toolcheck__" / "test_desk"

@@ -51,6 +51,7 @@ def test_llmci_lines_are_read_as_they_are(tmp_path, caplog):
     ("name", "text", "encoding"),
     [
         ("s.jsonl", f"\r\n{json.dumps(SINGLE)}\r\n\r\n{json.dumps(TALK)}", "utf-16"),
+        ("s.jsonl", json.dumps(SINGLE).replace(": 2,", ": 2.0,") + json.dumps(TALK).replace(": 1}", ': "1"}'), "utf-8"),
         ("s.json", json.dumps([SINGLE, TALK], indent="\t"), "utf-8-sig"),
         ("s.json", json.dumps(SINGLE, indent=2) + json.dumps(TALK, indent=2), "utf-8"),
         ("s.yaml", f"scenarios:\n- {json.dumps(SINGLE)}\n- {json.dumps(TALK)}", "utf-8"),

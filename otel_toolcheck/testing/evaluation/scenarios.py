@@ -1,6 +1,7 @@
 """Scenario files: llmci's JSON lines as they are, and the same shape in YAML, with any contract key as a constraint."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ from otel_toolcheck.contracts.language import Amount, Contract, Name
 from otel_toolcheck.dialects.values import canonical
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.report.text import shorten
-from otel_toolcheck.testing.documents import json_values
+from otel_toolcheck.testing.documents import is_json, json_values
 from otel_toolcheck.textfiles import read_text
 
 _log = logging.getLogger(__name__)
@@ -53,6 +54,10 @@ class Constraints(Contract):
             for theirs, ours in _LLMCI_KEYS.items():
                 if theirs in data and ours in data:
                     raise problem_at((theirs,), f"it means the same as {ours}; keep one of them")
+            for key in data.keys() & {"max_tool_calls", "max_tokens"}:
+                # llmci takes 800.0 and "800" too.
+                if whole := re.fullmatch(r"([0-9]{1,15})(\.0*)?", str(data[key])):
+                    data[key] = int(whole[1])
         return data
 
 
@@ -167,7 +172,7 @@ def _named(scenarios: list[tuple[str | None, Scenario]], taken: set[str]) -> Ite
 
 def _documents(path: Path) -> Iterator[Document]:
     text = read_text(path)
-    if path.suffix.lower() not in (".yaml", ".yml") and text.lstrip().startswith(("{", "[")):
+    if is_json(path, text):
         values = list(json_values(path, text))
         if len(values) != 1 or _listed(values[0][1]) is None:
             yield from (Document(value, f"{path}:{line}") for line, value in values)
