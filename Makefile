@@ -22,7 +22,7 @@ test-browser: .venv/.dev
 	$(BIN)/pytest -q -m browser
 
 test-spark: .venv/.dev
-	$(PIP) --editable '.[spark]'
+	$(PIP) --editable '.[spark]' 'moto[s3]' flask flask-cors
 	$(BIN)/pytest -q -m spark
 
 lint: .venv/.dev

@@ -80,7 +80,7 @@ class Lander:
 
     def _land(self, timeout: float | None) -> None:
         try:
-            trouble = self._land_in_child(timeout) if _can_start_python() else _land_here(self._db)
+            trouble = self._land_in_child(timeout) if can_start_python() else _land_here(self._db)
         except OSError:  # no right, or no memory, to start a process
             trouble = _land_here(self._db)
         if trouble and not self._warned:
@@ -105,7 +105,7 @@ class Lander:
             return ""
 
 
-def _can_start_python() -> bool:
+def can_start_python() -> bool:
     """In a frozen program, or under a server that embeds Python, sys.executable is not an interpreter."""
     return not getattr(sys, "frozen", False) and Path(sys.executable or "").name.lower().startswith(("python", "pypy"))
 

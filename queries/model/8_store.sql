@@ -61,7 +61,7 @@ requests_of_runs AS (
 calls_of_runs AS (
     SELECT
         run, [call.name FOR call IN list_sort(list({step: step, name: name}))] AS names,
-        count(*) FILTER (error) AS failed
+        count(*) FILTER (error) AS failed, min(turn) AS first_call_turn
     FROM calls GROUP BY run
 ),
 -- A result in the middle of a run whose request no model span holds.
@@ -69,7 +69,7 @@ gaps AS (
     SELECT DISTINCT run FROM answered
     ANTI JOIN pairs ON pairs.answer = answered.item
     ANTI JOIN (SELECT run, call_id FROM asked) USING (run, call_id)
-    WHERE resumes AND fresh IS NOT false AND call_id IS NOT NULL
+    WHERE resumes AND turn > 1 AND fresh IS NOT false AND call_id IS NOT NULL
 ),
 judged AS (
     SELECT
@@ -101,10 +101,11 @@ judged AS (
                 '{} of its {} model calls and {} of its {} tool calls have arrived',
                 numbered_llm_calls, coalesce(counted_llm_calls, 0), numbered_tool_calls, coalesce(counted_tool_calls, 0)
             )
-            WHEN starts_midway THEN 'its start has not arrived: its first input ends in the result of an earlier request'
             WHEN lossy THEN 'attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)'
             WHEN gaps.run IS NOT NULL AND requests_recorded = 'whole'
                 THEN 'a model call is missing: a result answers a request that it does not hold'
+            WHEN starts_midway AND first_call_turn = 0 THEN 'it resumes a request that it does not hold'
+            WHEN starts_midway THEN 'its start has not arrived: its first input ends in the result of an earlier request'
         END AS incomplete_reason,
         incomplete_reason IS NULL AS complete
     FROM spans_of_runs

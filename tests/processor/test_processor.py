@@ -88,7 +88,7 @@ def service(monkeypatch):
 
     def make(*contracts, in_child=False, **options):
         if not in_child:
-            monkeypatch.setattr(child, "_can_start_python", lambda: False)
+            monkeypatch.setattr(child, "can_start_python", lambda: False)
         made.append(Service(*(contracts or [BOOKING]), **options))
         return made[-1]
 

@@ -13,7 +13,7 @@ import msgspec
 
 from otel_toolcheck.contracts.language import ContractSet
 from otel_toolcheck.contracts.live.messages import Case, Outcome, receive, send
-from otel_toolcheck.store.lander import _can_start_python
+from otel_toolcheck.store.lander import can_start_python
 
 PATIENCE_SECONDS = 60.0
 _PROGRAM = (
@@ -78,7 +78,7 @@ class ChildJudge:
 
 
 def _start() -> "subprocess.Popen[bytes] | None":
-    if not _can_start_python():
+    if not can_start_python():
         return None
     path = [*map(str, sys.path), str(Path(__file__).parents[3])]
     try:
