@@ -35,7 +35,8 @@ class Chart(NamedTuple):
 
 def verdict_chart(trend: Trend) -> Chart:
     """Failures are at the foot of each column, where sizes are easiest to compare."""
-    return chart(trend.buckets, trend.counts, STANDINGS[::-1], least_top=4)
+    drawn = chart(trend.buckets, trend.counts, STANDINGS[::-1], least_top=4)
+    return drawn._replace(levels=[(y, runs) for y, runs in drawn.levels if runs.is_integer()])
 
 
 def chart(

@@ -23,6 +23,7 @@ from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import scalar
 
 MOST_STEPS = 300
+_SHOWN_AS_FACTS = {"service.name", "service.version"}
 
 
 class Exchange(NamedTuple):
@@ -187,7 +188,11 @@ def compare(visit: Visit) -> Page:
     if not {"a", "b"} <= visit.asked.keys():
         raise ToolcheckError("name two runs to compare, as in /compare?a=RUN&b=RUN")
     a, b = _look_up(visit, visit.asked["a"]), _look_up(visit, visit.asked["b"])
-    keys = sorted(key for key in a.attributes | b.attributes if a.attributes.get(key) != b.attributes.get(key))
+    keys = sorted(
+        key
+        for key in a.attributes | b.attributes
+        if key not in _SHOWN_AS_FACTS and a.attributes.get(key) != b.attributes.get(key)
+    )
     pairs = pair_up(a.steps[:MOST_STEPS], b.steps[:MOST_STEPS])
     is_cut = max(len(a.steps), len(b.steps)) > MOST_STEPS
     return Page("compare", {"a": a, "b": b, "pairs": pairs, "differing": keys, "is_cut": is_cut})

@@ -62,7 +62,7 @@ def tallies(connection: Connection, scope: Scope, loaded: ContractSet) -> dict[s
     """The most failing first. A contract that matched no run is listed too, as it is likely to be a mistake."""
     unmatched = {contract.name: Trend(scope, Buckets.over(scope), contract.name) for contract in loaded.contracts}
     found = unmatched | trends.of_contracts(connection, scope)
-    return dict(sorted(found.items(), key=lambda item: (-item[1].totals["fail"], item[0] == HEALTH, item[0])))
+    return dict(sorted(found.items(), key=lambda item: (item[1].worst_first(), item[0])))
 
 
 def contract(visit: Visit) -> Page:

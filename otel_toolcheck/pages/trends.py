@@ -61,6 +61,11 @@ class Trend:
     def totals(self) -> Counter[str]:
         return sum(self.counts.values(), Counter())
 
+    def worst_first(self) -> list[int]:
+        """A key to sort by."""
+        totals = self.totals
+        return [-totals[standing] for standing in STANDINGS[::-1]]
+
 
 class Traffic(NamedTuple):
     trends: list[Trend]  # one for each of the busiest agents, with every run still unjudged
@@ -68,7 +73,7 @@ class Traffic(NamedTuple):
 
     @property
     def worst_first(self) -> list[Trend]:
-        return sorted(self.trends, key=lambda trend: [-trend.totals[standing] for standing in STANDINGS[::-1]])
+        return sorted(self.trends, key=Trend.worst_first)
 
 
 def traffic(connection: Connection, scope: Scope, most: int) -> Traffic:

@@ -1,11 +1,13 @@
 """The pages of a store that nothing watches."""
 
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 
 from otel_toolcheck.pages import verdicts
 from otel_toolcheck.pages.site import Site
+from otel_toolcheck.store.access import reading
 from tests.pages.support import HOSTILE, MINUTE, Document, land, text, visit
 from tests.traces import START_NS, Call, Trace, agent_run
 
@@ -175,3 +177,21 @@ def test_a_huge_run_and_a_wrong_clock_leave_the_pages_usable(db):
     assert len(run.all(".exchange")) == 300
     assert "A long run is cut here" in run.text
     assert "x" * 10_001 not in run.text
+
+
+@pytest.mark.slow
+def test_each_emitters_runs_can_be_shown(cli, db):
+    cli("import", *sorted((Path(__file__).parents[1] / "data" / "emitters").glob("*.jsonl.gz")))
+    cli("watch", "--once")
+    with reading(db) as connection:
+        longest = (
+            "SELECT arg_max(run_id, llm_calls), max(llm_calls) FROM runs GROUP BY emitters, calls_recorded, paused"
+        )
+        runs = connection.execute(longest).fetchall()
+    assert len(runs) > 20
+    site = Site(db)
+    for run_id, turns in runs:
+        page = visit(site, f"/runs/{run_id}")
+        assert len([heading for heading in page.texts("h3") if heading.startswith("Turn")]) == turns
+        assert "None" not in page.texts("h3") + page.texts("dd")
+    assert [visit(site, address).status for address in ("/?last=all", "/paths", "/runs", "/contract")] == [200] * 4
