@@ -1,0 +1,103 @@
+"""Measure each kind of work beside its peer or floor, and print the table of docs/performance.md."""
+
+import argparse
+import json
+import os
+import platform
+import re
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+
+import psutil
+
+from benchmarks.speed import capture, files, ingest, large, peers, startup, table
+from benchmarks.speed.bench import CACHE, FULL, QUICK, ROOT, Bench, BenchError, Figures, say
+
+_MEASURES: dict[str, Callable[[Bench], Figures]] = {
+    "startup": startup.measure,
+    "capture": capture.measure,
+    "ingest": ingest.measure,
+    "verdicts": files.measure_verdicts,
+    "import": files.measure_import,
+    "check": large.measure_check,
+    "drift": large.measure_drift,
+    "recent": large.measure_recent,
+    "import-100k": large.measure_import_tenth,
+    "phoenix": ingest.measure_phoenix,
+    "import-1m": large.measure_import_whole,
+}
+_HEAVY = ("phoenix", "import-1m")
+_PAGE = ROOT / "docs" / "performance.md"
+_TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- /table -->)", re.DOTALL)
+
+
+def _arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.speed", description=__doc__)
+    parser.add_argument("--trajectories", type=Path, metavar="FOLDER", help="the published runs; remembered")
+    parser.add_argument(
+        "--only", nargs="*", choices=_MEASURES, metavar="ROW", help=f"of {', '.join(_MEASURES)}; with none, only print"
+    )
+    parser.add_argument("--heavy", action="store_true", help=f"also measure {' and '.join(_HEAVY)}")
+    parser.add_argument("--quick", action="store_true", help="small sizes, to try the benchmark; kept apart")
+    parser.add_argument("--write-docs", action="store_true", help="put the table in docs/performance.md")
+    arguments = parser.parse_args()
+    if arguments.quick and arguments.write_docs:
+        parser.error("the figures of --quick are not for the docs")
+    return arguments
+
+
+def _setting() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    ours = ", ".join(f"{name} {version(name)}" for name in ("otel_toolcheck", "duckdb", "openai", "opentelemetry-sdk"))
+    return (
+        f"Measured on {os.cpu_count()} cores ({named[1] if named else platform.machine()}) with "
+        f"{psutil.virtual_memory().total / 1e9:.0f} GB, {platform.system()}, "
+        f"Python {platform.python_version()}, {ours}.\n"
+        f"Peers: {', '.join(pin.replace('==', ' ') for pin in peers.PINS.values())}."
+    )
+
+
+def _folder(named: Path | None) -> Path | None:
+    remembered = CACHE / "trajectories.txt"
+    if named:
+        CACHE.mkdir(parents=True, exist_ok=True)
+        remembered.write_text(str(named.resolve()))
+    return Path(remembered.read_text()) if remembered.exists() else None
+
+
+def main() -> int:
+    arguments = _arguments()
+    bench = Bench(QUICK if arguments.quick else FULL, _folder(arguments.trajectories))
+    chosen = [name for name in _MEASURES if name not in _HEAVY] if arguments.only is None else arguments.only
+    kept, failed = bench.cache / "results", []
+    kept.mkdir(parents=True, exist_ok=True)
+    for name in dict.fromkeys([*chosen, *(_HEAVY if arguments.heavy else ())]):
+        say(f"measuring {name}")
+        file, started = kept / f"{name}.json", time.monotonic()
+        try:
+            figures = _MEASURES[name](bench)
+        except Exception as error:  # one row's failure must not cost the others
+            say(f"{name} failed: {error if isinstance(error, BenchError) else traceback.format_exc()}")
+            file.unlink(missing_ok=True)
+            failed.append(name)
+        else:
+            file.write_text(json.dumps({"figures": figures, "setting": _setting()}, indent=1))
+            say(f"{name} took {time.monotonic() - started:.0f} s")
+    results = {file.stem: json.loads(file.read_text()) for file in kept.glob("*.json")}
+    settings = sorted({result["setting"] for result in results.values()})
+    text = "\n\n".join([table.markdown({name: result["figures"] for name, result in results.items()}), *settings])
+    print(text)
+    if failed:
+        say(f"failed: {', '.join(failed)}")
+    elif arguments.write_docs:
+        _PAGE.write_text(_TABLE.sub(lambda _: f"{text}\n", _PAGE.read_text("utf-8")), "utf-8")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
