@@ -8,8 +8,8 @@ from otel_toolcheck.otlp.decode import add_json_request
 from otel_toolcheck.otlp.jaeger import add_jaeger, is_jaeger
 from otel_toolcheck.otlp.json_messages import fitted_request
 from otel_toolcheck.otlp.values import Decoded
-from otel_toolcheck.testing.agentsnap import is_golden
-from otel_toolcheck.testing.importing import add_golden, add_history, is_history
+from otel_toolcheck.transcripts.agentsnap import is_golden
+from otel_toolcheck.transcripts.spans import add_golden, add_history, is_history
 
 _OTLP_KEYS = {"resourceSpans", "resource_spans", "resourceLogs", "resource_logs", "batches"}
 # A Collector may write its metrics to the same file. They are OTLP, and hold nothing to keep.

@@ -14,10 +14,10 @@ from otel_toolcheck.dialects.values import canonical
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.report.text import count, printable, shorten
-from otel_toolcheck.testing.agentsnap import Golden, is_golden, read_golden
 from otel_toolcheck.testing.documents import JSON_SUFFIXES, is_json, json_values
 from otel_toolcheck.testing.evaluation.scenarios import Scenario, read_scenarios
 from otel_toolcheck.textfiles import read_text
+from otel_toolcheck.transcripts.agentsnap import Golden, is_golden, read_golden
 
 _PLACES_SHOWN = 3
 _LOST, _STRICTER, _DIFFERENT = "Not carried over", "Stricter", "Different"

@@ -9,7 +9,7 @@ from otel_toolcheck.contracts.language import Contract, Match
 from otel_toolcheck.contracts.sequences import Matcher, Seen, argument_keys
 from otel_toolcheck.dialects.facts import Request
 from otel_toolcheck.report.text import printable
-from otel_toolcheck.testing.transcripts import as_messages, exchanges
+from otel_toolcheck.transcripts.exchanges import as_messages, exchanges
 
 
 class ToolChoice(tuple[bool, list[str]]):

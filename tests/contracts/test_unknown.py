@@ -6,9 +6,10 @@ import pytest
 
 from otel_toolcheck.contracts.values import equal
 from otel_toolcheck.names import CUT, MASKED, PAUSED
-from otel_toolcheck.testing.importing import SCOPE
+from otel_toolcheck.transcripts.spans import SCOPE
 from tests.contracts.support import judged, without, without_end, written
 from tests.traces import START_NS, Call, Trace, agent_run, reply, user
+from tests.traces import result as tool_result
 
 MESSAGES = ("gen_ai.input.messages", "gen_ai.output.messages")
 
@@ -204,6 +205,20 @@ def test_a_conversation_that_goes_on_fails_only_for_what_is_past(store, keys, wh
     contract = {"name": "c", "scope": "conversation", **keys}
     assert [result.verdict for result in judged(connection, contract)] == [while_open]
     assert [result.verdict for result in judged(connection, contract, ended=True)] == ["fail"]
+
+
+def test_a_conversation_that_pauses_and_resumes_in_a_new_trace(verdicts):
+    labels, call = {"gen_ai.conversation.id": "k"}, Call("book")
+    first, second = Trace(), Trace(start_ns=START_NS + 10**9)
+    root = first.agent(attributes=labels)
+    first.chat(root, [call], [user("hello")])
+    first.tool(root, Call("book", id=call.id, attributes={PAUSED: True}))
+    root = second.agent(attributes=labels)
+    second.tool(root, call)
+    second.chat(root, [], [user("hello"), reply([call]), tool_result(call)])
+    contract = {"scope": "conversation", "sequence": ["book"], "max_calls": {"book": 1}}
+    assert verdicts(contract, first.spans, second.spans) == ["unmatched", "pass"]
+    assert verdicts(contract, second.spans) == ["unknown"]
 
 
 def test_a_conversation_whose_history_shows_a_run_that_we_lack(verdicts):

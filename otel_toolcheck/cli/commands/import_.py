@@ -27,8 +27,9 @@ def import_(
 ) -> None:
     """Load trace and log files into the store.
 
-    Reads OTLP JSON and protobuf, the Collector's files, Jaeger and Tempo JSON, the Python console exporter's output
-    and `toolcheck export`, plain or compressed. A bad record is reported, the rest is kept, and the exit status is 2.
+    Reads OTLP JSON and protobuf, the Collector's files, Jaeger and Tempo JSON, the Python console exporter's output,
+    `toolcheck export`, message histories and agentsnap goldens, plain or compressed.
+    A bad record is reported, the rest is kept, and the exit status is 2.
     """
     from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
 

@@ -11,8 +11,8 @@ from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.otlp.records import Attributes, Span
 from otel_toolcheck.otlp.values import Decoded, checked_time, plain
-from otel_toolcheck.testing.agentsnap import ModelCall, ToolCall, as_text, read_golden
-from otel_toolcheck.testing.transcripts import as_messages, exchanges, starts_a_history
+from otel_toolcheck.transcripts.agentsnap import ModelCall, ToolCall, as_text, read_golden
+from otel_toolcheck.transcripts.exchanges import as_messages, exchanges, starts_a_history
 
 SCOPE = "toolcheck.untimed"
 # Neither format has times. These ticks only keep the order.

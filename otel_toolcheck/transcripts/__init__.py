@@ -1,0 +1,1 @@
+"""Records of runs that are not spans: message histories, and agentsnap goldens."""
