@@ -74,7 +74,7 @@ def _judge_share(check: Check, connection: Connection, share: int) -> Batches:
 
 def _outcomes(connection: Connection, name: str, parameters: dict[str, int], more: dict[str, int]) -> Batches:
     connection.execute(f"CREATE TEMP TABLE share_{name} AS\n{query(f'check/{name}')}", parameters)
-    for batch in connection.execute(query(f"scale/{name}"), more).to_arrow_reader(_ROWS_AT_ONCE):
+    for batch in connection.sql(query(f"scale/{name}"), params=more).to_arrow_reader(_ROWS_AT_ONCE):
         yield batch.cast(_OUTCOMES)
 
 
@@ -85,7 +85,7 @@ def _added(*tallies: Tally) -> Tally:
 
 def _add_groups(report: Report, shares: Shares, outcomes: DataFrame, contracts: ContractSet) -> None:
     merged = shares.spark.sql(query("scale/merge_groups"), {"most": results.MOST_GROUPS}, outcomes=outcomes)
-    share_of = {}
+    share_of: dict[str, int] = {}
     for row in merged.collect():
         fields = row.asDict()
         report.causes[row["verdict"]] = fields.pop("of_verdict")

@@ -9,7 +9,7 @@ import secrets
 import shutil
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, Self
@@ -24,7 +24,7 @@ _ADDRESS = re.compile(r"([A-Za-z][\w+.-]+)://")
 @dataclass(frozen=True)
 class Place:
     path: str
-    address: str | None = None  # names the object store; it can hold keys, so it is never shown
+    address: str | None = field(default=None, repr=False)  # of the object store; it can hold keys
     size: int | None = None  # None for a pipe
     named: bool = True  # asked for by name, and not merely found in a folder
 

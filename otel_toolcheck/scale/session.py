@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import sys
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
@@ -35,7 +36,8 @@ def spark_session(master: str) -> Iterator["SparkSession"]:
         from pyspark.sql import SparkSession
     except ImportError:
         raise missing_extra("--spark", "spark") from None
-    with contextlib.ExitStack() as stack:
+    with warnings.catch_warnings(), contextlib.ExitStack() as stack:
+        warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # nothing here uses pandas
         try:
             spark = SparkSession.getActiveSession() or stack.enter_context(_start(master))
         except (Py4JError, PySparkException) as error:

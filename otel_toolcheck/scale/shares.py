@@ -49,7 +49,7 @@ class Shares:
         return [pickle.loads(row["blob"]) for row in answers.collect()]
 
 
-class _ByFile(AccumulatorParam[dict[Place, Outcome]]):
+class _ByFile(AccumulatorParam[dict[Place, Outcome]]):  # type: ignore[misc,unused-ignore]
     """A file that is read again is still counted once."""
 
     def zero(self, value: dict[Place, Outcome]) -> dict[Place, Outcome]:

@@ -19,6 +19,7 @@ from tests.traces import START_NS, Trace, agent_run
 DATA = Path(__file__).parent.parent / "data"
 MINUTE = 60 * 10**9
 CHATS = 12
+SECRET = "made-up-secret"
 OWN_CONTRACTS = [
     {"name": "booking", "when": {"service": "shop"}, "sequence": list(BOOKING)},
     {"name": "chat", "when": {"service": "chat"}, "scope": "conversation", "sequence": ["quote", "book"]},

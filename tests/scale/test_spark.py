@@ -16,8 +16,8 @@ DRIFT = ("drift", "--baseline", "2d", "--until", "2026-09-04", "--format", "json
 
 
 @pytest.fixture(scope="module")
-def spark(tmp_path_factory):
-    """Commands in this process share it."""
+def spark(tmp_path_factory, s3):
+    """Commands in this process share it. Its executors inherit the environment that `s3` sets."""
     folder = tmp_path_factory.mktemp("spark")
     with pytest.MonkeyPatch.context() as patch:
         # These JVMs live too briefly for the optimising compiler to pay.
@@ -50,9 +50,9 @@ def test_drift_findings_equal_those_of_one_store(cli, on_spark, fleet):
     assert (status, document["findings"][0]["service"]) == (1, "shop")
 
 
-def test_a_window_is_found_from_all_shares(cli, on_spark, fleet):
+def test_a_window_is_found_from_all_shares_of_a_bucket(cli, spark, fleet, s3):
     drift = ("drift", "--service", "shop", "--compare", "service.version=1.4,1.5")
-    done, alone = on_spark(*drift), cli(*drift, "--db", fleet.db)
+    done, alone = cli(*drift, "--spans", s3("fleet"), "--spark", MASTER), cli(*drift, "--db", fleet.db)
     assert (done.returncode, done.stdout) == (1, alone.stdout)
 
 
