@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.cli.options import Contracts, Db, Format, MaxUnknown, OutputFormat, Service, Since, Until
 from otel_toolcheck.cli.outputs import Junit, Markdown, write_file
 from otel_toolcheck.scale.options import Findings, Spans, Spark
 
@@ -14,9 +14,7 @@ def register(app: typer.Typer) -> None:
 
 
 def check(
-    contracts: Annotated[
-        list[str] | None, typer.Argument(metavar="CONTRACTS", help="Contract files, folders or globs.")
-    ] = None,
+    contracts: Contracts = None,
     db: Db = None,
     spans: Spans = None,
     spark: Spark = None,
@@ -24,10 +22,7 @@ def check(
     service: Service = None,
     since: Since = None,
     until: Until = None,
-    max_unknown: Annotated[
-        float,
-        typer.Option(metavar="SHARE", min=0, max=1, help="Exit with 3 if more of the contract verdicts are unknown."),
-    ] = 0.5,
+    max_unknown: MaxUnknown = 0.5,
     everything: Annotated[
         bool, typer.Option("--all", help="List every cause and contract; in JSON, the passing results too.")
     ] = False,

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Db, Service, Since, Until
+from otel_toolcheck.cli.options import Contracts, Db, MaxUnknown, Service, Since, Until
 
 
 def register(app: typer.Typer) -> None:
@@ -14,17 +14,12 @@ def register(app: typer.Typer) -> None:
 
 def report(
     out: Annotated[Path, typer.Option("--out", metavar="FILE", help="The HTML file to write.")],
-    contracts: Annotated[
-        list[str] | None, typer.Argument(metavar="[CONTRACTS]...", help="Contract files, folders or globs.")
-    ] = None,
+    contracts: Contracts = None,
     db: Db = None,
     service: Service = None,
     since: Since = None,
     until: Until = None,
-    max_unknown: Annotated[
-        float,
-        typer.Option(metavar="SHARE", min=0, max=1, help="Exit with 3 if more of the contract verdicts are unknown."),
-    ] = 0.5,
+    max_unknown: MaxUnknown = 0.5,
     trace_url: Annotated[
         str | None, typer.Option(metavar="URL", help="Link each run to your tracing backend; {trace_id} is filled in.")
     ] = None,
