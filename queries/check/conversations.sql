@@ -8,11 +8,13 @@ WITH gathered AS (
         list_grade_up(list(runs_before)) AS in_order, list(requested) AS each_requested, list(executed) AS each_executed,
         bool_or(requested IS NOT NULL) AS has_requests,
         bool_or(executed IS NOT NULL) AS has_calls,
-        bool_and(requests_recorded = 'whole') AS requests_recorded,
+        -- A paused request is left out, so where it was resumed the requests fall short of the calls.
+        bool_and(requests_recorded = 'whole' AND NOT resumes) AS requests_recorded,
         bool_and(calls_recorded = 'whole') AS calls_recorded,
         CASE
-            WHEN NOT bool_and(complete)
-                THEN 'a run of the conversation is incomplete: ' || coalesce(min(incomplete_reason), 'spans are missing')
+            WHEN NOT bool_and(complete OR resumes)
+                THEN 'a run of the conversation is incomplete: '
+                    || coalesce(min(incomplete_reason) FILTER (NOT resumes), 'spans are missing')
             WHEN bool_or(earlier_turns > runs_before)
                 THEN 'the conversation is incomplete: its history shows a run that is not in the store'
         END AS lost,

@@ -23,7 +23,8 @@ CREATE OR REPLACE TEMP TABLE check_conversation_runs (
     landed_at TIMESTAMP,
     runs_before INTEGER,
     turns_before INTEGER,
-    calls_before INTEGER
+    calls_before INTEGER,
+    resumes BOOLEAN             -- all that it lacks is the request on which the run before it paused
 );
 
 -- Which contracts apply to which units. A pair that surely does not apply has no row.
