@@ -23,9 +23,7 @@ Since = Annotated[
 ]
 Until = Annotated[str | None, typer.Option("--until", metavar="TIME", help="Only runs that started before this.")]
 OutputFormat = Annotated[Format, typer.Option("--format", help="How to print the result.")]
-Contracts = Annotated[
-    list[str] | None, typer.Argument(metavar="[CONTRACTS]...", help="Contract files, folders or globs.")
-]
+Contracts = Annotated[list[str] | None, typer.Argument(metavar="CONTRACTS", help="Contract files, folders or globs.")]
 MaxUnknown = Annotated[
     float, typer.Option(metavar="SHARE", min=0, max=1, help="Exit with 3 if more of the contract verdicts are unknown.")
 ]

@@ -13,7 +13,7 @@ def register(app: typer.Typer) -> None:
 
 
 def settings(
-    changes: Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="KEY= resets one.")] = None,
+    changes: Annotated[list[str] | None, typer.Argument(metavar="KEY=VALUE", help="KEY= resets one.")] = None,
     db: Db = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
