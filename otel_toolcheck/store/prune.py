@@ -49,7 +49,8 @@ def _count(connection: Connection, table: str, traces: str) -> int:
 
 
 def _delete(connection: Connection) -> None:
-    for table in model.TABLES:
+    # Findings quote arguments, and both tables grow with every run.
+    for table in (*model.TABLES, "verdicts", "findings"):
         connection.execute(f"DELETE FROM {table} WHERE run_id[:32] IN {_GOING}")
     for table in ("spans", "log_events"):
         connection.execute(f"DELETE FROM {table} WHERE trace_id IN {_GOING}")

@@ -1,4 +1,4 @@
--- What `toolcheck watch` and `toolcheck baseline` keep. Neither prune nor rebuild touches it. Times are UTC.
+-- What `toolcheck watch` and `toolcheck baseline` keep. A rebuild leaves it alone. Times are UTC.
 
 -- One row for each run and contract that applies to it, passes included. Health checks are the contract "health".
 CREATE TABLE verdicts (

@@ -93,3 +93,16 @@ def test_the_file_stops_growing_at_a_steady_load(db):
         file_sizes.append(db.stat().st_size)
     assert sizes(db)["runs"] == 300
     assert max(file_sizes[12:]) <= 1.25 * max(file_sizes[:12]), file_sizes
+
+
+def test_stored_verdicts_and_findings_go_with_their_runs(db, cli, tmp_path):
+    today = (times.now() - START).days
+    old, new = run("old", today - 3), run("new", today - 1)
+    Inbox(db).add(old + new)
+    (tmp_path / "contracts.yaml").write_text("contracts: [{name: strict, max_tool_calls: 0}]")
+    (tmp_path / "watch.yaml").write_text("contracts: [contracts.yaml]")
+    cli("watch", "--once", "--config", tmp_path / "watch.yaml")
+    assert column(db, "SELECT agent FROM findings") == ["new", "old"]
+    prune(db, START + timedelta(days=today - 2))
+    for table in ("verdicts", "findings"):
+        assert column(db, f"SELECT DISTINCT run_id FROM {table}") == [new[0].trace_id]

@@ -12,7 +12,7 @@ def register(app: typer.Typer) -> None:
 
 def convert(
     files: Annotated[
-        list[Path], typer.Argument(metavar="FILE...", help="llmci scenario files, agentsnap goldens, or folders.")
+        list[Path], typer.Argument(metavar="FILE", help="llmci scenario files, agentsnap goldens, or folders.")
     ],
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A new file for the contracts. Default: stdout.")

@@ -26,7 +26,7 @@ def _share(value: float | None) -> float | None:
 
 def evaluate(
     scenarios: Annotated[Path, typer.Argument(metavar="SCENARIOS", help="JSON lines, as llmci's, or YAML.")],
-    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="Runs the agent for one turn.")],
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND", help="Runs the agent for one turn.")],
     contracts: Annotated[
         list[str] | None, typer.Option(metavar="FILE", help="A contract file, folder or glob. May be repeated.")
     ] = None,

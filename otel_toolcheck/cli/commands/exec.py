@@ -19,7 +19,7 @@ class Level(StrEnum):
 def register(app: typer.Typer) -> None:
     @app.command("exec", context_settings={"allow_interspersed_args": False})
     def execute(
-        command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", show_default=False)],
+        command: Annotated[list[str], typer.Argument(metavar="-- COMMAND", show_default=False)],
         db: Db = None,
         endpoint: Annotated[
             str | None, typer.Option(metavar="URL", help="Send OTLP here instead. Default: $TOOLCHECK_ENDPOINT.")

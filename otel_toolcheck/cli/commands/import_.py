@@ -21,7 +21,7 @@ def register(app: typer.Typer) -> None:
 
 def import_(
     files: Annotated[
-        list[str], typer.Argument(metavar="FILE...", help="Files, folders or quoted patterns; - is standard input.")
+        list[str], typer.Argument(metavar="FILE", help="Files, folders or quoted patterns; - is standard input.")
     ],
     db: Db = None,
 ) -> None:
