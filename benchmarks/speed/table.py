@@ -119,7 +119,7 @@ def _check(check: Figures, _: Results) -> Iterator[Row]:
 def _drift(drift: Figures, results: Results) -> Iterator[Row]:
     ours, check = drift["whole"], results.get("check", {}).get("whole")
     yield Row(
-        f"drift over {ours['runs']:,} runs",
+        f"drift over {ours['runs']:,} runs, of which it compares {ours['compared']:,}",
         _cost(ours),
         f"that check {_seconds(check['seconds'])}" if check else "that check not measured",
         "no slower than that check" + (f": {_times(ours['seconds'] / check['seconds'])}" if check else ""),

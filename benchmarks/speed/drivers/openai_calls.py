@@ -85,7 +85,7 @@ class Peer(SpanExporter):
 
 
 def _reply(case, streamed):
-    head = {"id": f"chatcmpl-{case['reply']['id']}", "created": 1, "model": "gpt-4o-2024-08-06"}
+    head = {"id": f"chatcmpl-{case['reply']['id'][-16:]}", "created": 1, "model": "gpt-4o-2024-08-06"}
     usage = {"prompt_tokens": 900, "completion_tokens": 48, "total_tokens": 948}
     call = case["reply"]
     if not streamed:
