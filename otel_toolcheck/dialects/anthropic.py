@@ -12,6 +12,8 @@ def classify(span: Span) -> Kind | None:
 def read(span: Span, facts: Facts) -> None:
     if facts.kind == "agent":  # the tool runner
         facts.traces_tools = True
+    elif facts.kind == "llm":
+        facts.stops_for_tools = span.attributes.get("anthropic.message.stop_reason") == "tool_use" or None
     elif facts.kind == "tool":
         read_result(span.attributes.get("anthropic.tool_result.content"), facts)
 

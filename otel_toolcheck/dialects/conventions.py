@@ -53,7 +53,7 @@ def read(span: Span, facts: Facts) -> None:
         if span.events:
             read_events(span.events, facts)
     elif facts.kind == "tool":
-        facts.name = facts.name or text(get("gen_ai.tool.name")) or span.name.removeprefix("execute_tool ")
+        facts.name = facts.name or text(get("gen_ai.tool.name")) or text(span.name.removeprefix("execute_tool").strip())
         facts.call_id = facts.call_id or text(get("gen_ai.tool.call.id"))
         read_arguments(get("gen_ai.tool.call.arguments"), facts)
         if (result := get("gen_ai.tool.call.result")) is not None:
@@ -88,6 +88,8 @@ def _read_model_call(attributes: dict[str, Any], facts: Facts) -> None:
         read_output(sequence(output), facts)
         if facts.requests is not None:
             facts.lossy = None
+    if facts.requests is None and "tool" in str(get("gen_ai.response.finish_reasons")):
+        facts.stops_for_tools = True
     if system := get("gen_ai.system_instructions"):
         read_system(system, facts)
     if history := get("gen_ai.input.messages"):

@@ -75,6 +75,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     requests: list[Request] | None = None
+    stops_for_tools: bool | None = None  # its finish reason says so; one that does not proves nothing
     answers: list[Answer] | None = None
     resumes: bool | None = None  # its input ends in a tool's result
     earlier_turns: int | None = None

@@ -127,7 +127,6 @@ class Reader:
         if failed or span.events:
             _read_ending(span, facts, failed)
         if kind == "tool":
-            facts.name = facts.name or span.name
             if facts.result is None and span.scope_name.endswith(_AGENTS_SDK) and facts.args and not facts.handoff:
                 facts.unfinished = True
             if names.FUNCTION in attributes or "code.function" in attributes:

@@ -25,7 +25,7 @@ _FACTS = _typed(
     INTEGER="""id trace parent resource numbered numbered_turn counted_llm_calls counted_tool_calls input_tokens
         output_tokens cache_read_tokens cache_write_tokens earlier_turns""",
     BIGINT="start_ns end_ns",
-    BOOLEAN="error paused lossy traces_tools abandoned resumes transport handoff unfinished",
+    BOOLEAN="error paused lossy traces_tools abandoned resumes transport handoff unfinished stops_for_tools",
     VARCHAR="""trace_id span_id missing_parent scope kind agent intent conversation_id input output tool_set_id provider
         model response_id tool_choice system_fingerprint name call_id args args_state result error_message function""",
     JSON="labels",
@@ -58,7 +58,7 @@ class FactTables:
 
     def add(self, spans: Sequence[Span], logs: Sequence[LogEvent]) -> Self:
         """`spans` are distinct, and hold all that there is of each of their traces."""
-        in_order = sorted(with_events(spans, logs), key=attrgetter("start_ns", "end_ns", "span_id"))
+        in_order = sorted(with_events(spans, logs), key=lambda s: (s.start_ns or s.end_ns, s.end_ns, s.span_id))
         places = {span.trace_id + span.span_id: place for place, span in enumerate(in_order)}
         parents = _without_cycles([places.get(span.trace_id + (span.parent_span_id or "")) for span in in_order])
         first_id, traces = self._next_id, self._traces
@@ -73,7 +73,7 @@ class FactTables:
             facts.trace = traces.setdefault(span.trace_id, len(traces))
             facts.span_id = span.span_id
             facts.scope = span.scope_name
-            facts.start_ns = span.start_ns
+            facts.start_ns = span.start_ns or span.end_ns
             facts.end_ns = span.end_ns if span.end_ns > span.start_ns else span.start_ns
             facts.trace_id = span.trace_id
             if parent is None:

@@ -14,7 +14,7 @@ spans_and_requests AS (
         run, false, (nested::BIGINT << 60) + id, call_id, name, comparable(args), asking_turn,
         call_id IS NULL AND NOT nested AND handoff IS NULL AND NOT hands_off(name), handoff IS NOT NULL
     FROM turns JOIN (SELECT id, nested FROM tree) USING (id) JOIN (SELECT * EXCLUDE (kind) FROM facts) USING (id)
-    WHERE kind = 'tool' AND paused IS NOT true
+    WHERE kind = 'tool' AND paused IS NOT true AND name IS NOT NULL
 ),
 answers_and_requests AS (
     SELECT run, true AS is_request, item, call_id, name, turn, true AS fresh, true AS nameless

@@ -5,7 +5,14 @@ SELECT
     CASE WHEN bool_or(in_first_run) THEN any_value(trace_id) ELSE any_value(trace_id) || '-' || any_value(span_id) FILTER (id = run) END
         AS run_id,
     count(*) FILTER (members.kind = 'llm')::INTEGER AS llm_calls,
-    bool_or(members.kind = 'tool') OR bool_or(traces_tools) IS true AS traces_tools,
+    -- Tool spans tell all the calls, unless one has no name, or a turn that asked for unrecorded tools has none.
+    (bool_or(members.kind = 'tool') OR bool_or(traces_tools) IS true)
+        AND NOT bool_or(members.kind = 'tool' AND name IS NULL)
+        AND list_has_all(
+            coalesce(list(turn) FILTER (members.kind = 'tool'), []),
+            coalesce(list(turn) FILTER (members.kind = 'llm' AND stops_for_tools AND requests IS NULL), [])
+        ) AS traces_tools,
+    arg_max(asked, turn) FILTER (members.kind = 'llm') > 0 AS ends_asking,
     max(turn) FILTER (members.kind = 'llm' AND answers IS NOT NULL) AS last_input_turn,
     bool_or(paused) IS true AS paused,
     list({call_id: call_id, name: name}) FILTER (members.kind = 'tool' AND paused) AS paused_tools,
@@ -84,7 +91,8 @@ traced AS (
     JOIN (SELECT id, agent, nested FROM tree) AS tree USING (id)
     JOIN (SELECT run, run_id, agent FROM outlines) AS outlines USING (run)
     LEFT JOIN (SELECT * EXCLUDE (run_id) FROM requests) AS request ON request.span = turns.id
-    WHERE turns.kind = 'tool' AND facts.paused IS NOT true AND request.outcome IS DISTINCT FROM 'refused'
+    WHERE turns.kind = 'tool' AND facts.paused IS NOT true AND facts.name IS NOT NULL
+        AND request.outcome IS DISTINCT FROM 'refused'
 ),
 inferred AS (
     SELECT

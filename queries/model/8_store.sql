@@ -9,7 +9,7 @@ spans_of_runs AS (
         arg_min(resource, id) AS resource,
         arg_min(tree.intent, id) AS intent,
         arg_min(tree.conversation_id, id) AS conversation_id,
-        min(start_ns) AS start_ns,
+        coalesce(min(nullif(start_ns, 0)), 0) AS start_ns,  -- 0 is a time that was not set
         max(end_ns) AS end_ns,
         -- The agent's own first and last model calls speak for the run, rather than a guard's call beside it.
         arg_min(model, turn - rank_first) AS model,
@@ -61,7 +61,8 @@ requests_of_runs AS (
 calls_of_runs AS (
     SELECT
         run, [call.name FOR call IN list_sort(list({step: step, name: name}))] AS names,
-        count(*) FILTER (error) AS failed, min(turn) AS first_call_turn
+        count(*) FILTER (error) AS failed, min(turn) AS first_call_turn,
+        max(turn) FILTER (request_step IS NULL AND call_id IS NOT NULL AND NOT nested) AS last_unasked_turn
     FROM calls GROUP BY run
 ),
 -- A result in the middle of a run whose request no model span holds.
@@ -104,6 +105,8 @@ judged AS (
             WHEN lossy THEN 'attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)'
             WHEN gaps.run IS NOT NULL AND requests_recorded = 'whole'
                 THEN 'a model call is missing: a result answers a request that it does not hold'
+            WHEN ends_asking AND last_unasked_turn = llm_calls AND requests_recorded = 'whole'
+                THEN 'a model call is missing: its last call has an id that no request holds'
             WHEN starts_midway AND first_call_turn = 0 THEN 'it resumes a request that it does not hold'
             WHEN starts_midway THEN 'its start has not arrived: its first input ends in the result of an earlier request'
         END AS incomplete_reason,

@@ -1,5 +1,7 @@
 """Where runs begin and end, and when one is incomplete."""
 
+from datetime import datetime
+
 from otel_toolcheck import names
 from otel_toolcheck.otlp.records import Span
 from tests.model.scenes import Scenes
@@ -182,6 +184,41 @@ def outputs_without_inputs_or_tool_spans(trace):
     trace.chat(root, [Call("a")])
     trace.chat(root)
     return {"requested": ["a"], "executed": None, "requests.outcome": ["unknown"]}
+
+
+@scene.each(none=(None, "whole"), second=(4, "partial"))
+def a_finish_reason_shows_a_lost_tool_span_with_content_off(trace, case):
+    root = trace.agent()
+    for name in "ab":
+        trace.chat(root, None, attributes={"gen_ai.response.finish_reasons": ["tool_calls"]})
+        trace.tool(root, Call(name))
+    trace.chat(root, None)
+    if case[0]:
+        del trace.spans[case[0]]
+    return {"calls_recorded": case[1]}
+
+
+@scene.each(requests_recorded=(True, ["a", "b"], "whole"), content_off=(False, ["a"], "partial"))
+def a_tool_span_with_no_name(trace, case):
+    spans = trace.loop(trace.agent(), "a", Call("b", attributes={"gen_ai.tool.name": None}))
+    spans[4].name = "execute_tool"
+    for span in () if case[0] else spans:
+        span.attributes.pop("gen_ai.output.messages", None)
+    return {"executed": case[1], "calls_recorded": case[2]}
+
+
+@scene
+def a_last_call_whose_model_span_is_lost(trace):
+    spans = trace.loop(trace.agent(), "a", "b")
+    del spans[5], spans[3]
+    return {"incomplete_reason": "a model call is missing: its last call has an id that no request holds"}
+
+
+@scene
+def a_span_with_no_start_time(trace):
+    spans = trace.loop(trace.agent(), "a", "b")
+    spans[3].start_ns = spans[4].start_ns = spans[4].end_ns = 0
+    return {"start_time": datetime.fromisoformat("2026-09-01 00:00:00.010"), "executed": ["a", "b"]}
 
 
 @scene
