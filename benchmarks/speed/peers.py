@@ -18,11 +18,14 @@ PINS = {
 # The instrumentors wrap the same client, and feed the same SDK, as we do.
 _INSTRUMENTORS = ("official", "openinference")
 _SHARED = ("openai", "opentelemetry-sdk", "opentelemetry-exporter-otlp-proto-common")
+# Phoenix does not start with the old instrumentation package that a resolver may pick, nor with the newest SDK.
+_ALSO = {"phoenix": ["opentelemetry-instrumentation>=0.60b0", "opentelemetry-sdk<1.45"]}
 
 
 def program(peer: str, name: str = "python") -> Path:
     """A program of the peer's environment, which is made on first use."""
     wanted = [PINS[peer], *(f"{package}=={version(package)}" for package in _SHARED if peer in _INSTRUMENTORS)]
+    wanted += _ALSO.get(peer, [])
     folder = CACHE / "peers" / peer
     python, installed = folder / "bin" / "python", folder / "installed.txt"
     if not installed.exists() or installed.read_text().split() != wanted:
