@@ -8,6 +8,7 @@ INPUT = "toolcheck.input"  # on a run span: the question
 OUTPUT = "toolcheck.output"  # on a run span: the answer
 FUNCTION = "code.function.name"  # on a tool span: the module and qualified name of what ran
 PAUSED = "toolcheck.paused"  # true on a span that stopped to wait for approval
+REFUSED = "toolcheck.refused"  # true on a tool span that a guardrail stopped before the tool ran
 
 # On every model span, its number in the run, from 1. On every tool span, the last turn begun, or 0.
 TURN = "toolcheck.turn"

@@ -57,6 +57,7 @@ class ModelCall:
             self._frame, run = frame, frame.run
             self._leads = self._leads and run.implicit
             results, self._answered = _settle(run, prompt)
+            run.stalled = False
             run.llm_calls += 1
             run.unfinished += 1
             self._turn = Turn(
@@ -167,6 +168,7 @@ class ModelCall:
         if again:
             return
         failed = reply.error is not None or (error is not None and not reply.finished)
+        run.stalled = failed
         try:
             if failed:
                 for pending in self._answered:  # the caller may try again
@@ -183,6 +185,8 @@ class ModelCall:
             if self._leads and run.pending:
                 waiting.park(run)
             elif self._leads:
+                # If the caller asks again, nothing will tie that call to this one.
+                run.abandoned = run.abandoned or failed
                 run.root.end(error if failed else None)
             run.release()
 

@@ -39,6 +39,7 @@ class Run:
         self.implicit = implicit
         self.in_agent = origin.in_agent
         self.abandoned = False
+        self.stalled = False  # its last model call failed, so no tool is due until that is made again
         self.forgotten = False  # more loops took turns on its thread than the thread remembers
         self.llm_calls = 0
         self.tool_calls = 0

@@ -131,7 +131,8 @@ def begin_tool(
 
 
 def _is_within_reach(run: Run, origin: foreign.Origin) -> bool:
-    return run.is_open() and not run.root.ended and (run.app_trace == origin.trace or not origin.trace)
+    going = run.is_open() and not run.root.ended and not run.stalled
+    return going and (run.app_trace == origin.trace or not origin.trace)
 
 
 def _best(asked: list[Pending], name: str, arguments: Any, call_id: str | None, runs: Sequence[Run]) -> Pending | None:

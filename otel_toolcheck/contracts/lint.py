@@ -53,6 +53,9 @@ def _contradictions(contract: Contract) -> Iterator[tuple[Location, str]]:
             yield location, f"{tool} must be called and is forbidden, so no run can pass"
         elif contract.allowed is not None and not any(matches(pattern, tool) for pattern in contract.allowed):
             yield location, f"{tool} must be called and is not in allowed, so no run can pass"
+    fewest = max(sum(place[0] == "sequence" for place, _ in needed), len({t for _, t in needed if "*" not in t}))
+    if contract.max_tool_calls is not None and fewest > contract.max_tool_calls:
+        yield ("max_tool_calls",), f"the other rules need {fewest} calls, so no run can pass"
     for location, tool in _tools(contract):
         if "," in tool or tool != tool.strip():
             yield location, f"{tool!r} is read as one tool's name, commas and spaces included"

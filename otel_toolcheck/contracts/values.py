@@ -1,8 +1,12 @@
 """Comparing JSON values, parts of which may have been masked or cut before they were recorded."""
 
+import contextlib
+import functools
 import json
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
+from uuid import UUID
 
 from otel_toolcheck.names import CUT, MASKED
 from otel_toolcheck.report.text import shorten
@@ -78,10 +82,11 @@ def changed(asked: Any, ran: Any, path: str = "") -> tuple[str, Any, Any] | None
 
 
 def _parsed(value: Any) -> Any:
-    try:
-        return json.loads(value, parse_constant=str) if isinstance(value, str) else value
-    except ValueError:
-        return value
+    if isinstance(value, str):
+        for read in (functools.partial(json.loads, parse_constant=str), datetime.fromisoformat, UUID):
+            with contextlib.suppress(ValueError):
+                return read(value)
+    return value
 
 
 def shown(value: Any) -> str:

@@ -53,6 +53,8 @@ def read_input(messages: list[Any] | None, facts: Facts) -> None:
         if len(asked) == 1:
             facts.answers += _interleaved(history, roles, end - len(replies))
     _read_question(history, roles, facts)
+    if facts.resumes:
+        facts.replayed_results = _results_since_question(history, roles)
     if roles[0] == "system":
         read_system(read_message(history[0]).texts, facts)
 
@@ -106,6 +108,15 @@ def _read_question(history: list[dict[str, Any]], roles: list[str], facts: Facts
                 return
     if turns and facts.earlier_turns is None:
         facts.earlier_turns = turns - 1
+
+
+def _results_since_question(history: list[dict[str, Any]], roles: list[str]) -> int | None:
+    results = 0
+    for raw, role in zip(reversed(history), reversed(roles), strict=True):
+        if role == "user" and read_message(raw).speaks:
+            return results
+        results += role in ("tool", "user")
+    return None
 
 
 def read_system(prompt: Any, facts: Facts) -> None:

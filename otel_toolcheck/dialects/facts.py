@@ -78,6 +78,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     stops_for_tools: bool | None = None  # its finish reason says so; one that does not proves nothing
     answers: list[Answer] | None = None
     resumes: bool | None = None  # its input ends in a tool's result
+    replayed_results: int | None = None  # at least this many stand in its input after the question
     earlier_turns: int | None = None
     tool_choice: str | None = None
     system_fingerprint: str | None = None
@@ -92,6 +93,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     function: str | None = None
     transport: bool | None = None  # a hop of a remote call, which its caller may have traced too
     handoff: bool | None = None
+    refused: bool | None = None  # the tool was stopped before it ran
     unfinished: bool | None = None  # it lacks a result that its emitter would record, which is how some pauses look
 
 

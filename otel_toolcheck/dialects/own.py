@@ -31,6 +31,8 @@ def read(span: Span, facts: Facts) -> None:
         facts.earlier_turns = integer(get(names.EARLIER_TURNS))
         facts.system_fingerprint = text(get(names.SYSTEM_FINGERPRINT))
         read_tool_choice(get(names.TOOL_CHOICE), facts)
+    elif flag(get(names.REFUSED)):
+        facts.refused = True
 
 
 _REMEDIES = (

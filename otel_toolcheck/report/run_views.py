@@ -15,7 +15,7 @@ from otel_toolcheck.report.text import count, shorten
 _LONGEST_PATH = 300
 _LONGEST_VALUE = 400
 _NO_CALL = {
-    "refused": "refused: no such tool was offered",
+    "refused": "refused: it was answered, and did not run",
     "paused": "paused for approval",
     "unanswered": "nothing answered it",
     "unknown": "not recorded",

@@ -4,7 +4,8 @@ SELECT
     keeper AS id,
     arg_min(COLUMNS([
         'provider', 'response_id', 'answers', 'resumes', 'earlier_turns', 'tool_choice', 'system_fingerprint', 'input',
-        'output', 'call_id', 'result', 'error_message', 'function', 'numbered_turn', 'handoff', 'stops_for_tools'
+        'output', 'call_id', 'result', 'error_message', 'function', 'numbered_turn', 'handoff', 'stops_for_tools',
+        'replayed_results'
     ]), (id <> keeper, id)),
     -- The innermost copy saw the provider's own answer.
     arg_max(COLUMNS(['model', 'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens']), id),
@@ -27,7 +28,7 @@ UPDATE facts SET
     input_tokens = m.input_tokens, output_tokens = m.output_tokens, cache_read_tokens = m.cache_read_tokens,
     cache_write_tokens = m.cache_write_tokens, requests = m.requests, args = m.arguments.args,
     args_state = m.arguments.args_state, error = m.error, paused = m.paused, lossy = m.lossy, numbered = m.numbered,
-    tool_set_id = m.tool_set_id, stops_for_tools = m.stops_for_tools
+    tool_set_id = m.tool_set_id, stops_for_tools = m.stops_for_tools, replayed_results = m.replayed_results
 FROM merged AS m WHERE facts.id = m.id;
 
 UPDATE tree SET tool_set_id = m.tool_set_id FROM merged AS m WHERE tree.id = m.id AND m.tool_set_id IS NOT NULL;

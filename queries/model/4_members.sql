@@ -61,6 +61,8 @@ opening AS (
             WHEN kind <> 'agent' THEN kind = 'llm' AND stray AND NOT lag(stray) OVER earlier
             WHEN prior IS NULL THEN answered_under IS NOT NULL AND answered_under IS DISTINCT FROM hangs_from
             WHEN chain = prior.chain THEN false
+            -- Inside an agent whose trace is otherwise whole: a sub-agent, under a span that was lost.
+            WHEN hangs_from IS NOT NULL AND prior.hangs_from IS NULL AND end_ns <= prior.end_ns THEN false
             -- The same agent, as another instrumentor saw it.
             ELSE NOT (scope <> prior.scope AND start_ns < prior.end_ns)
         END AS opens

@@ -14,7 +14,7 @@ SELECT
         ) AS traces_tools,
     arg_max(asked, turn) FILTER (members.kind = 'llm') > 0 AS ends_asking,
     max(turn) FILTER (members.kind = 'llm' AND answers IS NOT NULL) AS last_input_turn,
-    bool_or(paused) IS true AS paused,
+    coalesce(max(end_ns) FILTER (paused) >= coalesce(max(start_ns) FILTER (members.kind = 'llm'), 0), false) AS paused,
     list({call_id: call_id, name: name}) FILTER (members.kind = 'tool' AND paused) AS paused_tools,
     coalesce(
         arg_min(top_agent, id) FILTER (members.kind = 'agent'), arg_min(name, id) FILTER (members.kind = 'agent'),
@@ -39,6 +39,7 @@ SELECT
         WHEN tree.tool_set_id IS NOT NULL AND server IS NULL AND asked.paused IS NULL AND NOT hands_off(asked.name) THEN false
     END AS offered,
     CASE
+        WHEN ran.refused THEN 'refused'
         WHEN span IS NOT NULL AND offered IS NOT false THEN 'executed'
         -- Some frameworks trace their refusal of an unknown tool as a failed call.
         WHEN span IS NOT NULL THEN CASE WHEN ran.error AND ran.name = asked.name THEN 'refused' ELSE 'executed' END
@@ -58,7 +59,7 @@ JOIN outlines USING (run)
 JOIN (SELECT id, agent, tool_set_id FROM tree) AS tree USING (id)
 LEFT JOIN pairs ON pairs.request = asked.item
 LEFT JOIN answered ON answered.item = pairs.answer
-LEFT JOIN (SELECT id AS span, name, error FROM facts WHERE error) AS ran USING (span)
+LEFT JOIN (SELECT id AS span, name, error, refused FROM facts WHERE error OR refused) AS ran USING (span)
 LEFT JOIN definitions AS definition ON definition.tool_set_id = tree.tool_set_id AND definition.name = asked.name;
 
 CREATE OR REPLACE TEMP TABLE calls AS
@@ -92,7 +93,7 @@ traced AS (
     JOIN (SELECT run, run_id, agent FROM outlines) AS outlines USING (run)
     LEFT JOIN (SELECT * EXCLUDE (run_id) FROM requests) AS request ON request.span = turns.id
     WHERE turns.kind = 'tool' AND facts.paused IS NOT true AND facts.name IS NOT NULL
-        AND request.outcome IS DISTINCT FROM 'refused'
+        AND refused IS NULL AND request.outcome IS DISTINCT FROM 'refused'
 ),
 inferred AS (
     SELECT

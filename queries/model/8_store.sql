@@ -31,6 +31,8 @@ spans_of_runs AS (
         count(*) FILTER (is_llm AND requests IS NULL AND error IS NOT true) AS outputs_missing,
         bool_or(lossy) FILTER (members.kind <> 'copy') AS lossy,
         bool_or(resumes) FILTER (is_llm AND turn = 1) AS starts_midway,
+        max(replayed_results) AS replayed_results,
+        bool_or(resumes IS NULL) FILTER (is_llm AND turn = 1) AS start_unrecorded,
         bool_or(abandoned) AS abandoned,
         sum(counted_llm_calls) AS counted_llm_calls,
         sum(counted_tool_calls) AS counted_tool_calls,
@@ -53,7 +55,8 @@ requests_of_runs AS (
     SELECT
         run,
         [request.name FOR request IN list_sort(list({step: step, name: name}) FILTER (outcome <> 'paused'))] AS names,
-        bool_or(outcome = 'paused') AS any_paused,
+        count(*) AS held,
+        max(turn) FILTER (outcome = 'paused') AS last_paused_turn,
         bool_or(outcome = 'unknown') AS any_unknown,
         max(turn) FILTER (outcome = 'unanswered') AS last_unanswered_turn
     FROM requests GROUP BY run
@@ -62,7 +65,7 @@ calls_of_runs AS (
     SELECT
         run, [call.name FOR call IN list_sort(list({step: step, name: name}))] AS names,
         count(*) FILTER (error) AS failed, min(turn) AS first_call_turn,
-        max(turn) FILTER (request_step IS NULL AND call_id IS NOT NULL AND NOT nested) AS last_unasked_turn
+        list(turn) FILTER (request_step IS NULL AND call_id IS NOT NULL AND NOT nested) AS unasked_turns
     FROM calls GROUP BY run
 ),
 -- A result in the middle of a run whose request no model span holds.
@@ -79,7 +82,7 @@ judged AS (
         make_timestamp(start_ns // 1000) AS start_time,
         make_timestamp(end_ns // 1000) AS end_time,
         json_merge_patch(resources.labels, coalesce(call_labels, '{}'), coalesce(outer_labels, '{}')) AS attributes,
-        outlines.paused OR any_paused IS true AS paused,
+        outlines.paused OR last_paused_turn IS NOT DISTINCT FROM llm_calls AS paused,
         coalesce(failed, 0) AS failed_calls,
         CASE
             WHEN llm_calls > 0 AND outputs_missing = 0 THEN 'whole' WHEN outputs_seen > 0 THEN 'partial' ELSE 'none'
@@ -103,10 +106,10 @@ judged AS (
                 numbered_llm_calls, coalesce(counted_llm_calls, 0), numbered_tool_calls, coalesce(counted_tool_calls, 0)
             )
             WHEN lossy THEN 'attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)'
-            WHEN gaps.run IS NOT NULL AND requests_recorded = 'whole'
+            WHEN requests_recorded = 'whole' AND (gaps.run IS NOT NULL OR replayed_results > coalesce(held, 0) AND NOT starts_midway)
                 THEN 'a model call is missing: a result answers a request that it does not hold'
-            WHEN ends_asking AND last_unasked_turn = llm_calls AND requests_recorded = 'whole'
-                THEN 'a model call is missing: its last call has an id that no request holds'
+            WHEN requests_recorded = 'whole' AND (ends_asking AND llm_calls IN unasked_turns OR start_unrecorded AND 0 IN unasked_turns)
+                THEN 'a model call is missing: a call has an id that no request holds'
             WHEN starts_midway AND first_call_turn = 0 THEN 'it resumes a request that it does not hold'
             WHEN starts_midway THEN 'its start has not arrived: its first input ends in the result of an earlier request'
         END AS incomplete_reason,

@@ -17,7 +17,7 @@ CREATE OR REPLACE TABLE runs (
     requested VARCHAR[],                -- tool names in order, less paused requests; NULL when not recorded
     executed VARCHAR[],                 -- tool names in order; NULL when not recorded
     failed_calls INTEGER NOT NULL,
-    paused BOOLEAN NOT NULL,            -- it stopped to wait for approval
+    paused BOOLEAN NOT NULL,            -- it ends waiting for approval
     llm_calls INTEGER NOT NULL,
     model VARCHAR,                      -- of the first model call
     input_tokens BIGINT,                -- summed over the model calls that record them
@@ -67,8 +67,8 @@ CREATE OR REPLACE TABLE tool_requests (
     call_id VARCHAR,
     args JSON,
     args_state VARCHAR NOT NULL,
-    -- executed (a tool span), inferred (its result went back to the model), refused (answered, but no such tool was
-    -- offered), paused, unanswered, or unknown (nothing records whether it was answered)
+    -- executed (a tool span), inferred (its result went back to the model), refused (answered without running: no
+    -- such tool was offered, or a guardrail stopped it), paused, unanswered, or unknown (nothing records whether it was answered)
     outcome VARCHAR NOT NULL,
     offered BOOLEAN,                    -- NULL when the offered tools are not known
     tool_set_id VARCHAR,

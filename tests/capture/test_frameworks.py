@@ -150,6 +150,13 @@ async def test_a_tool_that_needs_approval_is_a_pause(spans, landed, stream):
     assert landed(spans, "SELECT paused, requested, executed FROM runs") == [(True, [], [])]
 
 
+async def test_a_tool_that_a_guardrail_stops_is_no_call(spans, landed):
+    refuse = agents.tool_input_guardrail(lambda data: agents.ToolGuardrailFunctionOutput.reject_content("no"))
+    tools = [agents.function_tool(get_quote, tool_input_guardrails=[refuse])]
+    await ask(agent("desk", [QUOTE], "Sorry", tools=tools), stream=False)
+    assert landed(spans) == [(True, 2, ["get_quote"], [])]
+
+
 @pytest.mark.parametrize("stream", [False, True])
 async def test_the_turn_limit_raises_as_before(spans, stream):
     with pytest.raises(agents.MaxTurnsExceeded):

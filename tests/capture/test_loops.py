@@ -154,6 +154,22 @@ def test_history_on_the_server(spans, landed):
     assert landed(spans) == [(True, 2, ["get_quote"], ["get_quote"])]
 
 
+def test_a_failed_first_call_is_not_judged_as_a_run_that_used_no_tool(spans, landed):
+    with pytest.raises(openai.BadRequestError):
+        wire.loop(wire.client(openai.OpenAI, httpx2.Response(400, json={})))
+    wire.loop(booking_model())
+    assert [run[0] for run in landed(spans)] == [False, True]
+
+
+def test_a_loop_that_died_does_not_take_the_next_tool_call_on_its_thread(landed):
+    found = []
+    with recording(found.extend):
+        with pytest.raises(openai.BadRequestError):
+            wire.loop(wire.client(openai.OpenAI, [QUOTE], httpx2.Response(400, json={})), functions=DECORATED)
+        toolcheck.tool(lambda: None, name="unrelated")()
+    assert [run[3] for run in landed(found)] == [["get_quote"], ["unrelated"]]
+
+
 def test_anthropic_results_say_which_failed(spans, landed):
     model = wire.client(anthropic.Anthropic, [QUOTE, BOOK], "Done").messages
     request = {"model": "m", "max_tokens": 9, "tools": wire.MESSAGES_TOOLS}

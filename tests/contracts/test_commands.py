@@ -128,6 +128,7 @@ def test_lint_warns_of_what_was_probably_not_meant(cli, file):
         "{name: c, when: {service: reserv}, sequence: [list_*, get_qoute]}",
         "{name: d, required: [book_room], forbidden: [book_*]}",
         "{name: e}",
+        "{name: f, max_tool_calls: 1, sequence: [get_quote, get_quote]}",
     )
     done = cli("lint", path)
     assert re.findall(r"warning: contracts.yaml:(\S+): \S+: (.*)", done.stdout) == [
@@ -135,5 +136,6 @@ def test_lint_warns_of_what_was_probably_not_meant(cli, file):
         ("2:59", "the store has never seen the tool 'get_qoute'; did you mean 'get_quote'?"),
         ("3:26", "book_room must be called and is forbidden, so no run can pass"),
         ("4:5", "it has no rule, so every run passes it"),
+        ("5:15", "the other rules need 2 calls, so no run can pass"),
     ]
     assert (done.returncode, cli("lint", path, "--strict").returncode) == (0, 1)

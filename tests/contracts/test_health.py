@@ -57,6 +57,7 @@ CASES = {
         "request_mismatch: the model asked for a with n = 1, and it ran with nothing",
     ),
     "defaults": (ran_with({"n": {"m": 1}, "t": None}, '{"n": {"m": 1, "k": 2}, "t": "basic", "u": 0}'), None),
+    "respelled": (ran_with({"at": "2026-01-01T10:00:00Z"}, '{"at": "2026-01-01T10:00:00+00:00"}'), None),
     "coerced": (ran_with({"n": "3"}, '{"n": 3}'), None),
     "hidden": (ran_with({"n": "secret", "m": "long text"}, f'{{"n": "{MASKED}", "m": "lo{CUT}"}}'), None),
     "swapped": (

@@ -162,7 +162,7 @@ def a_pause_that_is_resumed(trace):
     trace.tool(root, call, status_message="GraphInterrupt").status_code = 2
     trace.tool(root, call)
     trace.chat(root, [], [user("go"), reply([call]), result(call)])
-    return {"executed": ["refund"], "failed_calls": 0, "requests.outcome": ["executed"]}
+    return {"executed": ["refund"], "failed_calls": 0, "requests.outcome": ["executed"], "paused": False}
 
 
 @scene

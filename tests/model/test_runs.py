@@ -141,6 +141,29 @@ def a_lost_model_span(trace, place):
     return {"complete": False}
 
 
+@scene.each(reused="call_0", missing=None)
+def a_lost_turn_that_ids_cannot_show(trace, call_id):
+    del trace.loop(trace.agent(), *(Call(name, id=call_id) for name in "abc"))[3:5]
+    return {"complete": False}
+
+
+@scene
+def a_lost_first_model_span_with_inputs_unrecorded(trace):
+    root = trace.agent()
+    trace.tool(root, Call("a"))
+    trace.chat(root)
+    return {"complete": False}
+
+
+@scene
+def a_sub_agent_whose_tool_span_was_lost(trace):
+    root, ask = trace.agent("boss"), Call("ask_expert")
+    trace.chat(root, [ask], [user("go")])
+    trace.loop(trace.agent("expert", ABSENT), "search")
+    trace.chat(root, [], [user("go"), reply([ask]), result(ask)])
+    return {"executed": ["ask_expert", "search"]}
+
+
 @scene
 def an_agent_span_alone(trace):
     trace.agent()
@@ -211,7 +234,7 @@ def a_tool_span_with_no_name(trace, case):
 def a_last_call_whose_model_span_is_lost(trace):
     spans = trace.loop(trace.agent(), "a", "b")
     del spans[5], spans[3]
-    return {"incomplete_reason": "a model call is missing: its last call has an id that no request holds"}
+    return {"incomplete_reason": "a model call is missing: a call has an id that no request holds"}
 
 
 @scene

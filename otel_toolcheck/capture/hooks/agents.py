@@ -4,6 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
+from otel_toolcheck import names
 from otel_toolcheck.capture import state
 from otel_toolcheck.capture.functions import real_function
 from otel_toolcheck.capture.guard import guarded
@@ -90,6 +91,28 @@ def _tool_returned(call: ToolCall, result: Any) -> None:
         call.fail("tool_error", result.output)
 
 
+def _guardrails(original: Callable[..., Any]) -> Callable[..., Any]:
+    """A rejection goes back to the model as a result, from which a call would be inferred."""
+
+    @functools.wraps(original)
+    async def run_guardrails(*args: Any, **kwargs: Any) -> Any:
+        rejection = await original(*args, **kwargs)
+        if rejection is not None:
+            _note_refusal(kwargs)
+        return rejection
+
+    return run_guardrails
+
+
+@guarded
+def _note_refusal(kwargs: dict[str, Any]) -> None:
+    tool, context = kwargs["func_tool"], kwargs["tool_context"]
+    name, arguments = getattr(tool, "qualified_name", tool.name), parse_arguments(context.tool_arguments)
+    if call := begin_tool(name, arguments, None, call_id=context.tool_call_id):
+        call.attributes[names.REFUSED] = True
+        call.end()
+
+
 @guarded
 def _note_error(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """The SDK is about to turn a tool's exception into an ordinary string."""
@@ -121,6 +144,7 @@ PATCHES = [
         "_invoke_function_tool_with_metadata",
         functools.partial(scoped, begin=_begin_tool, returned=_tool_returned),
     ),
+    Patch("agents.run_internal.tool_execution", "_execute_tool_input_guardrails", _guardrails),
     Patch(
         "agents.tool", "maybe_invoke_function_tool_failure_error_function", functools.partial(scoped, begin=_note_error)
     ),
