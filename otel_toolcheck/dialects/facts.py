@@ -61,6 +61,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     numbered: int | None = None  # 1 for a span that its run span counts
 
     # An agent span. `name` is what to call it if no span in the run names an agent.
+    dropped_labels: bool | None = None
     traces_tools: bool | None = None  # its framework emits a span for every tool that runs
     counted_llm_calls: int | None = None
     counted_tool_calls: int | None = None

@@ -112,8 +112,9 @@ class Reader:
         shape = _shape(span.scope_name, *attributes)
         kind = _classify(span, shape)
         facts = Facts(kind=kind)
-        if span.dropped_attributes and kind in ("llm", "tool"):
-            facts.lossy = True
+        if span.dropped_attributes:
+            facts.lossy = kind in ("llm", "tool") or None
+            facts.dropped_labels = True
         try:
             for dialect in shape.dialects:
                 dialect.read(span, facts)

@@ -13,7 +13,7 @@ from otel_toolcheck.store.connections import transaction
 # Numbered files, applied in order. The schema version is how many have been applied; a released one never changes.
 MIGRATIONS = sorted(f"store/{path.stem}" for path in (QUERIES / "store").glob("[0-9]*.sql"))
 # Raise this when a dialect or queries/model changes what spans mean: every store then rebuilds its model once.
-MODEL_VERSION = 1
+MODEL_VERSION = 2
 
 
 def is_current(connection: Connection, path: Path) -> bool:

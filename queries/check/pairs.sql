@@ -1,25 +1,25 @@
 -- Evaluates `when`, for the contracts whose input pattern is $input (NULL: those that have none), so that the pattern
 -- is compiled once. A contract applies to a conversation if it applies to any of its runs.
 --
--- A label that a complete run lacks is not its label. One that an incomplete run lacks may be on a missing span.
+-- A label that a run lacks is not its label, unless it may be on a span that is missing.
 INSERT INTO check_pairs
 WITH candidates AS NOT MATERIALIZED (
-    SELECT unit, unit < 0 AS is_conversation, service, agent, intent, complete, input, attributes
+    SELECT unit, unit < 0 AS is_conversation, service, agent, intent, labels_whole, input, attributes
     FROM check_members JOIN runs ON runs.rowid = run_row
 ), labelled AS (
     -- Labels repeat, so each distinct set meets the contracts once.
     SELECT labels.*, contract, attributes AS wanted,
-        (services IS NULL OR coalesce(list_contains(services, service), if(complete, false, NULL)))
-        AND (agents IS NULL OR coalesce(list_contains(agents, agent), if(complete, false, NULL)))
-        AND (intents IS NULL OR coalesce(list_contains(intents, intent), if(complete, false, NULL))) AS labels_fit
-    FROM (SELECT DISTINCT is_conversation, service, agent, intent, complete FROM candidates) AS labels
+        (services IS NULL OR coalesce(list_contains(services, service), if(labels_whole, false, NULL)))
+        AND (agents IS NULL OR coalesce(list_contains(agents, agent), if(labels_whole, false, NULL)))
+        AND (intents IS NULL OR coalesce(list_contains(intents, intent), if(labels_whole, false, NULL))) AS labels_fit
+    FROM (SELECT DISTINCT is_conversation, service, agent, intent, labels_whole FROM candidates) AS labels
     JOIN check_contracts ON is_conversation = (scope = 'conversation')
     WHERE contract <> health_contract() AND input IS NOT DISTINCT FROM $input::VARCHAR AND labels_fit IS NOT false
 ), judged AS (
     SELECT contract, unit, labels_fit,
         CASE WHEN wanted IS NOT NULL THEN list_transform(wanted, lambda pair: coalesce(
             json_extract(attributes, pair.pointer)::VARCHAR IN pair.spellings,
-            if(candidates.complete, false, NULL)
+            if(candidates.labels_whole, false, NULL)
         )) END AS each_attribute,
         CASE
             WHEN wanted IS NULL THEN true
@@ -31,7 +31,7 @@ WITH candidates AS NOT MATERIALIZED (
             WHEN NOT has_marks(input) THEN false
         END AS input_fits
     FROM candidates JOIN labelled
-        ON candidates.is_conversation = labelled.is_conversation AND candidates.complete = labelled.complete
+        ON candidates.is_conversation = labelled.is_conversation AND candidates.labels_whole = labelled.labels_whole
         AND candidates.service IS NOT DISTINCT FROM labelled.service
         AND candidates.agent IS NOT DISTINCT FROM labelled.agent
         AND candidates.intent IS NOT DISTINCT FROM labelled.intent

@@ -33,6 +33,9 @@ spans_of_runs AS (
         bool_or(resumes) FILTER (is_llm AND turn = 1) AS starts_midway,
         max(replayed_results) AS replayed_results,
         bool_or(resumes IS NULL) FILTER (is_llm AND turn = 1) AS start_unrecorded,
+        -- With no agent span, the parent that is missing may be the run's own span.
+        bool_or(members.kind = 'agent' OR hangs_from IS NULL) AND bool_or(members.kind = 'agent' AND dropped_labels) IS NOT true
+            AS has_labels,
         bool_or(abandoned) AS abandoned,
         sum(counted_llm_calls) AS counted_llm_calls,
         sum(counted_tool_calls) AS counted_tool_calls,
@@ -47,7 +50,7 @@ spans_of_runs AS (
         END AS ended
     FROM (SELECT *, kind = 'llm' AS is_llm, in_agent::BIGINT << 32 AS rank_first FROM members) AS members
     JOIN facts USING (id)
-    JOIN (SELECT id, intent, conversation_id, labels FROM tree) AS tree USING (id)
+    JOIN (SELECT id, intent, conversation_id, labels, hangs_from FROM tree) AS tree USING (id)
     LEFT JOIN (SELECT id, turn FROM turns) USING (id)
     GROUP BY run
 ),
@@ -113,7 +116,8 @@ judged AS (
             WHEN starts_midway AND first_call_turn = 0 THEN 'it resumes a request that it does not hold'
             WHEN starts_midway THEN 'its start has not arrived: its first input ends in the result of an earlier request'
         END AS incomplete_reason,
-        incomplete_reason IS NULL AS complete
+        incomplete_reason IS NULL AS complete,
+        complete AND has_labels AS labels_whole
     FROM spans_of_runs
     JOIN outlines USING (run)
     JOIN resources USING (resource)

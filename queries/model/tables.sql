@@ -26,6 +26,7 @@ CREATE OR REPLACE TABLE runs (
     output VARCHAR,                     -- the last answer; NULL when not recorded
     earlier_turns INTEGER,              -- earlier user turns that its first input replays; NULL when not recorded
     attributes JSON NOT NULL,           -- short values from the resource, the spans above the run and its first call
+    labels_whole BOOLEAN NOT NULL,      -- false if an agent, intent or attribute that it lacks may be on a missing span
     emitters VARCHAR[] NOT NULL,        -- the instrumentation scopes of its model, tool and agent spans
     landed_at TIMESTAMP NOT NULL        -- when a span of its trace last arrived
 );

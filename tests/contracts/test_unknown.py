@@ -105,6 +105,14 @@ def test_equality_of_partial_values(expected, actual, answer):
     assert equal(expected, actual, partial=True) is answer
 
 
+def test_when_is_unknown_while_the_span_with_the_labels_is_missing_or_cut(verdicts):
+    rootless, cut = agent_run("a")[1:], agent_run("a")
+    cut[0].dropped_attributes = 3
+    for when in ({"intent": "book"}, {"attributes": {"tenant": "acme"}}):
+        found = verdicts({"when": when, "forbidden": ["a"]}, rootless, cut, agent_run("a"))
+        assert found == ["unknown", "unknown", "unmatched"]
+
+
 def test_when_is_unknown_only_if_a_missing_part_could_decide(verdicts):
     runs = agent_run("a", intent="book"), agent_run("a", intent="ask"), agent_run("a"), without_end(agent_run("a"))
     assert verdicts({"when": {"intent": ["book", "hold"]}, "forbidden": ["a"]}, *runs) == [
