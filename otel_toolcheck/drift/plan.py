@@ -109,6 +109,7 @@ class Plan:
             "window_start": self.window_start,
             "coarse": coarse,
             "fine": max(_TICK, coarse / ceil(coarse * _SLOTS_IN_WINDOW / self.window)),
+            "cuts": None,
             "block": self.window,
             "service": self.service,
             "stratify_by": self.by,

@@ -63,13 +63,18 @@ def _past(connection: Connection, plan: Plan, pinned: Baseline | None, own: list
 
     name = (opened or own)[-1].tracking.frozen
     alongside = [alert for alert in accepted if alert.tracking.frozen == name]
-    floors += [max(alert.onset or EPOCH, alert.last_seen - plan.window) for alert in accepted]
+    floors += [_reviewed_from(alert) for alert in accepted]
     floor = max(floors, default=EPOCH)
     if name and (opened or (not alongside and plan.since < floor)) and baselines.exists(connection, name):
         frozen = baselines.load(connection, name)
         if frozen.stratified_by == plan.by:
             return Past(History((frozen.since, frozen.until), floor), frozen, opened + alongside, until)
     return Past(History(None, floor), None, opened, until)
+
+
+def _reviewed_from(alert: Alert) -> datetime:
+    """The start of the changed runs in the last window, or pool of windows, that showed the alert."""
+    return max(alert.onset or EPOCH, alert.last_seen - (alert.window_end - alert.window_start))
 
 
 def weigh(connection: Connection, plan: Plan, look: Look, past: Past, changes: Changes, now: datetime) -> None:

@@ -9,7 +9,7 @@ from otel_toolcheck import times
 from otel_toolcheck.drift import baselines, counts, engine
 from otel_toolcheck.drift.baselines import Baseline
 from otel_toolcheck.drift.comparisons import History
-from otel_toolcheck.drift.plan import EPOCH, HOUR, WEEK, Plan
+from otel_toolcheck.drift.plan import EPOCH, WEEK, Plan
 from otel_toolcheck.drift.results import Look
 from otel_toolcheck.report.drift import finding_json
 from otel_toolcheck.report.terminal import json_text
@@ -60,10 +60,9 @@ def _look(
         looked_at = max(times.now(), progress.last_landing(connection))
         pinned = baselines.load_for(connection, plan)
         pasts = read_pasts(connection, plan, pinned)
-        variables = plan.variables()
-        if variables["coarse"] > HOUR and any(past.history.floor > plan.since for past in pasts.values()):
-            variables["coarse"] = variables["fine"]  # a baseline that starts afresh can start at any hour
-        counts.tally(connection, variables, _HEALTH_LEFT_OUT)
+        # A baseline that starts afresh can start at any moment, and a slot that began before it would be lost to it.
+        cuts = sorted({past.history.floor for past in pasts.values() if past.history.floor > plan.since})
+        counts.tally(connection, plan.variables() | {"cuts": cuts or None}, _HEALTH_LEFT_OUT)
         if frozen := [past.frozen.counts for past in pasts.values() if past.frozen]:
             counts.add(connection, sum(frozen, counts.Counts()))
         report = engine.conclude(connection, plan, pinned, {agent: past.history for agent, past in pasts.items()})

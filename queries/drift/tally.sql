@@ -4,6 +4,7 @@
 --   since, until      the runs covered
 --   window_start      slots and blocks are aligned to this
 --   fine, coarse      the width of a time slot from window_start on, and before it
+--   cuts              a list of further times at which a slot begins, or NULL
 --   block             a conversation counts once in each such span of time
 --   service           one service, or NULL
 --   stratify_by       an attribute's name, such as 'intent'
@@ -22,6 +23,16 @@ CREATE OR REPLACE TEMP MACRO drift_attribute(name, intent, model, service_versio
         THEN coalesce(json_extract_string(attributes, drift_pointer(name)), model)
     ELSE json_extract_string(attributes, drift_pointer(name))
 END;
+
+CREATE OR REPLACE TEMP MACRO drift_slot(began) AS greatest(
+    CASE WHEN began >= getvariable('window_start')
+        THEN time_bucket(getvariable('fine'), began, getvariable('window_start'))
+        ELSE time_bucket(getvariable('coarse'), began, getvariable('window_start'))
+    END,
+    CASE WHEN getvariable('cuts') IS NOT NULL
+        THEN list_max(list_filter(getvariable('cuts')::TIMESTAMP[], lambda cut: cut <= began))
+    END
+);
 
 CREATE OR REPLACE TEMP VIEW drift_covered AS
 SELECT
@@ -123,10 +134,7 @@ LEFT JOIN first_turns USING (run);
 CREATE OR REPLACE TEMP TABLE drift_tally AS
 SELECT
     service, agent, side::INTEGER AS side, intent,
-    CASE WHEN start_time >= getvariable('window_start')
-        THEN time_bucket(getvariable('fine'), start_time, getvariable('window_start'))
-        ELSE time_bucket(getvariable('coarse'), start_time, getvariable('window_start'))
-    END AS slot,
+    drift_slot(start_time) AS slot,
     profile, setup, tool_set, bindings,
     count(*) AS runs, min(start_time) AS first_seen, min(run_id) AS example
 FROM drift_described

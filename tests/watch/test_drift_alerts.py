@@ -8,6 +8,7 @@ from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.model import rebuild
 from otel_toolcheck.store.prune import prune
+from otel_toolcheck.watch.alerts import accept
 from tests.drift.traffic import BOOKING, DAY, SKIPPED, START, mixed, steady
 from tests.watch.rounds import config, events, rows, work
 
@@ -125,3 +126,29 @@ def test_the_demo_names_the_step_and_the_release(tmp_path, capsys):
     assert "service.version went from 1.4.0 to 1.5.0" in told
     failed = "SELECT count(*) FROM verdicts WHERE contract = 'quote-before-booking' AND verdict = 'fail'"
     assert rows(tmp_path / "demo.duckdb", failed) == [(20,)]
+
+
+def test_the_window_after_an_accept_faces_the_accepted_runs(tmp_path):
+    """The onset lies inside a slot, and the hour after it is worse for one service."""
+    db, hour = tmp_path / "hourly.duckdb", 1 / 24
+    hourly = config(db, drift={"window": "1h", "baseline": "4h", "min_runs": 30})
+
+    def hours(first, length, every):
+        return [
+            span
+            for service, nth in every.items()
+            for span in mixed(first * hour, length * hour, 60, nth, SKIPPED, service=service)
+        ]
+
+    before = steady(0, 4.3 * hour, RUNS, service="same") + steady(0, 4.3 * hour, RUNS, service="worse")
+    opened = work(db, hourly, 5 * hour, before + hours(4.31, 0.69, {"same": 2, "worse": 2})).open_alerts
+    assert len(opened) == 2
+    with writing(db) as connection, transaction(connection):
+        for alert in opened:
+            accept(connection, alert.id, START + 5.2 * hour * DAY)
+    outcome = work(db, hourly, 6 * hour, hours(5, 1, {"same": 2, "worse": 1}))
+    assert [(look.service, look.status, look.baseline_runs) for look in outcome.looks] == [
+        ("same", "steady", 60),
+        ("worse", "drift", 60),
+    ]
+    assert events(outcome) == [("fired", 3)]
