@@ -133,6 +133,17 @@ class _Condition:
             squared += own.variance + part * part * (cell.variance - known.variance)
         return _z(residual, exposed, squared, sum(cell.variance for cell in self.timeline.values()))
 
+    def came_late(self, value: str, onset: When) -> bool:
+        """Whether runs were clearly affected, and about as often, before any run had the value."""
+        first = next(iter(self.values[value]))
+        before = _total([cell for when, cell in self.known.items() if when < onset])
+        between = _total([cell for when, cell in self.known.items() if onset <= when < first])
+        after = _total([cell for when, cell in self.known.items() if when >= first])
+        if min(before.variance, between.variance, after.variance) <= 1e-9:
+            return False
+        early, late = (cell.residual / cell.variance - before.residual / before.variance for cell in (between, after))
+        return early > max(0, late / 2) and 2 * _deviance(early * between.variance, between.variance) >= _LEAST_Z**2
+
     def displaced(self, value: str, earlier: list[When], later: list[When]) -> str | None:
         """The value that lost most to this one, judged from as near the onset as shows any."""
         others = [other for other in self.values if other != value]
@@ -157,7 +168,7 @@ def _likeliest(attribute: str, tool: str, condition: _Condition, onset: When) ->
     suspects = []
     for value in condition.values:
         was, now = condition.share(value, earlier), condition.share(value, later)
-        if now - was < 0.01 or (now < 1.25 * was and now - was < 0.1):
+        if now - was < 0.01 or (now < 1.25 * was and now - was < 0.1) or condition.came_late(value, onset):
             continue
         if (before := condition.displaced(value, earlier, later)) is not None:
             message = cause_sentence(attribute, tool, before, value, condition.share(value, [s for s in slots if s[0]]))

@@ -21,7 +21,7 @@ def gather(look: Look, shifts: list[Shift]) -> list[Finding]:
     def with_tools(*kinds: str) -> Group:
         return [shift for shift in shifts if shift.feature.kind in kinds and shift.feature.tools]
 
-    groups = _linked(with_tools("uses", "next", "repeat"))
+    groups = _with_replaced(_linked(with_tools("uses", "next", "repeat")))
     for errors in _linked(with_tools("error")):
         # Retries and detours follow from errors.
         followed = [group for group in groups if _tools(group) & _tools(errors) and _size(group) <= 2 * _size(errors)]
@@ -72,6 +72,26 @@ def _linked(shifts: Group) -> list[Group]:
         groups = [group for group in groups if group not in touching]
         groups.append([*(other for group in touching for other in group), shift])
     return groups
+
+
+def _with_replaced(groups: list[Group]) -> list[Group]:
+    """A path that is replaced from its first call to its last shares no tool with the path that took its place."""
+    taker = max(groups, key=lambda group: _at_both_ends(group, rose=True), default=[])
+    taken = _at_both_ends(taker, rose=True)
+    replaced = [
+        group
+        for group in groups
+        if not any(shift.rose for shift in group) and 0 < _ABOUT_AS_LARGE * _at_both_ends(group, rose=False) <= taken
+    ]
+    taker += [shift for group in replaced for shift in group]
+    return [group for group in groups if group not in replaced]
+
+
+def _at_both_ends(group: Group, *, rose: bool) -> float:
+    """How many more runs, or fewer, both begin and end with the group's tools."""
+    steps = [shift for shift in group if shift.feature.kind == "next" and shift.rose == rose]
+    first = sum(shift.size for shift in steps if not shift.feature.tool)
+    return min(first, sum(shift.size for shift in steps if not shift.feature.detail))
 
 
 def _attach(groups: list[Group], shifts: Group) -> None:

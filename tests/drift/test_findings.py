@@ -318,3 +318,20 @@ def test_small_windows_pool_but_a_gap_in_traffic_does_not():
         "sudden": ("drift", 50),
         "gap": ("too_few", 3),
     }
+
+
+def test_a_replaced_path_is_one_finding_and_a_later_release_is_not_its_cause():
+    def make(service, paths):
+        def before(at, n):
+            return run(at, paths[n % 2], service, intent=f"i{n % 2}", version="1")
+
+        def after(at, n):
+            changed = ["wipe"] if n % 2 or service == "all" else paths[0]
+            return run(at, changed, service, intent=f"i{n % 2}", version="12"[n > 6])
+
+        return spread(0, 4, 250, before) + spread(4, 1, 18, after)
+
+    with in_memory(make("all", [BOOKING, ["search"]]) + make("one", [BOOKING, ["search"]])) as connection:
+        findings = engine.drift(connection, PLAN).findings
+    assert [(one.look.service, one.causes) for one in findings] == [("all", []), ("one", [])]
+    assert all({"wipe", "search"} <= set(one.tools) and one.onset < START + 4.1 * DAY for one in findings)
