@@ -1,6 +1,7 @@
 """The times that a command covers, where its options leave them open."""
 
 import logging
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from duckdb import DuckDBPyConnection as Connection
@@ -24,14 +25,29 @@ def window_of(connection: Connection, selection: Selection, window: timedelta | 
         if selection.until:
             raise ToolcheckError("--since, --until and --window say more than a window needs: give two of them")
         return selection.since + window, window
-    first, last = connection.execute(
-        f"SELECT min(start_time), max(start_time) FROM runs WHERE {SELECTED}", selection.parameters()
-    ).fetchall()[0]
+    first, last = _extent(connection, selection)
+    if not selection.until and last and last > now():
+        past = _extent(connection, up_to_now(selection))
+        if past[0]:
+            if last > now() + _SETTLING:
+                _log.warning("Runs dated in the future, up to %s, are left out.", iso(last.replace(microsecond=0)))
+            first, last = past
     if first is None and selection.service:
         _note_other_services(connection, selection.service)
     until = selection.until or _newest(first, last)
     since = selection.since or (first or until).replace(microsecond=0)
     return until, window or max(until - since, _SECOND)
+
+
+def up_to_now(selection: Selection) -> Selection:
+    """Unless told its end, without the runs that a wrong clock has dated in the future."""
+    return replace(selection, until=selection.until or now())
+
+
+def _extent(connection: Connection, selection: Selection) -> tuple[datetime | None, datetime | None]:
+    extent = f"SELECT min(start_time), max(start_time) FROM runs WHERE {SELECTED}"
+    first, last = connection.execute(extent, selection.parameters()).fetchall()[0]
+    return first, last
 
 
 def _newest(first: datetime | None, last: datetime | None) -> datetime:

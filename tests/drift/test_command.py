@@ -136,3 +136,10 @@ def test_the_sql_of_the_manual_runs_by_hand(db, monkeypatch):
     script = re.sub(r"^\.read (.*)$", lambda read: (root / read[1]).read_text(), script, flags=re.MULTILINE)
     with duckdb.connect(db, read_only=True) as connection:
         assert ("shop", ["list_rooms", "book_room"], 30) in connection.execute(script).fetchall()
+
+
+def test_a_run_dated_in_the_future_does_not_move_the_window(cli, db):
+    Inbox(db).add(steady(36_500, 1, 1))
+    done = cli("drift", "--service", "shop")
+    assert done.returncode == 1
+    assert "Runs dated in the future, up to 2126-" in done.stderr

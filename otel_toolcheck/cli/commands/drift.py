@@ -71,6 +71,7 @@ def drift(
     from otel_toolcheck.report.drift import as_json, print_report
     from otel_toolcheck.report.terminal import note, print_json
     from otel_toolcheck.scale.source import Source
+    from otel_toolcheck.store.rows import scalar
     from otel_toolcheck.store.selection import Selection
 
     if compare and baseline:
@@ -87,7 +88,9 @@ def drift(
         if shares:
             from otel_toolcheck.scale.drifting import drift_shares, outline_runs
 
-            outline_runs(shares, connection, selection)
+            outline_runs(shares, connection, ranges.up_to_now(selection))
+            if not scalar(connection, "SELECT count(*) FROM runs"):
+                outline_runs(shares, connection, selection)
         end, length = ranges.window_of(connection, selection, length)
         if by is None:
             by = baselines.load(connection, before).stratified_by if isinstance(before, str) else "intent"
