@@ -20,6 +20,7 @@ _TABLES = {
     "drift_tally": _CELL | _IDS | {"runs": "BIGINT", "first_seen": "TIMESTAMP", "example": "VARCHAR"},
     "drift_profiles": {"profile": "UBIGINT", "calls": "VARCHAR[]", "requests": "VARCHAR[]", "marks": _MARKS},
     "drift_conditions": {"id": "UBIGINT", "attribute": "VARCHAR", "tool": "VARCHAR", "value": "VARCHAR"},
+    "drift_folded": {name: kind for name, kind in _CELL.items() if name != "intent"} | {"runs": "BIGINT"},
 }
 _ROWS_AT_ONCE = 20_000
 _PART_BYTES = 8 << 20
@@ -27,7 +28,7 @@ _PART_BYTES = 8 << 20
 
 @dataclass(frozen=True)
 class Counts:
-    """The three tables of tally.sql as compressed JSON lines, in parts that each name their table."""
+    """The tables of tally.sql as compressed JSON lines, in parts that each name their table."""
 
     parts: tuple[tuple[str, bytes], ...] = ()
 
@@ -59,6 +60,8 @@ def export(connection: Connection, cells: str) -> Counts:
         "drift_conditions": f"""drift_conditions
             SEMI JOIN (SELECT unnest([setup, tool_set, bindings]) AS id FROM {cells}) USING (id)""",
     }
+    if cells == "drift_tally":  # a kept baseline has no use for them
+        relations["drift_folded"] = "drift_folded"
     parts = []
     for table, relation in relations.items():
         result = connection.execute(f"SELECT to_json(row) FROM (FROM {relation}) AS row")

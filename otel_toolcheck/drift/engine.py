@@ -53,6 +53,9 @@ def conclude(
         if agent not in chosen or look.findings:
             chosen[agent] = look
     report = Report(plan, list(chosen.values()))
+    present = {name for (name,) in connection.execute("SELECT DISTINCT attribute FROM drift_conditions").fetchall()}
+    for look in report.looks:
+        look.absent_suspects = [name for name in plan.suspects if name not in present]
     explain(connection, report.findings, over_time=plan.compare is None)
     return report
 

@@ -1,6 +1,6 @@
 """Many shifts to few findings: one regression moves a dozen features, and is told once."""
 
-from otel_toolcheck.drift.results import INCOMPLETE, NOVEL, UNPAIRED, Feature, Finding, Look, Shift
+from otel_toolcheck.drift.results import ANY_INTENT, INCOMPLETE, NOVEL, UNPAIRED, Feature, Finding, Look, Shift
 from otel_toolcheck.drift.sentences import NAME_WIDTH, sentence
 from otel_toolcheck.report.text import shorten
 
@@ -16,7 +16,8 @@ Group = list[Shift]
 
 def gather(look: Look, shifts: list[Shift]) -> list[Finding]:
     """The look's findings, largest first."""
-    shifts = sorted(shifts, key=_largest_first)
+    in_new_intents = [shift for shift in shifts if shift.feature.basis == ANY_INTENT]
+    shifts = sorted((shift for shift in shifts if shift not in in_new_intents), key=_largest_first)
 
     def with_tools(*kinds: str) -> Group:
         return [shift for shift in shifts if shift.feature.kind in kinds and shift.feature.tools]
@@ -46,6 +47,8 @@ def gather(look: Look, shifts: list[Shift]) -> list[Finding]:
         else:
             _attach(groups, [unpaired])
     groups += [[shift] for shift in shifts if shift.feature == INCOMPLETE]
+    if in_new_intents:
+        groups.append(in_new_intents)
     return sorted((_finding(look, group) for group in groups), key=lambda finding: -finding.share)
 
 

@@ -22,6 +22,7 @@ class Feature(NamedTuple):
         return list(dict.fromkeys(filter(None, named)))
 
 
+ANY_INTENT = "any intent"  # the basis of a new tool that is counted across intents
 NOVEL = Feature("novel")
 UNPAIRED = Feature("unpaired", basis="both sides")
 INCOMPLETE = Feature("incomplete", basis="runs")
@@ -92,7 +93,8 @@ class Finding:
     def share(self) -> float:
         """Of the window's runs, how many it moved."""
         headline = self.shifts[0]
-        return headline.size / (headline.runs if headline.feature == INCOMPLETE else self.look.window_runs)
+        of_all = headline.feature == INCOMPLETE or headline.feature.basis == ANY_INTENT
+        return headline.size / (headline.runs if of_all else self.look.window_runs)
 
 
 @dataclass(frozen=True)
@@ -125,9 +127,12 @@ class Look:
     window_runs: int = 0
     baseline_incomplete: int = 0
     window_incomplete: int = 0
+    folded: list[int] = field(default_factory=lambda: [0, 0])  # by side, further runs of counted conversations
     window_unmatched: int = 0  # whole runs of an intent, or an hour, that the baseline lacks
+    unseen_tools: dict[str, int] = field(default_factory=dict)  # that the baseline never uses, by such runs that do
     only_in_baseline: list[str] = field(default_factory=list)
     only_in_window: list[str] = field(default_factory=list)
+    absent_suspects: list[str] = field(default_factory=list)
     labelled: bool = False
     incomplete: Shift | None = None
     findings: list[Finding] = field(default_factory=list)

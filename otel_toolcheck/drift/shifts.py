@@ -11,7 +11,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.drift import statistics
-from otel_toolcheck.drift.results import INCOMPLETE, NOVEL, Feature, Look, Shift
+from otel_toolcheck.drift.results import ANY_INTENT, INCOMPLETE, NOVEL, Feature, Look, Shift
 from otel_toolcheck.drift.statistics import Table
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, load_rows
@@ -42,6 +42,9 @@ def find_shifts(connection: Connection, looks: Sequence[Look]) -> dict[int, list
     load_rows(connection, "drift_comparisons", _COMPARISON, [asdict(look.comparison) for look in looks])
     connection.execute(query("drift/counts"))
 
+    for number, side, runs in connection.execute(query("drift/folded")).fetchall():
+        by_number[number].folded[side] = runs
+
     found: dict[int, list[Shift]] = defaultdict(list)
     for number, intents in groupby(dicts(connection, query("drift/coverage")), itemgetter("look")):
         look = by_number[number]
@@ -55,13 +58,45 @@ def find_shifts(connection: Connection, looks: Sequence[Look]) -> dict[int, list
         tables = sorted(Table(*row) for row in rows)
         if shift := _significant(by_number[number], Feature(kind, tool, detail, basis), tables, runs, tests):
             found[number].append(shift)
+
+    for look in (look for look in looks if look.window_unmatched):
+        found[look.comparison.look] += _in_new_intents(connection, look, found[look.comparison.look])
     return found
+
+
+def _in_new_intents(connection: Connection, look: Look, found: list[Shift]) -> list[Shift]:
+    """Note the unmatched runs' tools that the whole baseline never uses, and give those that chance does not explain.
+
+    Only runs of an intent that the baseline lacks are evidence, so another mix of known intents cannot alarm.
+    """
+    n0, n1, tools = _across_intents(connection, look)
+    unseen = [row for row in tools if n0 and not row["x0"] and row["unmatched"]]
+    look.unseen_tools = {row["tool"]: row["unmatched"] for row in unseen}
+    told = {shift.feature.tool for shift in found if shift.feature.kind == "uses"}
+    needed = statistics.critical(look.comparison.alpha * _FOR_RATES / 2 / max(_TYPICAL_TESTS, len(unseen)))
+    return [
+        Shift(Feature("uses", row["tool"], basis=ANY_INTENT), n1, row["x1"], 0, z)
+        for row in unseen
+        if row["tool"] not in told and (z := statistics.score([Table(n0, n1, 0, row["of_new_intents"])])) > needed
+    ]
+
+
+def _across_intents(connection: Connection, look: Look) -> tuple[int, int, list[dict[str, Any]]]:
+    """The whole runs of each side, and the rows of unmatched.sql."""
+    number = {"look": look.comparison.look}
+    totals = "SELECT coalesce(sum(whole0), 0), coalesce(sum(whole1), 0) FROM drift_strata WHERE look = $look"
+    n0, n1 = connection.execute(totals, number).fetchall()[0]
+    return n0, n1, list(dicts(connection, query("drift/unmatched"), number))
 
 
 def measure(connection: Connection, look: Look, feature: Feature) -> Shift | None:
     """A feature's shift in a look just taken, however small. None if the feature could not have been seen."""
     if feature == INCOMPLETE:
         return look.incomplete
+    if feature.basis == ANY_INTENT:
+        n0, n1, tools = _across_intents(connection, look)
+        x0, x1 = next(((row["x0"], row["x1"]) for row in tools if row["tool"] == feature.tool), (0, 0))
+        return _shift(feature, [Table(n0, n1, x0, x1)], n1) if n0 and n1 else None
     rows = connection.execute(query("drift/one_feature"), feature._asdict() | {"look": look.comparison.look})
     tables = [Table(*row) for row in rows.fetchall()]
     return _shift(feature, tables, sum(table.n1 for table in tables)) if tables else None

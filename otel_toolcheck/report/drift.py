@@ -15,7 +15,7 @@ from otel_toolcheck.report.text import count, shorten
 from otel_toolcheck.times import iso
 
 _SHOWN_EVIDENCE = 4
-_SHOWN_INTENTS = 5
+_SHOWN_NAMES = 5
 
 
 def as_json(report: Report) -> dict[str, Any]:
@@ -67,6 +67,7 @@ def _look_json(look: Look, plan: Plan) -> dict[str, Any]:
             "runs": look.window_runs,
             "incomplete": look.window_incomplete,
             "intents_left_out": look.only_in_window,
+            "unseen_tools": look.unseen_tools,
         },
         "detectable": {"new_behaviour": round(new, 4), "common_behaviour": round(common, 4)},
         "notes": list(notes(look, plan)),
@@ -77,6 +78,12 @@ def notes(look: Look, plan: Plan) -> Iterator[str]:
     """What a reader must know to trust the look: what was left out, and what it could not have seen."""
     if not look.findings:
         yield _power(look)
+    if any(look.folded) and (not look.has_enough or look.folded[1] > look.window_runs):
+        baseline = "" if look.comparison.pinned else f", {look.folded[0]:,} of the baseline"
+        yield (
+            "a conversation counts once, so left out for sharing a conversation id: "
+            f"{count(look.folded[1], 'run')} of the window{baseline}"
+        )
     if (windows := (look.comparison.window_end - look.comparison.window_start) // plan.window) > 1:
         yield f"the last {windows} windows were pooled, as one holds too few runs"
     if look.season:
@@ -90,14 +97,21 @@ def notes(look: Look, plan: Plan) -> Iterator[str]:
         )
     if look.window_unmatched and look.baseline_runs + len(look.only_in_baseline) + len(look.only_in_window):
         yield f"left out for having no like in the baseline: {count(look.window_unmatched, 'run')}"
+    if unseen := [f"{shorten(tool, 40)} ({count(runs, 'run')})" for tool, runs in look.unseen_tools.items()]:
+        yield f"those runs use tools that the baseline never does: {_listed(unseen)}"
     if look.window_runs or (look.only_in_window and look.only_in_baseline):
         for side, values in (("window", look.only_in_window), ("baseline", look.only_in_baseline)):
             if values:
-                more = f" and {len(values) - _SHOWN_INTENTS:,} more" if len(values) > _SHOWN_INTENTS else ""
-                listed = ", ".join(shorten(value, 40) for value in values[:_SHOWN_INTENTS])
-                yield f"{plan.by} only in the {side}: {listed}{more}"
+                yield f"{plan.by} only in the {side}: {_listed([shorten(value, 40) for value in values])}"
     if look.window_runs and not look.labelled and plan.by != "intent":
         yield f"most runs have no attribute {plan.by}, so it does little to separate them"
+    for name in look.absent_suspects:
+        yield f"no run has the attribute {name}, so it cannot be named as a cause"
+
+
+def _listed(names: Sequence[str]) -> str:
+    more = f" and {len(names) - _SHOWN_NAMES:,} more" if len(names) > _SHOWN_NAMES else ""
+    return ", ".join(names[:_SHOWN_NAMES]) + more
 
 
 def _power(look: Look) -> str:
@@ -111,7 +125,8 @@ def _power(look: Look) -> str:
     if new >= 1:
         seen = "no change of any size could have been seen"
     else:
-        seen = f"a new behaviour would have shown from about {percent(round(new, 3))} of runs"
+        runs = "the compared runs" if look.window_unmatched else "runs"
+        seen = f"a new behaviour would have shown from about {percent(round(new, 3))} of {runs}"
         if common < 0.5:
             seen += f", and a shift in a common one from about {percent(round(common, 3))}"
     return seen if look.has_enough else f"too few runs (each side needs {look.min_runs:,}): {seen}"

@@ -19,7 +19,13 @@ SELECT
     member <> members.agent AS adopted,
     slot, profile, setup, tool_set, bindings, runs, first_seen, example
 FROM members JOIN drift_tally AS tally ON tally.service = members.service AND tally.agent = member
-WHERE side IS NOT NULL OR (slot >= if(pinned, window_start, baseline_start) AND slot < window_end);
+WHERE (side IS NOT NULL OR (slot >= if(pinned, window_start, baseline_start) AND slot < window_end))
+    -- An adopted run does not count for the unnamed agent as well.
+    AND (
+        members.agent <> ''
+        OR members.service NOT IN (SELECT service FROM drift_comparisons WHERE adopts)
+        OR profile IN (SELECT profile FROM drift_profiles WHERE coalesce(calls, requests) IS NOT NULL)
+    );
 
 CREATE OR REPLACE TEMP TABLE drift_weights AS
 SELECT weights.*, calls IS NOT NULL AS has_calls, requests IS NOT NULL AS has_requests

@@ -26,6 +26,10 @@ WITH cells AS (
     SELECT finding, cells.* REPLACE (0::UBIGINT AS stratum), if(source = 'calls', calls, requests) IS NULL
     FROM cells JOIN marked USING (look) JOIN drift_profiles USING (profile)
     WHERE kind = 'incomplete' AND NOT (adopted AND coalesce(calls, requests) IS NOT NULL)
+    UNION ALL
+    SELECT finding, cells.* REPLACE (0::UBIGINT AS stratum), list_contains(if(source = 'calls', calls, requests), tool)
+    FROM cells JOIN marked USING (look) JOIN drift_profiles USING (profile)
+    WHERE basis = 'any intent' AND NOT adopted AND if(source = 'calls', calls, requests) IS NOT NULL
 ), strata AS (
     SELECT
         finding, stratum,

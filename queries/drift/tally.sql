@@ -1,4 +1,4 @@
--- Step 1: runs to weighted counts. The only step that reads the store; its three tables can be summed across stores.
+-- Step 1: runs to weighted counts. The only step that reads the store; its four tables can be summed across stores.
 --
 -- Variables (SET VARIABLE name = value):
 --   since, until      the runs covered
@@ -45,14 +45,26 @@ WHERE start_time >= getvariable('since') AND start_time < getvariable('until')
 
 -- One run, picked by hash, stands for its conversation. Cutting conversations into blocks as long as the window
 -- treats both sides alike: otherwise the window's edges would give it more than its share of first and last turns.
+CREATE OR REPLACE TEMP TABLE drift_picked AS
+SELECT
+    service, agent, compared,
+    min(hash(run_id)) AS run, arg_min(start_time, hash(run_id)) AS began, count(*) - 1 AS others
+FROM drift_covered
+WHERE conversation_id IS NOT NULL
+GROUP BY service, agent, conversation_id, compared,
+    floor(epoch(start_time - getvariable('window_start')) / epoch(getvariable('block')));
+
+-- The runs that another run of their conversation stands for.
+CREATE OR REPLACE TEMP TABLE drift_folded AS
+SELECT
+    coalesce(service, '') AS service, coalesce(agent, '') AS agent,
+    (list_position(getvariable('arms')::VARCHAR[], compared) - 1)::INTEGER AS side,
+    drift_slot(began) AS slot, sum(others)::BIGINT AS runs
+FROM drift_picked
+WHERE others > 0 AND (getvariable('compare') IS NULL OR list_contains(getvariable('arms')::VARCHAR[], compared))
+GROUP BY ALL;
+
 CREATE OR REPLACE TEMP TABLE drift_runs AS
-WITH picked AS (
-    SELECT min(hash(run_id)) AS run
-    FROM drift_covered
-    WHERE conversation_id IS NOT NULL
-    GROUP BY service, agent, conversation_id, compared,
-        floor(epoch(start_time - getvariable('window_start')) / epoch(getvariable('block')))
-)
 SELECT
     hash(run_id) AS run,
     run_id,
@@ -72,7 +84,7 @@ SELECT
     ) END AS others,
     landed_at
 FROM drift_covered
-WHERE (conversation_id IS NULL OR hash(run_id) IN (SELECT run FROM picked))
+WHERE (conversation_id IS NULL OR hash(run_id) IN (SELECT run FROM drift_picked))
     AND (getvariable('compare') IS NULL OR list_contains(getvariable('arms')::VARCHAR[], compared));
 
 -- The tables grow in order of landed_at, so this skips the older part of a large store.
@@ -198,6 +210,7 @@ WITH setups AS (
 )
 SELECT * FROM conditions WHERE value IS NOT NULL;
 
+DROP TABLE drift_picked;
 DROP TABLE drift_runs;
 DROP TABLE drift_call_sums;
 DROP TABLE drift_described;

@@ -335,3 +335,42 @@ def test_a_replaced_path_is_one_finding_and_a_later_release_is_not_its_cause():
         findings = engine.drift(connection, PLAN).findings
     assert [(one.look.service, one.causes) for one in findings] == [("all", []), ("one", [])]
     assert all({"wipe", "search"} <= set(one.tools) and one.onset < START + 4.1 * DAY for one in findings)
+
+
+def test_a_tool_that_the_baseline_never_uses_is_found_in_a_new_intent():
+    def traffic(service, path, every):
+        def make(at, number, now):
+            new = now and number % every == 0
+            return run(at, path if new else BOOKING, service, intent="other" if new else "book")
+
+        return both(make)
+
+    spans = traffic("unseen", ["find", "wipe"], 3) + traffic("all", ["wipe"], 1)
+    with in_memory(spans + traffic("known", SKIPPED, 10) + traffic("rare", ["wipe"], 60)) as connection:
+        report = as_json(engine.drift(connection, PLAN))
+    assert [(one["service"], one["kind"], one["tools"], one["window_share"]) for one in report["findings"]] == [
+        ("all", "new_tool", ["wipe"], 1),
+        ("unseen", "new_tool", ["find", "wipe"], 0.333333),
+    ]
+    assert all(one["onset"].startswith("2026-09-05T00:00") and one["examples"] for one in report["findings"])
+    assert [look(report, name)["window"]["unseen_tools"] for name in ("known", "rare")] == [{}, {"wipe": 2}]
+    assert "those runs use tools that the baseline never does: wipe (2 runs)" in look(report, "rare")["notes"]
+
+
+def test_too_few_conversations_are_told_from_too_few_runs():
+    with in_memory(steady(0, 5, 150, conversation="default")) as connection:
+        [one] = as_json(engine.decide(counts.count(connection, PLAN), PLAN))["agents"]
+    assert (one["status"], one["window"]["runs"], one["baseline"]["runs"]) == ("too_few", 2, 3)
+    assert one["notes"][1].endswith("sharing a conversation id: 58 runs of the window, 87 of the baseline")
+
+
+def test_a_run_that_lost_its_agent_span_counts_once(report):
+    assert [one["agent"] for one in report["agents"] if one["service"] == "headless"] == ["desk"]
+    with in_memory(both(without_agent_spans) + steady(0, 5, 50, service="headless", agent="")) as connection:
+        looks = engine.drift(connection, PLAN).looks
+    assert {one.agent: one.window_incomplete for one in looks} == {"desk": 40, None: 0}
+
+
+def test_a_suspect_that_no_run_has_is_noted(store):
+    [one] = as_json(engine.drift(store, replace(PLAN, service="flagged", suspects=("app.flag", "nope"))))["agents"]
+    assert one["notes"] == ["no run has the attribute nope, so it cannot be named as a cause"]

@@ -152,3 +152,13 @@ def test_the_window_after_an_accept_faces_the_accepted_runs(tmp_path):
         ("worse", "drift", 60),
     ]
     assert events(outcome) == [("fired", 3)]
+
+
+@pytest.mark.slow
+def test_a_new_tool_in_a_new_intent_stays_open_until_it_is_gone(tmp_path):
+    db = tmp_path / "intents.duckdb"
+    settings = config(db, drift=DRIFT)
+    wiping = steady(2, 1, 30, ["wipe"], intent="other")
+    assert events(work(db, settings, 3, sound(0, 3) + wiping)) == [("fired", 1)]
+    assert events(work(db, settings, 4, sound(3) + steady(3, 1, 12, ["wipe"], intent="other"))) == []
+    assert events(work(db, settings, 5, sound(4))) == [("resolved", 1)]

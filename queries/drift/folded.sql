@@ -1,0 +1,5 @@
+-- For each comparison and side, the runs that another run of their conversation stands for.
+SELECT look, coalesce(side, (slot >= window_start)::INTEGER), sum(runs)::BIGINT
+FROM drift_comparisons JOIN drift_folded USING (service, agent)
+WHERE side IS NOT NULL OR (slot >= if(pinned, window_start, baseline_start) AND slot < window_end)
+GROUP BY ALL;
