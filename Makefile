@@ -2,6 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
+# The tests start Python hundreds of times, and would compile everything each time.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow test-collector test-browser test-spark lint format bench
 
 demo: .venv/.product
@@ -44,6 +47,7 @@ $(BIN)/python:
 .venv/.product: pyproject.toml constraints.txt | $(BIN)/python
 	$(PIP) 'pip>=25.1'
 	$(PIP) --editable '.[openai,anthropic,server]'
+	$(BIN)/python -m compileall -q otel_toolcheck
 	@touch $@
 
 .venv/.dev: .venv/.product

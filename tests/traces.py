@@ -79,7 +79,9 @@ class Trace:
             "gen_ai.tool.call.arguments": json.dumps(call.args),
             "gen_ai.tool.call.result": json.dumps(call.result),
         }
-        return self.span(f"execute_tool {call.name}", own | call.attributes, parent, status_code=2 * call.error, **fields)
+        return self.span(
+            f"execute_tool {call.name}", own | call.attributes, parent, status_code=2 * call.error, **fields
+        )
 
     def loop(self, parent, *turns, question="hello", answer="done", offered=None, attributes=None):
         """A whole tool loop. A turn is a tool name, a Call, or a list of those for parallel calls."""

@@ -9,6 +9,7 @@ from otel_toolcheck.contracts.documents import Location, suggest
 from otel_toolcheck.contracts.language import Contract
 from otel_toolcheck.contracts.loading import Part
 from otel_toolcheck.contracts.patterns import matches
+from otel_toolcheck.report.text import count
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts
 
@@ -55,7 +56,7 @@ def _contradictions(contract: Contract) -> Iterator[tuple[Location, str]]:
             yield location, f"{tool} must be called and is not in allowed, so no run can pass"
     fewest = max(sum(place[0] == "sequence" for place, _ in needed), len({t for _, t in needed if "*" not in t}))
     if contract.max_tool_calls is not None and fewest > contract.max_tool_calls:
-        yield ("max_tool_calls",), f"the other rules need {fewest} calls, so no run can pass"
+        yield ("max_tool_calls",), f"the other rules need {count(fewest, 'call')}, so no run can pass"
     for location, tool in _tools(contract):
         if "," in tool or tool != tool.strip():
             yield location, f"{tool!r} is read as one tool's name, commas and spaces included"

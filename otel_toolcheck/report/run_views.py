@@ -47,7 +47,7 @@ def _tools(run: Row) -> Text:
     line = Text("not recorded", "dim") if names is None else plain(shorten(path_text(names), _LONGEST_PATH))
     remarks = {
         "requested only": only_asked and names is not None,
-        "the model asked otherwise": not only_asked and run["requested"] not in (None, names),
+        "differs from the requests": not only_asked and run["requested"] not in (None, names),
         f"{run['failed_calls']} failed": run["failed_calls"],
         "paused": run["paused"],
         "incomplete": not run["complete"],

@@ -25,7 +25,8 @@ _FACTS = _typed(
     INTEGER="""id trace parent resource numbered numbered_turn counted_llm_calls counted_tool_calls input_tokens
         output_tokens cache_read_tokens cache_write_tokens earlier_turns replayed_results""",
     BIGINT="start_ns end_ns",
-    BOOLEAN="error paused lossy dropped_labels traces_tools abandoned resumes transport handoff refused unfinished stops_for_tools",
+    BOOLEAN="""error paused lossy dropped_labels traces_tools abandoned resumes
+        transport handoff refused unfinished stops_for_tools""",
     VARCHAR="""trace_id span_id missing_parent scope kind agent intent conversation_id input output tool_set_id provider
         model response_id tool_choice system_fingerprint name call_id args args_state result error_message function""",
     JSON="labels",
