@@ -1,6 +1,5 @@
 """The entry point: gathers the commands, and turns errors into a message and an exit status."""
 
-import gc
 import logging
 import os
 import pkgutil
@@ -10,13 +9,12 @@ from typing import Annotated
 
 import typer
 
+from otel_toolcheck import process
 from otel_toolcheck.cli import commands
 from otel_toolcheck.errors import Exit, ToolcheckError
 from otel_toolcheck.report.text import printable
 
 _BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
-# Commands hold batches of many small objects with no cycles, which the default thresholds would scan over and over.
-_RARE_COLLECTIONS = (200_000, 20, 20)
 
 
 def _print_version(asked: bool) -> None:
@@ -59,7 +57,7 @@ class _NoteHandler(logging.Handler):
 
 
 def main() -> None:
-    gc.set_threshold(*_RARE_COLLECTIONS)
+    process.tune()
     logger = logging.getLogger("otel_toolcheck")
     logger.addHandler(_NoteHandler())
     logger.propagate = False

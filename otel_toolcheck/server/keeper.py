@@ -9,8 +9,7 @@ from otel_toolcheck import times
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.server.notes import Notes
 from otel_toolcheck.server.worker import report
-from otel_toolcheck.store.access import land
-from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.access import landings
 
 # A landing has a fixed cost, so it pays to let a little gather.
 _LAND_EVERY_SECONDS = 1.0
@@ -37,7 +36,6 @@ def keep(stop: threading.Event, db: str, retain_seconds: float | None) -> None:
 class _Keeper:
     def __init__(self, db: str, retain_seconds: float | None) -> None:
         self._db = db
-        self._inbox = Inbox(db)
         self._retain_seconds = retain_seconds
         self._notes = Notes()
         self._held_since = math.inf
@@ -45,11 +43,8 @@ class _Keeper:
     def land(self, quiet_seconds: float = _HELD_TOO_LONG_SECONDS) -> bool:
         """Land what waits now. False if that failed in a way that trying again at once is unlikely to mend."""
         try:
-            files = self._inbox.files()
-            newest = files[-1].path if files else None
             # A batch at a time, so that the counts of those that landed outlive a failure of the next.
-            while newest and newest.exists():
-                landed = land(self._db, wait=_WAIT_SECONDS, batches=1)
+            for landed in landings(self._db, wait=_WAIT_SECONDS):
                 report(landed=landed.spans, duplicates=landed.duplicates)
                 self._held_since = math.inf
         except StoreBusyError as busy:

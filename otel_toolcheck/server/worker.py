@@ -18,6 +18,8 @@ import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from otel_toolcheck import process
+
 _log = logging.getLogger(__name__)
 
 _FIRST_RESTART_SECONDS = 0.5
@@ -129,6 +131,7 @@ def _obey_parent(stop: threading.Event) -> None:
 
 
 def main() -> None:
+    process.tune()
     # systemd signals every process of a service, but the last landing has to follow the parent's last write.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     stop = threading.Event()

@@ -3,6 +3,8 @@
 import contextlib
 import logging
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import zip_longest
 from pathlib import Path
 
 import duckdb
@@ -35,18 +37,27 @@ def writing(db: StorePath | None, *, wait: float | None = None) -> Iterator[Conn
         yield connection
 
 
-def land(db: StorePath | None, *, wait: float | None = None, batches: int | None = None) -> Landed:
-    """Move what waits in the inbox into the store, letting go of the store between batches.
+def land(db: StorePath | None, *, wait: float | None = None) -> Landed:
+    """Move what waits in the inbox into the store. Raises StoreBusyError or ToolcheckError; the rest still waits."""
+    return sum(landings(db, wait=wait), Landed())
 
-    With `batches`, stop after that many. Raises StoreBusyError or ToolcheckError, and then the rest still waits.
-    """
-    inbox, total = Inbox(db), Landed()
-    for files in landing.in_batches(inbox.files())[:batches]:
-        # Read before taking the store, to hold it briefly. If another process lands them first, they are duplicates.
-        batch = landing.read_batch(files)
-        with writing(db, wait=wait) as connection:
-            total += landing.land_batch(connection, inbox, batch)
-    return total
+
+def landings(db: StorePath | None, *, wait: float | None = None) -> Iterator[Landed]:
+    """As land, a batch at a time. The store is let go between batches."""
+    inbox = Inbox(db)
+    batches = landing.in_batches(inbox.files())
+    # A batch is read before the store is taken, and while DuckDB works on the last. If another process lands it
+    # first, its spans are duplicates.
+    with ThreadPoolExecutor(1) as reader:
+        ahead: Future[landing.Batch] | None = None
+        for files, following in zip_longest(batches, batches[1:]):
+            batch = ahead.result() if ahead else landing.read_batch(files)
+            ahead = None
+            with contextlib.suppress(RuntimeError):  # no new thread while Python exits
+                ahead = following and reader.submit(landing.read_batch, following)
+            with writing(db, wait=wait) as connection:
+                landed = landing.land_batch(connection, inbox, batch)
+            yield landed
 
 
 @contextlib.contextmanager

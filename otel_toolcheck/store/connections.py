@@ -58,10 +58,13 @@ def opened(path: Path, *, write: bool, files: bool, wait: float) -> Iterator[Con
 
 
 def _connect(path: Path, write: bool, files: bool, deadline: float) -> Connection:
+    config = configuration(files=files)
+    if write:  # a landing keeps one core busy with the next batch
+        config["threads"] = max(1, (os.cpu_count() or 1) - 1)
     waited = False
     while True:
         try:
-            connection = duckdb.connect(str(path), read_only=not write, config=configuration(files=files))
+            connection = duckdb.connect(str(path), read_only=not write, config=config)
         except duckdb.Error as error:
             holder = _holder(error)
             if holder is None:

@@ -13,7 +13,7 @@ from otel_toolcheck.dialects import Reader
 from otel_toolcheck.dialects.facts import Facts
 from otel_toolcheck.dialects.values import text
 from otel_toolcheck.otlp.records import Event, LogEvent, Span
-from otel_toolcheck.store.rows import load_rows
+from otel_toolcheck.store.rows import encode_lines, load_lines, load_rows
 
 
 def _typed(**groups: str) -> dict[str, str]:
@@ -50,6 +50,7 @@ class FactTables:
         self._settings = [settings[key] for key in _READING_SETTINGS]
         self._reader = Reader(*self._settings)
         self._rows: list[Facts] = []
+        self._lines = b""
         self._next_id = 0
         self._traces: dict[str, int] = {}
         self._resources: dict[bytes, int] = {}
@@ -82,15 +83,17 @@ class FactTables:
             else:
                 facts.parent = first_id + parent
         self._rows += rows
+        self._lines += encode_lines(rows)
         self._next_id += len(rows)
         return self
 
     def discard(self, trace_ids: Container[str]) -> None:
         self._rows = [facts for facts in self._rows if facts.trace_id not in trace_ids]
+        self._lines = encode_lines(self._rows)
 
     def load(self, connection: Connection) -> None:
         resources = [_resource(number, msgspec.json.decode(written)) for written, number in self._resources.items()]
-        load_rows(connection, "facts", _FACTS, self._rows)
+        load_lines(connection, "facts", _FACTS, self._lines)
         load_rows(connection, "resources", _RESOURCES, resources)
         load_rows(connection, "definitions", _DEFINITIONS, list(chain(*self._reader.tool_sets.values())))
 

@@ -26,6 +26,8 @@ STDIN = "-"
 
 # A landing has a fixed cost, so it takes several batches or small files at once.
 _LANDING_BYTES = 32 << 20
+# DuckDB is idle until the first batch is ready.
+_FIRST_LANDING_BYTES = 12 << 20
 _LANDING_RECORDS = 50_000
 
 
@@ -111,16 +113,16 @@ def _is_settings(source: Source) -> bool:
 
 
 def _gathered(sources: Sequence[Source], imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:
-    gathered = Decoded()
+    gathered, enough = Decoded(), _FIRST_LANDING_BYTES
     for source in sources:
         for batch in () if _is_settings(source) else _read(source, imported, advance):
             imported.spans += len(batch.spans)
             imported.logs += len(batch.logs)
             imported.ignored_logs += batch.ignored
             gathered.extend(batch)
-            if gathered.size >= _LANDING_BYTES or len(gathered.spans) + len(gathered.logs) >= _LANDING_RECORDS:
+            if gathered.size >= enough or len(gathered.spans) + len(gathered.logs) >= _LANDING_RECORDS:
                 yield gathered
-                gathered = Decoded()
+                gathered, enough = Decoded(), _LANDING_BYTES
     if gathered.spans or gathered.logs:
         yield gathered
 

@@ -14,6 +14,7 @@ import threading
 import time
 from pathlib import Path
 
+from otel_toolcheck import process
 from otel_toolcheck.store.inbox import Inbox
 
 _log = logging.getLogger(__name__)
@@ -127,6 +128,7 @@ def _land_here(db: Path) -> str:
 
 def child_main(db: str) -> None:
     """Reports on stdout and exits with 0: gunicorn's master takes some statuses of any child as a reason to stop."""
+    process.tune()
     with contextlib.suppress(OSError, AttributeError):
         os.nice(_NICENESS)
     print(ascii(trouble)[1:-1] if (trouble := _land_here(Path(db))) else "")

@@ -17,14 +17,14 @@ from otel_toolcheck.store import model, settings
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.facts import FactTables
 from otel_toolcheck.store.inbox import Inbox, InboxFile
-from otel_toolcheck.store.rows import run, scalar, with_lines
+from otel_toolcheck.store.rows import encode_lines, run, scalar, with_lines
 from otel_toolcheck.store.salvage import Record, read_records
 from otel_toolcheck.times import now
 
 _log = logging.getLogger(__name__)
 
 # How much of the inbox one transaction takes. It bounds memory, and how long others wait for the store.
-BATCH_BYTES = 32 << 20
+BATCH_BYTES = 24 << 20
 
 _SPAN_COLUMNS = {
     name: "JSON" if name in ("attributes", "events", "links", "resource", "scope_attributes") else "VARCHAR"
@@ -62,6 +62,7 @@ class Landed:
 class Prepared(NamedTuple):
     spans: list[Span]
     logs: list[LogEvent]
+    span_lines: bytes
     facts: FactTables
     offered: int  # spans, repeats included
 
@@ -118,11 +119,11 @@ def prepare(spans: Sequence[Span], logs: Sequence[LogEvent] = ()) -> Prepared:
     """The part of a landing that needs no store, done as if every trace were new."""
     distinct_spans, distinct_logs = _unknown_spans(spans, ()), _unknown_logs(logs, ())
     facts = FactTables(_last_settings).add(distinct_spans, distinct_logs)
-    return Prepared(distinct_spans, distinct_logs, facts, len(spans))
+    return Prepared(distinct_spans, distinct_logs, encode_lines(distinct_spans), facts, len(spans))
 
 
 def add_prepared(connection: Connection, prepared: Prepared) -> Landed:
-    spans, logs, facts, offered = prepared
+    spans, logs, span_lines, facts, offered = prepared
     if not spans and not logs:
         return Landed()
     with transaction(connection):
@@ -139,14 +140,16 @@ def add_prepared(connection: Connection, prepared: Prepared) -> Landed:
             if not changed:
                 connection.execute("DROP TABLE temp.arrivals")
                 return Landed(duplicates=offered)
+            if len(spans) < len(prepared.spans):
+                span_lines = encode_lines(spans)
             facts.discard(known)
             grown = known & changed
             facts.add(_of(grown, old_spans + spans), _of(grown, old_logs + logs))
             if grown != known:
                 _note_arrivals(connection, changed, landed_at)
             model.forget(connection, since)
-        _insert(connection, "spans", _SPAN_COLUMNS, spans, landed_at)
-        _insert(connection, "log_events", _LOG_COLUMNS, logs, landed_at)
+        _insert(connection, "spans", _SPAN_COLUMNS, span_lines, landed_at)
+        _insert(connection, "log_events", _LOG_COLUMNS, encode_lines(logs), landed_at)
         run(connection, "INSERT INTO traces SELECT trace_id::UUID, landed_at FROM arrivals WHERE is_new")
         model.derive(connection, facts)
     return Landed(len(spans), offered - len(spans), len(logs))
@@ -192,9 +195,6 @@ def _unknown_logs(logs: Sequence[LogEvent], known: Sequence[LogEvent]) -> list[L
     return [log for key, log in {encode(log): log for log in logs}.items() if key not in seen]
 
 
-def _insert(
-    connection: Connection, table: str, columns: dict[str, str], records: Sequence[Record], landed_at: datetime
-) -> None:
-    if records:
-        lines = msgspec.json.Encoder().encode_lines(records)
+def _insert(connection: Connection, table: str, columns: dict[str, str], lines: bytes, landed_at: datetime) -> None:
+    if lines:
         with_lines(connection, query(f"store/insert_{table}"), columns, lines, {"landed_at": landed_at})

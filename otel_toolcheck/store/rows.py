@@ -22,7 +22,11 @@ _parsed: dict[str, list[Statement]] = {}
 
 def load_rows(connection: Connection, table: str, columns: Mapping[str, str], rows: Sequence[Any]) -> None:
     """Make a temporary table from dicts or msgspec structs. `columns` maps names to DuckDB types."""
-    load_lines(connection, table, columns, msgspec.json.Encoder().encode_lines(rows))
+    load_lines(connection, table, columns, encode_lines(rows))
+
+
+def encode_lines(rows: Sequence[Any]) -> bytes:
+    return msgspec.json.Encoder().encode_lines(rows)
 
 
 def load_lines(connection: Connection, table: str, columns: Mapping[str, str], lines: bytes) -> None:

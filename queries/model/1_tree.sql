@@ -84,4 +84,4 @@ SELECT * EXCLUDE (nearest, in_call, inner_kind, inner_owner) FROM walk;
 CREATE OR REPLACE TEMP TABLE suspects AS
 SELECT trace, tree.kind FROM tree JOIN facts USING (id)
 WHERE id = original AND tree.kind IN ('llm', 'tool')
-GROUP BY ALL HAVING min(scope) <> max(scope) OR count(DISTINCT hash(start_ns, end_ns)) < count(*);
+GROUP BY ALL HAVING min(scope) <> max(scope) OR list_unique(list(hash(start_ns, end_ns))) < count(*);

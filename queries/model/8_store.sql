@@ -25,7 +25,7 @@ spans_of_runs AS (
         arg_min_null(earlier_turns, turn - rank_first) FILTER (is_llm) AS earlier_turns,
         coalesce(arg_min(tree.labels, id) FILTER (members.kind <> 'agent'), arg_min(tree.labels, id)) AS outer_labels,
         arg_min(facts.labels, id) FILTER (members.kind IN ('llm', 'tool')) AS call_labels,
-        list_sort(list(DISTINCT scope)) AS emitters,
+        list_sort(list_distinct(list(scope))) AS emitters,
 
         count(requests) FILTER (is_llm) AS outputs_seen,
         count(*) FILTER (is_llm AND requests IS NULL AND error IS NOT true) AS outputs_missing,
