@@ -11,10 +11,10 @@ demo: .venv/.product
 	$(BIN)/toolcheck demo
 
 test: .venv/.dev
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 test-slow: .venv/.dev
-	$(BIN)/pytest -q -m slow
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m slow
 
 test-collector: .venv/.dev
 	collector/build.sh

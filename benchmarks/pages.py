@@ -34,6 +34,8 @@ from otel_toolcheck.watch.loop import tick
 _SEED_RUNS = 7000
 _WEEK = timedelta(days=7)
 _LIMIT_SECONDS = 1.0
+# Between pages, as a quick reader would, so that requests meet landings at every stage.
+_LONGEST_PAUSE_SECONDS = 1.5
 _CONTRACTS = """
 contracts:
   - name: careful
@@ -157,7 +159,7 @@ def measure(db: Path, contracts: Path, published: list[trajectories.Run], rate: 
     with writing(db) as connection:
         runs = scalar(connection, "SELECT count(*) FROM runs")
         alerts = dict(connection.execute("SELECT source, min(id) FROM alerts GROUP BY source").fetchall())
-    stop, sent = threading.Event(), [0]
+    stop, sent, pauses = threading.Event(), [0], random.Random(0)
     with serving(db, contracts) as url:
         pages = addresses(url, alerts)
         sender = threading.Thread(target=send, args=(url, published, rate, stop, sent))
@@ -166,6 +168,7 @@ def measure(db: Path, contracts: Path, published: list[trajectories.Run], rate: 
         sender.start()
         try:
             for name, page in [*pages.items()] * repeat:
+                time.sleep(pauses.uniform(0, _LONGEST_PAUSE_SECONDS))
                 started = time.monotonic()
                 fetch(f"{url}/{page}")
                 seconds[name].append(time.monotonic() - started)

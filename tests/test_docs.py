@@ -48,7 +48,9 @@ def test_links_lead_somewhere(page):
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_and_flags_exist(page, commands):
     for block in blocks(page, "sh|bash|console"):
-        for line in re.findall(r"^(?:\$ )?(?:\.venv/bin/)?toolcheck ([a-z].*)", block.replace("\\\n", " ").replace(" && ", "\n"), re.M):
+        for line in re.findall(
+            r"^(?:\$ )?(?:\.venv/bin/)?toolcheck ([a-z].*)", block.replace("\\\n", " ").replace(" && ", "\n"), re.M
+        ):
             name, *words = shlex.split(line.split(" | ")[0].split(" -- ")[0].split(' "')[0], comments=True)
             command = commands[name]
             if hasattr(command, "commands"):

@@ -10,11 +10,14 @@ from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.server.notes import Notes
 from otel_toolcheck.server.worker import report
 from otel_toolcheck.store.access import landings
+from otel_toolcheck.store.inbox import Inbox
 
 # A landing has a fixed cost, so it pays to let a little gather.
 _LAND_EVERY_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 8.0
 _WAIT_SECONDS = 2.0
+_POLITE_SECONDS = 15.0
+_POLITE_BYTES = 12 << 20
 # Readers come and go all day. Only a store that stays held is worth a warning.
 _HELD_TOO_LONG_SECONDS = 30.0
 _PRUNE_EVERY_SECONDS = 3600.0
@@ -44,7 +47,7 @@ class _Keeper:
         """Land what waits now. False if that failed in a way that trying again at once is unlikely to mend."""
         try:
             # A batch at a time, so that the counts of those that landed outlive a failure of the next.
-            for landed in landings(self._db, wait=_WAIT_SECONDS):
+            for landed in landings(self._db, wait=_WAIT_SECONDS, politely=bool(quiet_seconds) and self._has_time()):
                 report(landed=landed.spans, duplicates=landed.duplicates)
                 self._held_since = math.inf
         except StoreBusyError as busy:
@@ -57,6 +60,12 @@ class _Keeper:
         else:
             self._held_since = math.inf
         return True
+
+    def _has_time(self) -> bool:
+        """While little waits, and not for long, a page or a command goes first."""
+        files = Inbox(self._db).files()
+        overdue = files and time.time() - files[0].added > _POLITE_SECONDS
+        return not overdue and sum(file.size for file in files) < _POLITE_BYTES
 
     def prune(self) -> float:
         """Remove what is too old, and say in how many seconds to do so again."""

@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.report.text import count
-from otel_toolcheck.store import connections, landing, schema
+from otel_toolcheck.store import connections, landing, locks, schema
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.landing import Landed
 from otel_toolcheck.store.paths import StorePath, store_path
@@ -42,8 +42,16 @@ def land(db: StorePath | None, *, wait: float | None = None) -> Landed:
     return sum(landings(db, wait=wait), Landed())
 
 
-def landings(db: StorePath | None, *, wait: float | None = None) -> Iterator[Landed]:
-    """As land, a batch at a time. The store is let go between batches."""
+def landings(db: StorePath | None, *, wait: float | None = None, politely: bool = False) -> Iterator[Landed]:
+    """As land, a batch at a time. The store is let go between batches.
+
+    `politely` neither waits for the store nor keeps it from a process that asks, but raises StoreBusyError.
+    """
+
+    def between_steps() -> None:
+        if politely and locks.is_wanted(store_path(db)):
+            raise StoreBusyError(f"{store_path(db)} is wanted by another process")
+
     inbox = Inbox(db)
     batches = landing.in_batches(inbox.files())
     # A batch is read before the store is taken, and while DuckDB works on the last. If another process lands it
@@ -55,8 +63,8 @@ def landings(db: StorePath | None, *, wait: float | None = None) -> Iterator[Lan
             ahead = None
             with contextlib.suppress(RuntimeError):  # no new thread while Python exits
                 ahead = following and reader.submit(landing.read_batch, following)
-            with writing(db, wait=wait) as connection:
-                landed = landing.land_batch(connection, inbox, batch)
+            with writing(db, wait=0 if politely else wait) as connection:
+                landed = landing.land_batch(connection, inbox, batch, between_steps)
             yield landed
 
 

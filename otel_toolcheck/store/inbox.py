@@ -29,6 +29,11 @@ class InboxFile(NamedTuple):
     records: int
     size: int
 
+    @property
+    def added(self) -> float:
+        """When, in seconds since 1970."""
+        return int(self.path.name.partition("-")[0]) / 1e9
+
 
 class Inbox:
     def __init__(self, db: StorePath | None) -> None:

@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -95,8 +95,8 @@ def read_batch(files: Sequence[InboxFile]) -> Batch:
     return Batch(prepare(spans, logs), read)
 
 
-def land_batch(connection: Connection, inbox: Inbox, batch: Batch) -> Landed:
-    landed = add_prepared(connection, batch.records)
+def land_batch(connection: Connection, inbox: Inbox, batch: Batch, between_steps: Callable[[], None]) -> Landed:
+    landed = add_prepared(connection, batch.records, between_steps)
     # A crash before this point leaves the files to land again, as duplicates.
     for file, fault in batch.files:
         with contextlib.suppress(FileNotFoundError):
@@ -122,7 +122,10 @@ def prepare(spans: Sequence[Span], logs: Sequence[LogEvent] = ()) -> Prepared:
     return Prepared(distinct_spans, distinct_logs, encode_lines(distinct_spans), facts, len(spans))
 
 
-def add_prepared(connection: Connection, prepared: Prepared) -> Landed:
+def add_prepared(
+    connection: Connection, prepared: Prepared, between_steps: Callable[[], None] = lambda: None
+) -> Landed:
+    """`between_steps` may raise, to undo the landing."""
     spans, logs, span_lines, facts, offered = prepared
     if not spans and not logs:
         return Landed()
@@ -151,7 +154,7 @@ def add_prepared(connection: Connection, prepared: Prepared) -> Landed:
         _insert(connection, "spans", _SPAN_COLUMNS, span_lines, landed_at)
         _insert(connection, "log_events", _LOG_COLUMNS, encode_lines(logs), landed_at)
         run(connection, "INSERT INTO traces SELECT trace_id::UUID, landed_at FROM arrivals WHERE is_new")
-        model.derive(connection, facts)
+        model.derive(connection, facts, between_steps)
     return Landed(len(spans), offered - len(spans), len(logs))
 
 

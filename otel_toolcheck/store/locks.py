@@ -60,10 +60,15 @@ def mark_wanted(path: Path) -> None:
 def give_way(path: Path, longest: float) -> None:
     """Wait while another process waits for the store."""
     deadline = time.monotonic() + longest
-    mark = inbox_path(path) / "wanted"
-    with contextlib.suppress(OSError):
-        while abs(time.time() - mark.stat().st_mtime) < _WANTED_FOR_SECONDS and time.monotonic() < deadline:
-            time.sleep(RETRY_SECONDS)
+    while is_wanted(path) and time.monotonic() < deadline:
+        time.sleep(RETRY_SECONDS)
+
+
+def is_wanted(path: Path) -> bool:
+    try:
+        return abs(time.time() - (inbox_path(path) / "wanted").stat().st_mtime) < _WANTED_FOR_SECONDS
+    except OSError:
+        return False
 
 
 def unmark_wanted(path: Path) -> None:

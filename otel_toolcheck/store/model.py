@@ -1,6 +1,6 @@
 """Deriving runs, model calls, requests and calls from spans."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 
 import msgspec
@@ -21,13 +21,15 @@ _REBUILD_BYTES = 64 << 20
 _SPAN_OVERHEAD_BYTES = 500
 
 
-def derive(connection: Connection, facts: FactTables) -> None:
+def derive(connection: Connection, facts: FactTables, between_steps: Callable[[], None] = lambda: None) -> None:
     """Add the model's rows for whole traces. The temporary table `arrivals` gives each trace's landed_at."""
+    between_steps()
     facts.load(connection)
     run(connection, query("model/macros") + query("model/1_tree"))
     if scalar(connection, "SELECT EXISTS (FROM suspects) OR EXISTS (FROM tree WHERE id <> original)"):
         run(connection, query("model/2_twins") + query("model/3_merge_twins"))
     for step in ("4_members", "5_turns", "6_pairs", "7_steps", "8_store"):
+        between_steps()
         run(connection, query(f"model/{step}"))
     # Left behind, they would hide the tables of the same name from whoever uses this connection next.
     run(connection, "".join(f"DROP TABLE temp.{table};" for table in _SCRATCH.split()))

@@ -9,8 +9,8 @@ import pytest
 
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.otlp.records import Event, Link
-from otel_toolcheck.store import landing, model, schema, settings
-from otel_toolcheck.store.access import land, reading, writing
+from otel_toolcheck.store import landing, locks, model, schema, settings
+from otel_toolcheck.store.access import land, landings, reading, writing
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.rows import dicts, scalar
 from tests.traces import agent_run
@@ -108,6 +108,17 @@ def test_a_reader_that_cannot_land_says_how_many_spans_wait(db, monkeypatch, cap
         Inbox(db).add(agent_run("a"))
         assert count(db, "runs") == 0
     assert "4 spans" in caplog.text
+
+
+def test_a_polite_landing_is_undone_when_another_process_asks_for_the_store(db, monkeypatch):
+    Inbox(db).add(agent_run("a"))
+    with monkeypatch.context() as patch:
+        patch.setattr(locks, "_WANTED_FOR_SECONDS", 3600)
+        locks.mark_wanted(db)
+        with pytest.raises(StoreBusyError, match="wanted"):
+            list(landings(db, politely=True))
+    locks.unmark_wanted(db)
+    assert list(landings(db, politely=True)) == [landing.Landed(spans=4)]
 
 
 def test_threads_that_add_land_and_read_at_once_lose_nothing(db):
