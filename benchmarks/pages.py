@@ -25,6 +25,7 @@ from pathlib import Path
 
 from benchmarks import trajectories
 from otel_toolcheck import times
+from otel_toolcheck.otlp.records import Span
 from otel_toolcheck.store import landing
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.rows import scalar
@@ -34,6 +35,7 @@ from otel_toolcheck.watch.loop import tick
 _SEED_RUNS = 7000
 _WEEK = timedelta(days=7)
 _LIMIT_SECONDS = 1.0
+_EXPORTER_BATCH = 512  # the OpenTelemetry SDK's default
 # Between pages, as a quick reader would, so that requests meet landings at every stage.
 _LONGEST_PAUSE_SECONDS = 1.5
 _CONTRACTS = """
@@ -114,7 +116,9 @@ def serving(db: Path, contracts: Path) -> Iterator[str]:
 def send(url: str, published: list[trajectories.Run], rate: int, stop: threading.Event, sent: list[int]) -> None:
     rng, started = random.Random(), time.monotonic()
     while rate and not stop.wait(max(started + sent[0] / rate - time.monotonic(), 0)):
-        spans = trajectories.to_spans(rng.choice(published), rng, time.time_ns())
+        spans: list[Span] = []
+        while len(spans) < _EXPORTER_BATCH:
+            spans += trajectories.to_spans(rng.choice(published), rng, time.time_ns())
         body = trajectories.otlp_line(spans).encode()
         request = urllib.request.Request(f"{url}/v1/traces", body, {"Content-Type": "application/json"})
         urllib.request.urlopen(request).close()
