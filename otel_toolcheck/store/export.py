@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import msgspec
@@ -28,6 +28,7 @@ from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.inbox import sync_folder
 from otel_toolcheck.store.paths import StorePath
 from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.textfiles import read_text
 
 SETTINGS_FILE = "toolcheck-settings.json"
@@ -60,14 +61,19 @@ class Exported:
     files: int = 0
 
 
-def export(db: StorePath | None, folder: Path) -> Exported:
+def export(db: StorePath | None, folder: Path, selection: Selection | None = None) -> Exported:
+    """A selection takes the whole traces of the runs that it matches."""
+    wanted, bound = "true", {}
+    if selection and selection != Selection():
+        wanted, bound = f"trace_id IN (SELECT trace_id FROM runs WHERE {SELECTED})", selection.parameters()
     with reading(db) as connection:
         chosen = settings.read(connection)
         days = [
             (table, day, rows)
             for table in _TABLES
             for day, rows in connection.execute(
-                f"SELECT {table.time}::DATE AS day, count(*) FROM {table.name} GROUP BY day ORDER BY day"
+                f"SELECT {table.time}::DATE AS day, count(*) FROM {table.name} WHERE {wanted} GROUP BY 1 ORDER BY 1",
+                bound,
             ).fetchall()
         ]
     # Absolute, so that DuckDB takes no part of it for a URL or a home folder.
@@ -79,14 +85,16 @@ def export(db: StorePath | None, folder: Path) -> Exported:
         for table, day, rows in days:
             # The store is let go between days, so that others can land spans.
             with reading(db, land_first=False, files=True) as connection:
-                added = _export_day(connection, table, day, folder / table.name / f"day={day}")
+                added = _export_day(connection, table, day, folder / table.name / f"day={day}", wanted, bound)
             exported.added[table.name] += added
             exported.known += max(rows - added, 0)
             exported.files += bool(added)
     return exported
 
 
-def _export_day(connection: Connection, table: _Table, day: date, folder: Path) -> int:
+def _export_day(
+    connection: Connection, table: _Table, day: date, folder: Path, wanted: str, bound: dict[str, Any]
+) -> int:
     existing = [glob.escape(str(path)) for path in sorted(folder.glob("*.parquet"))]
     on_day = f"{table.time} >= '{day}' AND {table.time} < (DATE '{day}' + 1)::TIMESTAMP_NS"
     same = " AND ".join(
@@ -94,8 +102,8 @@ def _export_day(connection: Connection, table: _Table, day: date, folder: Path) 
     )
     less_old = f"ANTI JOIN read_parquet($existing, hive_partitioning = false) AS old ON {same}" if existing else ""
     new = f"""SELECT stored.* EXCLUDE (place)
-        FROM (SELECT *, rowid AS place FROM {table.name} WHERE {on_day}) AS stored {less_old}"""
-    parameters = {"existing": existing} if existing else {}
+        FROM (SELECT *, rowid AS place FROM {table.name} WHERE {on_day} AND {wanted}) AS stored {less_old}"""
+    parameters = bound | ({"existing": existing} if existing else {})
     try:
         if not scalar(connection, f"SELECT count(*) FROM ({new})", parameters):
             return 0

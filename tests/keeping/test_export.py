@@ -62,6 +62,16 @@ def test_the_documented_backup_restores_every_column(cli, db):
     assert {"day=2020-01-01", "day=2020-01-02"} < {path.name for path in Path("archive/spans").iterdir()}
 
 
+def test_a_selection_exports_the_whole_traces_of_its_runs(cli, db):
+    over_midnight = agent_run("a", start_ns=OLD_NS - 25 * 10**6)
+    Inbox(db).add(
+        over_midnight + agent_run("a", start_ns=OLD_NS) + agent_run(service="other", start_ns=OLD_NS - DAY_NS)
+    )
+    cli("export", "--out", "some", "--service", "shop", "--until", "2020-01-01")
+    exported = duckdb.sql("SELECT span_id FROM 'some/spans/*/*.parquet' ORDER BY 1").fetchall()
+    assert exported == [(span.span_id,) for span in over_midnight]
+
+
 def test_exporting_again_neither_loses_nor_doubles(cli, db):
     folder = "it's [an] archive*"
     first, late, elsewhere = (agent_run("a", start_ns=OLD_NS) for _ in range(3))

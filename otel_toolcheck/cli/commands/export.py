@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Db
+from otel_toolcheck.cli.options import Db, Service, Since, Until
 
 
 def register(app: typer.Typer) -> None:
@@ -15,6 +15,9 @@ def register(app: typer.Typer) -> None:
 def export(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to, or to add to.")],
     db: Db = None,
+    service: Service = None,
+    since: Since = None,
+    until: Until = None,
 ) -> None:
     """Write the store's spans and log events as Parquet.
 
@@ -24,14 +27,16 @@ def export(
     from otel_toolcheck.report.text import count, printable
     from otel_toolcheck.store import export as exporting
     from otel_toolcheck.store.access import land
+    from otel_toolcheck.store.selection import Selection
 
+    selection = Selection.parse(service, since, until)
     # A reader would go on without what waits in the inbox. A backup must say that it is not whole.
     behind = None
     try:
         land(db)
     except StoreBusyError as busy:
         behind = busy
-    exported = exporting.export(db, out)
+    exported = exporting.export(db, out, selection)
     print(
         f"Exported {count(exported.added['spans'], 'span')} and {count(exported.added['log_events'], 'log event')} "
         f"to {printable(str(out))} in {count(exported.files, 'new file')}; {exported.known:,} were already there."
