@@ -62,7 +62,7 @@ def landings(db: StorePath | None, *, wait: float | None = None, politely: bool 
             batch = ahead.result() if ahead else landing.read_batch(files)
             ahead = None
             with contextlib.suppress(RuntimeError):  # no new thread while Python exits
-                ahead = following and reader.submit(landing.read_batch, following)
+                ahead = reader.submit(landing.read_batch, following) if following else None
             with writing(db, wait=0 if politely else wait) as connection:
                 landed = landing.land_batch(connection, inbox, batch, between_steps)
             yield landed
