@@ -218,11 +218,19 @@ def test_a_signal_finishes_the_request_under_way_and_lands_it(db, number):
 def test_bodies_in_flight_are_bounded_and_a_sender_that_leaves_frees_its_share(receiver):
     spans = runs(1, resource={"padding": "x" * (MIB // 2)})
     with contextlib.ExitStack() as stalled:
-        for _ in range(2):
-            connection = stalled.enter_context(contextlib.closing(receiver.connection()))
-            headers = {"Content-Type": PROTOBUF, "Content-Length": MAX_BODY_BYTES}
-            connection.request("POST", "/v1/traces", bytes(MAX_BODY_BYTES - MIB), headers)
-        until(lambda: receiver.post(bytes(3 * MIB)).status == 503)
+
+        def is_full():
+            # A probe that overtakes the end of a stalled body gets that one refused instead, so each try starts anew.
+            stalled.close()
+            for _ in range(2):
+                connection = stalled.enter_context(contextlib.closing(receiver.connection()))
+                headers = {"Content-Type": PROTOBUF, "Content-Length": MAX_BODY_BYTES}
+                with contextlib.suppress(ConnectionError):
+                    connection.request("POST", "/v1/traces", bytes(MAX_BODY_BYTES - MIB), headers)
+            time.sleep(0.5)
+            return all(receiver.post(bytes(3 * MIB)).status == 503 for _ in range(2))
+
+        until(is_full)
         assert_senders_are_told_to_retry(receiver, spans, "busy")
     send_until_taken(receiver, spans)
 
