@@ -106,45 +106,48 @@ def _reply(case, streamed):
 
 
 def added_microseconds(side, cases, tools, rounds, calls, streamed):
-    """Each round makes the same calls with the side off and on, so that a slow spell of the machine hits both."""
+    """Each call is made twice in a row, seen and unseen, so that a slow spell of the machine hits both."""
     replies = []
     headers = {"content-type": "text/event-stream" if streamed else "application/json"}
     transport = httpx2.MockTransport(lambda _: httpx2.Response(200, headers=headers, content=iter(replies.pop())))
-    client = openai.OpenAI(api_key="none", http_client=httpx2.Client(transport=transport))
+    seen, unseen = (openai.OpenAI(api_key="none", http_client=httpx2.Client(transport=transport)) for _ in range(2))
+    # Instrumentors patch classes. Methods that are bound before that escape them.
+    unseen.request, create_unseen = unseen.request, unseen.chat.completions.create
     options = {"stream": True, "stream_options": {"include_usage": True}} if streamed else {}
 
-    def cpu(chosen, on):
-        replies.extend(_reply(case, streamed) for case in reversed(chosen))
-        if on:
-            side.on()
-        gc.collect()
-        started = time.process_time()  # of every thread
-        for case in chosen:
-            with side.around():
-                reply = client.chat.completions.create(
-                    model="gpt-4o", messages=case["messages"], tools=tools, **options
-                )
-                if streamed and sum(1 for _ in reply) != _CHUNKS:
-                    raise SystemExit("a stream lost chunks")
-        if on:
-            side.off()
-        spent = time.process_time() - started
-        side.tally()
-        return spent / calls * 1e6
+    def cpu(case, on):
+        replies.append(_reply(case, streamed))
+        create, around = (seen.chat.completions.create, side.around) if on else (create_unseen, contextlib.nullcontext)
+        started = time.thread_time()
+        with around():
+            reply = create(model="gpt-4o", messages=case["messages"], tools=tools, **options)
+            if streamed and sum(1 for _ in reply) != _CHUNKS:
+                raise SystemExit("a stream lost chunks")
+        return time.thread_time() - started
 
-    measured = []
-    for number in range(rounds + 1):
-        chosen = list(itertools.islice(cases, calls))
-        measured.append({on: cpu(chosen, on) for on in ((False, True) if number % 2 else (True, False))})
-        if not number:
-            gc.collect()
-            gc.freeze()  # or each collection above would walk the imported modules
-    del measured[0]  # it warmed the caches
-    added = [each[True] - each[False] for each in measured]
+    def one_round():
+        """Microseconds a call: added, and in all when unseen."""
+        side.on()
+        gc.collect()
+        spent, elsewhere = {True: 0.0, False: 0.0}, time.process_time() - time.thread_time()
+        for number, case in enumerate(itertools.islice(cases, calls)):
+            for on in (False, True) if number % 2 else (True, False):
+                spent[on] += cpu(case, on)
+        ending = time.thread_time()
+        side.off()
+        # The end of the round, and all that other threads did in it.
+        spent[True] += time.process_time() - ending - elsewhere
+        side.tally()
+        return (spent[True] - spent[False]) / calls * 1e6, spent[False] / calls * 1e6
+
+    one_round()  # to warm the caches
+    gc.collect()
+    gc.freeze()  # or each collection above would walk the imported modules
+    added, whole = zip(*(one_round() for _ in range(rounds)), strict=True)
     return {
         "added_us": statistics.median(added),
         "quartiles_us": statistics.quantiles(added)[::2],
-        "call_us": statistics.median(each[False] for each in measured),
+        "call_us": statistics.median(whole),
     }
 
 
