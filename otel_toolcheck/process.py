@@ -8,4 +8,4 @@ def tune() -> None:
     # Batches are many small objects with no cycles, which the default thresholds would scan over and over.
     gc.set_threshold(200_000, 20, 20)
     # DuckDB asks for the GIL between its tasks. While another thread decodes, each ask would wait the default 5 ms.
-    sys.setswitchinterval(0.0002)
+    sys.setswitchinterval(0.00002)

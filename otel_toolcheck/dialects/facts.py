@@ -36,12 +36,10 @@ class Answer(msgspec.Struct, omit_defaults=True, gc=False):
 class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     """None always means "not recorded"."""
 
-    id: int = -1  # in clock order
-    trace: int = -1
-    parent: int | None = None
+    line: int = -1
     trace_id: str = ""
     span_id: str = ""
-    missing_parent: str | None = None
+    parent_span_id: str | None = None
     start_ns: int = -1
     end_ns: int = -1
     scope: str | None = None

@@ -22,7 +22,8 @@ from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.textfiles import detect_encoding
 
 # A batch ends at whichever comes first, so that its memory is bounded whatever the size of a span.
-_BATCH_RECORDS = 10_000
+# Few records, so that whoever takes them finds them still in the processor's cache.
+_BATCH_RECORDS = 500
 _BATCH_BYTES = 8 << 20
 _PROBLEMS_KEPT = 20
 _HEAD_BYTES = 4096

@@ -3,8 +3,8 @@
 import contextlib
 import logging
 from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from itertools import zip_longest
+from functools import partial
+from itertools import chain
 from pathlib import Path
 
 import duckdb
@@ -17,6 +17,7 @@ from otel_toolcheck.store import connections, landing, locks, schema
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.landing import Landed
 from otel_toolcheck.store.paths import StorePath, store_path
+from otel_toolcheck.store.read_ahead import read_ahead
 
 _log = logging.getLogger(__name__)
 
@@ -43,28 +44,23 @@ def land(db: StorePath | None, *, wait: float | None = None) -> Landed:
 
 
 def landings(db: StorePath | None, *, wait: float | None = None, politely: bool = False) -> Iterator[Landed]:
-    """As land, a batch at a time. The store is let go between batches.
+    """As land, a transaction at a time. The store is let go between them.
 
     `politely` neither waits for the store nor keeps it from a process that asks, but raises StoreBusyError.
     """
+    path, inbox = store_path(db), Inbox(db)
+    wanted = partial(locks.is_wanted, path)
 
     def between_steps() -> None:
-        if politely and locks.is_wanted(store_path(db)):
-            raise StoreBusyError(f"{store_path(db)} is wanted by another process")
+        if politely and wanted():
+            raise StoreBusyError(f"{path} is wanted by another process")
 
-    inbox = Inbox(db)
-    batches = landing.in_batches(inbox.files())
-    # A batch is read before the store is taken, and while DuckDB works on the last. If another process lands it
-    # first, its spans are duplicates.
-    with ThreadPoolExecutor(1) as reader:
-        ahead: Future[landing.Batch] | None = None
-        for files, following in zip_longest(batches, batches[1:]):
-            batch = ahead.result() if ahead else landing.read_batch(files)
-            ahead = None
-            with contextlib.suppress(RuntimeError):  # no new thread while Python exits
-                ahead = reader.submit(landing.read_batch, following) if following else None
-            with writing(db, wait=0 if politely else wait) as connection:
-                landed = landing.land_batch(connection, inbox, batch, between_steps)
+    # A batch is read before the store is taken. If another process lands it first, its spans are duplicates.
+    with contextlib.closing(read_ahead(map(landing.read_batch, landing.in_batches(inbox.files())))) as batches:
+        for first in batches:
+            with writing(path, wait=0 if politely else wait) as connection:
+                taken = chain([first], batches)
+                landed = landing.add_several(connection, inbox, taken, enough=wanted, between_steps=between_steps)
             yield landed
 
 

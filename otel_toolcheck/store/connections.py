@@ -61,6 +61,8 @@ def _connect(path: Path, write: bool, files: bool, deadline: float) -> Connectio
     config = configuration(files=files)
     if write:  # a landing keeps one core busy with the next batch
         config["threads"] = max(1, (os.cpu_count() or 1) - 1)
+        # Closing checkpoints anyway, so a large commit need not go through the write-ahead log first.
+        config["checkpoint_threshold"] = "1MB"
     waited = False
     while True:
         try:

@@ -10,10 +10,12 @@ import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.dialects import Reader
-from otel_toolcheck.dialects.facts import Facts
 from otel_toolcheck.dialects.values import text
 from otel_toolcheck.otlp.records import Event, LogEvent, Span
-from otel_toolcheck.store.rows import encode_lines, load_lines, load_rows
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.lines import Lines
+from otel_toolcheck.store.links import Node, links
+from otel_toolcheck.store.rows import encode_lines, load_rows, with_lines
 
 
 def _typed(**groups: str) -> dict[str, str]:
@@ -22,12 +24,12 @@ def _typed(**groups: str) -> dict[str, str]:
 
 _REQUEST = "name VARCHAR, call_id VARCHAR, args VARCHAR, args_state VARCHAR, server BOOLEAN, paused BOOLEAN"
 _FACTS = _typed(
-    INTEGER="""id trace parent resource numbered numbered_turn counted_llm_calls counted_tool_calls input_tokens
+    INTEGER="""line resource numbered numbered_turn counted_llm_calls counted_tool_calls input_tokens
         output_tokens cache_read_tokens cache_write_tokens earlier_turns replayed_results""",
     BIGINT="start_ns end_ns",
     BOOLEAN="""error paused lossy dropped_labels traces_tools abandoned resumes
         transport handoff refused unfinished stops_for_tools""",
-    VARCHAR="""trace_id span_id missing_parent scope kind agent intent conversation_id input output tool_set_id provider
+    VARCHAR="""trace_id span_id parent_span_id scope kind agent intent conversation_id input output tool_set_id provider
         model response_id tool_choice system_fingerprint name call_id args args_state result error_message function""",
     JSON="labels",
 ) | {
@@ -49,51 +51,49 @@ class FactTables:
     def __init__(self, settings: Mapping[str, str]) -> None:
         self._settings = [settings[key] for key in _READING_SETTINGS]
         self._reader = Reader(*self._settings)
-        self._rows: list[Facts] = []
-        self._lines = b""
-        self._next_id = 0
-        self._traces: dict[str, int] = {}
+        self._lines = Lines()
+        self._lines_read = 0
+        self._nodes: list[Node] = []
+        self._links: str | None = None
         self._resources: dict[bytes, int] = {}
 
     def obeys(self, settings: Mapping[str, str]) -> bool:
         return self._settings == [settings[key] for key in _READING_SETTINGS]
 
-    def add(self, spans: Sequence[Span], logs: Sequence[LogEvent]) -> Self:
-        """`spans` are distinct, and hold all that there is of each of their traces."""
-        in_order = sorted(with_events(spans, logs), key=lambda s: (s.start_ns or s.end_ns, s.end_ns, s.span_id))
-        places = {span.trace_id + span.span_id: place for place, span in enumerate(in_order)}
-        parents = _without_cycles([places.get(span.trace_id + (span.parent_span_id or "")) for span in in_order])
-        first_id, traces = self._next_id, self._traces
-        resource, resource_id = None, 0
-        rows = self._reader.read_all(in_order)
-        for number, (span, parent, facts) in enumerate(zip(in_order, parents, rows, strict=True), first_id):
+    def read(self, spans: Sequence[Span], logs: Sequence[LogEvent] = ()) -> Self:
+        """`spans` are new to these tables, and `logs` are all that there are of them."""
+        rows = self._reader.read_all(with_events(spans, logs))
+        resource, resource_id, note = None, 0, self._nodes.append
+        for line, (span, facts) in enumerate(zip(spans, rows, strict=True), self._lines_read):
             if span.resource is not resource:
                 resource = span.resource
                 resource_id = self._resources.setdefault(msgspec.json.encode(resource), len(self._resources))
-            facts.id = number
+            facts.line = line
             facts.resource = resource_id
-            facts.trace = traces.setdefault(span.trace_id, len(traces))
+            facts.trace_id = span.trace_id
             facts.span_id = span.span_id
+            facts.parent_span_id = span.parent_span_id or None
             facts.scope = span.scope_name
             facts.start_ns = span.start_ns or span.end_ns
             facts.end_ns = span.end_ns if span.end_ns > span.start_ns else span.start_ns
-            facts.trace_id = span.trace_id
-            if parent is None:
-                facts.missing_parent = span.parent_span_id or None
-            else:
-                facts.parent = first_id + parent
-        self._rows += rows
-        self._lines += encode_lines(rows)
-        self._next_id += len(rows)
+            note(Node(facts.start_ns, span.end_ns, span.span_id, line, span.trace_id, facts.parent_span_id))
+        self._lines.add(encode_lines(rows))
+        self._lines_read += len(rows)
+        self._links = None
         return self
 
     def discard(self, trace_ids: Container[str]) -> None:
-        self._rows = [facts for facts in self._rows if facts.trace_id not in trace_ids]
-        self._lines = encode_lines(self._rows)
+        self._nodes = [node for node in self._nodes if node.trace_id not in trace_ids]
+        self._links = None
+
+    def link(self) -> str:
+        """All that there is of each trace must have been read."""
+        self._links = self._links or links(self._nodes)
+        return self._links
 
     def load(self, connection: Connection) -> None:
         resources = [_resource(number, msgspec.json.decode(written)) for written, number in self._resources.items()]
-        load_lines(connection, "facts", _FACTS, self._lines)
+        with_lines(connection, query("store/link_facts"), _FACTS, self._lines, {"links": self.link()})
         load_rows(connection, "resources", _RESOURCES, resources)
         load_rows(connection, "definitions", _DEFINITIONS, list(chain(*self._reader.tool_sets.values())))
 
@@ -120,18 +120,3 @@ def with_events(spans: Sequence[Span], logs: Sequence[LogEvent]) -> Sequence[Spa
         else span
         for span in spans
     ]
-
-
-def _without_cycles(parents: list[int | None]) -> list[int | None]:
-    """Spans that are their own ancestors would be reached from no root, and vanish from their run."""
-    visited_from = [-1] * len(parents)
-    # A cycle must somewhere point forward in time, which is rare.
-    for start in [child for child, parent in enumerate(parents) if parent is not None and parent >= child]:
-        at: int | None = start
-        while at is not None and visited_from[at] < 0:
-            visited_from[at] = start
-            above = parents[at]
-            if above is not None and visited_from[above] == start:
-                parents[at] = None
-            at = parents[at]
-    return parents

@@ -5,20 +5,22 @@ import glob
 import os
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.otlp.files import Outcome, Problems, read_batches
 from otel_toolcheck.otlp.values import Decoded
-from otel_toolcheck.store import connections, landing, settings
+from otel_toolcheck.store import connections, landing, locks, settings
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.export import SETTINGS_FILE, saved_settings
 from otel_toolcheck.store.inbox import Inbox
-from otel_toolcheck.store.landing import Landed, Prepared
+from otel_toolcheck.store.landing import Landed
 from otel_toolcheck.store.paths import StorePath, inbox_path, store_path
+from otel_toolcheck.store.prepared import Prepared
+from otel_toolcheck.store.read_ahead import read_ahead
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.times import parse_duration
 
@@ -28,7 +30,7 @@ STDIN = "-"
 _LANDING_BYTES = 32 << 20
 # DuckDB is idle until the first batch is ready.
 _FIRST_LANDING_BYTES = 12 << 20
-_LANDING_RECORDS = 50_000
+_LANDING_RECORDS = 40_000  # three fill a row group
 
 
 class Source(NamedTuple):
@@ -95,16 +97,11 @@ def import_files(
     for source in sources:
         if _is_settings(source):
             _restore_settings(db, Path(source.name), imported)
-    # DuckDB lets other threads run while it works, so the next batch is decoded and prepared meanwhile.
-    with ThreadPoolExecutor(1) as lander:
-        under_way: Future[None] | None = None
-        for batch in _gathered(sources, imported, advance):
-            prepared = landing.prepare(batch.spans, batch.logs)
-            if under_way:
-                under_way.result()
-            under_way = lander.submit(_store, db, prepared, imported)
-        if under_way:
-            under_way.result()
+    # A pipe can stall, and the store must not be held meanwhile.
+    piped, path = any(source.size is None for source in sources), store_path(db)
+    with contextlib.closing(read_ahead(_gathered(sources, imported, advance))) as batches:
+        for first in batches:
+            _store(path, first, batches, imported, enough=lambda: piped or locks.is_wanted(path))
     return imported
 
 
@@ -112,19 +109,20 @@ def _is_settings(source: Source) -> bool:
     return os.path.basename(source.name) == SETTINGS_FILE
 
 
-def _gathered(sources: Sequence[Source], imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:
-    gathered, enough = Decoded(), _FIRST_LANDING_BYTES
+def _gathered(sources: Sequence[Source], imported: Imported, advance: Callable[[int], None]) -> Iterator[Prepared]:
+    gathered, room = landing.begin(), _FIRST_LANDING_BYTES
     for source in sources:
         for batch in () if _is_settings(source) else _read(source, imported, advance):
             imported.spans += len(batch.spans)
             imported.logs += len(batch.logs)
             imported.ignored_logs += batch.ignored
-            gathered.extend(batch)
-            if gathered.size >= enough or len(gathered.spans) + len(gathered.logs) >= _LANDING_RECORDS:
-                yield gathered
-                gathered, enough = Decoded(), _LANDING_BYTES
-    if gathered.spans or gathered.logs:
-        yield gathered
+            gathered.add(batch.spans, batch.logs)
+            room -= batch.size
+            if (room <= 0 and gathered.records) or gathered.records >= _LANDING_RECORDS:
+                yield gathered.finish()
+                gathered, room = landing.begin(), _LANDING_BYTES
+    if gathered.records:
+        yield gathered.finish()
 
 
 def _read(source: Source, imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:
@@ -151,17 +149,15 @@ def _opened(source: Source) -> contextlib.AbstractContextManager[BinaryIO]:
     return contextlib.nullcontext(sys.stdin.buffer) if source.name == STDIN else open(source.name, "rb")
 
 
-def _store(db: StorePath | None, batch: Prepared, imported: Imported) -> None:
-    """Straight into the tables, which spares encoding and reading it again. The inbox is for when they are held."""
-    if not batch.spans and not batch.logs:
-        return
+def _store(db: Path, first: Prepared, more: Iterator[Prepared], imported: Imported, enough: Callable[[], bool]) -> None:
+    """Straight into the tables, which spares reading it again. The inbox is for when they are held."""
     try:
         with writing(db, wait=0 if imported.busy else connections.patience()) as connection:
-            imported.landed += landing.add_prepared(connection, batch)
+            imported.landed += landing.add_several(connection, Inbox(db), chain([first], more), enough=enough)
     except StoreBusyError as busy:
-        Inbox(db).add(batch.spans, batch.logs)
+        first.put_in(Inbox(db))
         imported.busy = busy
-        imported.waiting += len(batch.spans) + len(batch.logs)
+        imported.waiting += first.records
 
 
 def _restore_settings(db: StorePath | None, path: Path, imported: Imported) -> None:

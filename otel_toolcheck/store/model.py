@@ -57,7 +57,7 @@ def rebuild(connection: Connection) -> None:
     connection.execute(query("model/tables"))
     chosen = settings.read(connection)
     for since in _slices(connection):
-        derive(connection, FactTables(chosen).add(*stored(connection, since)))
+        derive(connection, FactTables(chosen).read(*stored(connection, since)))
 
 
 def _slices(connection: Connection) -> Iterator[datetime]:

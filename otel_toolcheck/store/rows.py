@@ -1,19 +1,15 @@
 """Rows between Python and DuckDB, in bulk."""
 
 import json
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 from duckdb import Statement
 
-# From this size on, reading a file (in parallel) beats binding a string.
-_FILE_FROM_BYTES = 1 << 20
-_MAX_LINE_BYTES = 1 << 30
-_DEFAULT_LINE_BYTES = 1 << 24
+from otel_toolcheck.store.lines import Lines
+
 _FETCH_ROWS = 5000
 _MOST_PARSED = 256
 
@@ -29,27 +25,25 @@ def encode_lines(rows: Sequence[Any]) -> bytes:
     return msgspec.json.Encoder().encode_lines(rows)
 
 
-def load_lines(connection: Connection, table: str, columns: Mapping[str, str], lines: bytes) -> None:
+def load_lines(connection: Connection, table: str, columns: Mapping[str, str], lines: bytes | Lines) -> None:
     """As load_rows, from JSON lines."""
+    lines = Lines(lines) if isinstance(lines, bytes) else lines
     with_lines(connection, f"CREATE OR REPLACE TEMP TABLE {table} AS FROM incoming", columns, lines, {})
 
 
 def with_lines(
-    connection: Connection, sql: str, columns: Mapping[str, str], lines: bytes, parameters: dict[str, Any]
+    connection: Connection, sql: str, columns: Mapping[str, str], lines: Lines, parameters: dict[str, Any]
 ) -> None:
-    """Run a statement that ends in "FROM incoming" on these JSON lines."""
-    head = sql.rstrip().removesuffix("incoming")
-    if len(lines) < _FILE_FROM_BYTES or not scalar(connection, "SELECT current_setting('enable_external_access')"):
+    """Run a statement that reads "FROM incoming" on these JSON lines."""
+    if lines.file and scalar(connection, "SELECT current_setting('enable_external_access')"):
+        source = f"""read_json($path, format = 'newline_delimited', columns = {dict(columns)!r},
+            maximum_object_size = {lines.line_room})"""
+        given = {"path": str(lines.file)}
+    else:
         source = f"""(SELECT unnest(from_json(line, '{json.dumps(dict(columns))}'))
             FROM (SELECT unnest(string_split($lines, chr(10))) AS line) WHERE line <> '')"""
-        run(connection, head + source, parameters | {"lines": lines.decode()})
-        return
-    with tempfile.TemporaryDirectory(prefix="toolcheck-") as folder:
-        path = Path(folder, "rows.jsonl")
-        path.write_bytes(lines)
-        source = f"""read_json($path, format = 'newline_delimited', columns = {dict(columns)!r},
-            maximum_object_size = {_line_room(lines)})"""
-        connection.execute(head + source, parameters | {"path": str(path)})
+        given = {"lines": lines.read().decode()}
+    run(connection, sql.replace("FROM incoming", f"FROM {source} AS incoming"), parameters | given)
 
 
 def run(connection: Connection, sql: str, parameters: Any = None) -> Connection:
@@ -61,14 +55,6 @@ def run(connection: Connection, sql: str, parameters: Any = None) -> Connection:
     for statement in statements:
         connection.execute(statement, parameters)
     return connection
-
-
-def _line_room(lines: bytes) -> int:
-    """DuckDB allocates for the longest line that it is told to expect, so ask for more only when there is one."""
-    half = _DEFAULT_LINE_BYTES // 2
-    if all(lines.find(b"\n", start, start + half) >= 0 for start in range(0, len(lines) - half, half)):
-        return _DEFAULT_LINE_BYTES
-    return min(max(len(lines), _DEFAULT_LINE_BYTES), _MAX_LINE_BYTES)
 
 
 def scalar(connection: Connection, sql: str, parameters: Any = None) -> Any:

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 import threading
 
 import duckdb
@@ -119,6 +120,57 @@ def test_a_polite_landing_is_undone_when_another_process_asks_for_the_store(db, 
             list(landings(db, politely=True))
     locks.unmark_wanted(db)
     assert list(landings(db, politely=True)) == [landing.Landed(spans=4)]
+
+
+def test_batches_share_a_transaction_until_it_is_full_or_the_store_is_wanted(db, monkeypatch):
+    def transactions():
+        for _ in range(5):
+            Inbox(db).add(agent_run("a"))
+        return [landed.spans for landed in landings(db)]
+
+    monkeypatch.setattr(landing, "BATCH_BYTES", 1)
+    monkeypatch.setattr(landing, "_ROW_GROUP_ROWS", 9)
+    assert transactions() == [8, 8, 4]
+    monkeypatch.setattr(locks, "give_way", lambda *_: None)
+    monkeypatch.setattr(locks, "is_wanted", lambda _: True)
+    assert transactions() == [4] * 5
+    assert count(db, "runs") == 10
+
+
+def test_a_run_that_is_split_over_the_batches_of_one_transaction_is_whole(db, monkeypatch):
+    monkeypatch.setattr(landing, "BATCH_BYTES", 1)
+    spans = agent_run("a")
+    for part in (spans[:2], spans[1:3], spans[:1], spans[3:]):
+        Inbox(db).add(part)
+    assert list(landings(db)) == [landing.Landed(spans=4, duplicates=2)]
+    with reading(db) as connection:
+        assert connection.execute("SELECT executed, complete FROM runs").fetchall() == [(["a"], True)]
+
+
+def test_a_batch_that_fails_keeps_the_files_of_its_whole_transaction(db, monkeypatch):
+    monkeypatch.setattr(landing, "BATCH_BYTES", 1)
+    with writing(db):
+        for _ in range(3):
+            Inbox(db).add(agent_run("a"))
+    with monkeypatch.context() as patch:
+        steps = [model.derive, lambda *_: 1 / 0]
+        patch.setattr(model, "derive", lambda *given: steps.pop(0)(*given))
+        with pytest.raises(ZeroDivisionError):
+            land(db)
+    assert land(db) == landing.Landed(spans=12)
+
+
+def test_a_large_batch_with_known_spans_lands_and_leaves_no_temporary_file(db, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    late, long = agent_run("a"), agent_run("b")
+    long[0].attributes["note"] = "\u2028\r\n" + "x" * (20 << 20)
+    Inbox(db).add(late[:2])
+    land(db)
+    Inbox(db).add(late + long)
+    assert land(db) == landing.Landed(spans=6, duplicates=2)
+    assert count(db, "runs WHERE complete") == 2
+    assert list(scratch.iterdir()) == []
 
 
 def test_threads_that_add_land_and_read_at_once_lose_nothing(db):

@@ -1,6 +1,5 @@
 """toolcheck import"""
 
-import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -11,8 +10,6 @@ if TYPE_CHECKING:
     from otel_toolcheck.store.importing import Imported
 
 _SKIPPED_SHOWN = 3
-# DuckDB takes Python's lock back many times in a landing, and by default waits 5 ms for the decoder each time.
-_SWITCH_SECONDS = 0.0002
 
 
 def register(app: typer.Typer) -> None:
@@ -38,7 +35,6 @@ def import_(
     from otel_toolcheck.report.text import count, printable
     from otel_toolcheck.store.importing import find_sources, import_files
 
-    sys.setswitchinterval(_SWITCH_SECONDS)
     sources = find_sources(files, db)
     sizes = [source.size for source in sources]
     stderr = console(stderr=True)
