@@ -36,7 +36,7 @@ class Scale:
     repeats: int
 
 
-FULL = Scale("full", "agentdojo__*", 11, 100, 30, 640, 96, 6, 4096, 5000, 1_000_000, 3)
+FULL = Scale("full", "agentdojo__*", 5, 100, 100, 640, 96, 6, 4096, 5000, 1_000_000, 3)
 QUICK = Scale("quick", "agentdojo__gpt-4o-2024-05-13", 3, 20, 5, 16, 4, 1, 128, 200, 10_000, 1)
 
 

@@ -3,13 +3,14 @@
 import json
 import random
 import resource
+import statistics
 import sys
 from collections import Counter
 from pathlib import Path
 
 from benchmarks.speed import inputs, peers, stores
 from benchmarks.speed.bench import Bench, Figures, expect, say
-from benchmarks.speed.processes import driver, run
+from benchmarks.speed.processes import Command, driver, run
 
 # Each side's environment, and whether its spans must hold the reply's tool request.
 _PEERS = {
@@ -28,24 +29,44 @@ _LAND = "import sys; from otel_toolcheck.store.lander import child_main; child_m
 
 def measure(bench: Bench) -> Figures:
     cases = bench.cached("openai-calls.json", lambda path: _write_cases(bench, path))
-    sizes = (bench.scale.capture_rounds, bench.scale.plain_calls, bench.scale.streamed_calls)
+    arguments = (cases, bench.scale.capture_rounds, bench.scale.plain_calls, bench.scale.streamed_calls)
+    found: dict[str, list[Figures]] = {side: [] for side in ("ours", *_PEERS)}
+    for _ in range(bench.scale.repeats):  # in turns, as the machine's speed drifts
+        for side, earlier in found.items():
+            say(f"capture: {side}")
+            earlier.append(_ours(bench, arguments) if side == "ours" else _peer(side, arguments))
+    figures = {
+        side: {kind: _pooled([each[kind] for each in turns]) for kind in ("plain", "streamed")}
+        for side, turns in found.items()
+    }
+    figures["ours"]["landing_us"] = statistics.median(each["landing_us"] for each in found["ours"])
+    return figures
+
+
+def _pooled(turns: list[list[float]]) -> Figures:
+    rounds = [added for turn in turns for added in turn]
+    return {"added_us": statistics.median(rounds), "quartiles_us": statistics.quantiles(rounds)[::2]}
+
+
+def _ours(bench: Bench, arguments: Command) -> Figures:
     with bench.scratch() as folder:
         db = folder / "capture.duckdb"
-        ours = run(sys.executable, driver("openai_calls"), "ours", cases, *sizes, db).json()
+        found = run(sys.executable, driver("openai_calls"), "ours", *arguments, db).json()
         before = _children_cpu()
         run(sys.executable, "-c", _LAND, db)
-        ours["landing_us"] = (_children_cpu() - before) / ours["calls"] * 1e6
+        found["landing_us"] = (_children_cpu() - before) / found["calls"] * 1e6
         whole = "tool_requests WHERE args_state = 'whole' AND call_id LIKE 'call_reply%'"
-        expect("our tool requests with whole arguments", stores.count(db, whole), ours["calls"])
-    figures = {"ours": ours}
-    for side, (peer, content) in _PEERS.items():
-        say(f"capture: {side}")
-        variables = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY" if content else "NO_CONTENT"}
-        found = run(peers.program(peer), driver("openai_calls"), side, cases, *sizes, "-", variables=variables).json()
-        expect(f"spans of {side}", found["spans"], found["calls"])
-        expect(f"tool requests of {side}", found["with_request"], found["calls"] if content else 0)
-        figures[side] = found
-    return figures
+        expect("our tool requests with whole arguments", stores.count(db, whole), found["calls"])
+    return found
+
+
+def _peer(side: str, arguments: Command) -> Figures:
+    peer, content = _PEERS[side]
+    variables = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY" if content else "NO_CONTENT"}
+    found = run(peers.program(peer), driver("openai_calls"), side, *arguments, "-", variables=variables).json()
+    expect(f"spans of {side}", found["spans"], found["calls"])
+    expect(f"tool requests of {side}", found["with_request"], found["calls"] if content else 0)
+    return found
 
 
 def _children_cpu() -> float:

@@ -24,7 +24,6 @@ _MAX_BUFFER_BYTES = 64 * 2**20
 
 _DATA = re.compile(rb"\ndata: ?([^\n]*)")
 _DONE = b"[DONE]"
-_decode_lines = msgspec.json.Decoder().decode_lines
 
 
 class Body:
@@ -110,7 +109,7 @@ class Body:
                 return
         self._rest += fresh
         if self._assembler:
-            events, self._rest = self._split(self._rest, last)
+            events, self._rest = self._split(self._rest, last, self._assembler.decoder)
             self._assembler.add(events)
         self._spoilt = len(self._rest) > _MAX_BUFFER_BYTES
 
@@ -121,7 +120,7 @@ class Body:
             return Reply()
 
 
-def _split_events(buffer: bytes, last: bool) -> tuple[list[Any], bytes]:
+def _split_events(buffer: bytes, last: bool, decoder: msgspec.json.Decoder[Any]) -> tuple[list[Any], bytes]:
     """The data of the whole server-sent events in the buffer, and the rest of it."""
     if b"\r" in buffer:
         held = b"\r" if buffer.endswith(b"\r") and not last else b""  # its line feed may be yet to come
@@ -131,7 +130,7 @@ def _split_events(buffer: bytes, last: bool) -> tuple[list[Any], bytes]:
     lines = _DATA.findall(whole)
     done = bool(lines) and lines[-1].startswith(_DONE)
     try:
-        events = _decode_lines(b"\n".join(lines[:-1] if done else lines))
+        events = decoder.decode_lines(b"\n".join(lines[:-1] if done else lines))
     except (ValueError, RecursionError):
         events = list(_readable(b"\n".join(_DATA.findall(b"\n" + event)) for event in whole.split(b"\n\n")))
     return [*events, _DONE.decode()] if done else events, rest
@@ -145,7 +144,7 @@ def _readable(payloads: Iterator[bytes]) -> Iterator[Any]:
             continue
 
 
-def _split_aws_frames(buffer: bytes, last: bool) -> tuple[list[Any], bytes]:
+def _split_aws_frames(buffer: bytes, last: bool, decoder: msgspec.json.Decoder[Any]) -> tuple[list[Any], bytes]:
     """Bedrock's framing: two lengths and a checksum, headers, a payload that wraps the event, a checksum."""
     payloads, start = [], 0
     while len(buffer) - start >= 16:

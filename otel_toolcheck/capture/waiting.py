@@ -116,6 +116,8 @@ class Waiting:
             return None
         echo = echo_of(prompt, result)
         keys = {result.id, result.name, echo.name if echo else None}
+        if self._by_key.keys().isdisjoint(keys):
+            return None
         question = prompt.question(before=prompt.tail)
         arguments = parse_arguments(echo.arguments) if echo else None
 

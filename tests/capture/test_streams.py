@@ -87,6 +87,15 @@ def test_chat_fragments(spans, case):
     assert spans.requests() == expected
 
 
+@pytest.mark.parametrize("nothing", [None, [], {}, ""])
+def test_any_empty_value_in_a_chunk_is_nothing(spans, nothing):
+    first = chunk({"tool_calls": [fragment("1", "f", A) | {"custom": nothing}]})
+    idle = [chunk(nothing), chunk({"tool_calls": nothing, "function_call": nothing}), chunk({}) | {"choices": nothing}]
+    body = wire.streamed([first, *idle, chunk({}, "tool_calls"), "[DONE]"])
+    list(wire.client(openai.OpenAI, body).chat.completions.create(**CHAT))
+    assert spans.requests() == [("1", "f", {"a": 1})]
+
+
 def test_anthropic_withdraws_a_call_and_reuses_its_index(spans):
     events = wire.messages_events([BOOK])
     withdrawn = wire.messages_events([QUOTE])[1:3]

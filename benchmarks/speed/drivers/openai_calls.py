@@ -4,7 +4,6 @@ import contextlib
 import gc
 import itertools
 import json
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -126,7 +125,6 @@ def added_microseconds(side, cases, tools, rounds, calls, streamed):
         return time.thread_time() - started
 
     def one_round():
-        """Microseconds a call: added, and in all when unseen."""
         side.on()
         gc.collect()
         spent, elsewhere = {True: 0.0, False: 0.0}, time.process_time() - time.thread_time()
@@ -138,17 +136,12 @@ def added_microseconds(side, cases, tools, rounds, calls, streamed):
         # The end of the round, and all that other threads did in it.
         spent[True] += time.process_time() - ending - elsewhere
         side.tally()
-        return (spent[True] - spent[False]) / calls * 1e6, spent[False] / calls * 1e6
+        return (spent[True] - spent[False]) / calls * 1e6
 
     one_round()  # to warm the caches
     gc.collect()
     gc.freeze()  # or each collection above would walk the imported modules
-    added, whole = zip(*(one_round() for _ in range(rounds)), strict=True)
-    return {
-        "added_us": statistics.median(added),
-        "quartiles_us": statistics.quantiles(added)[::2],
-        "call_us": statistics.median(whole),
-    }
+    return [one_round() for _ in range(rounds)]
 
 
 def main(name, file, rounds, plain, streamed, db):

@@ -3,10 +3,14 @@
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+import msgspec
+
+from otel_toolcheck.capture.apis.chat_chunks import Callee, Chunk, Fragment, fitted
 from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Request, Result, Side, definition, text_of
 from otel_toolcheck.capture.values import Fields, fields, from_json, items, text, to_json
 
 _SIDES: dict[Any, Side] = {"user": "user", "assistant": "assistant", "tool": "result", "function": "result"}
+_NO_CALLEE = Callee()
 
 
 class Chat(Api):
@@ -96,6 +100,8 @@ class _Draft:
 
 
 class _ChatAssembler(Assembler):
+    decoder = msgspec.json.Decoder(Chunk)
+
     def __init__(self, keep_text: bool) -> None:
         self._keep_text = keep_text
         self._reply = Reply()
@@ -107,39 +113,38 @@ class _ChatAssembler(Assembler):
     def add(self, events: list[Any]) -> None:
         reply = self._reply
         for chunk in events:
-            if type(chunk) is not dict:
-                reply.finished = reply.finished or chunk == "[DONE]"
-                continue
-            if reply.id is None:
-                reply.id, reply.model = text(chunk.get("id")), text(chunk.get("model")) or reply.model
-            if usage := chunk.get("usage"):
-                _count_tokens(reply, usage)
-            elif "x_groq" in chunk:
-                _count_tokens(reply, fields(chunk["x_groq"]).get("usage"))
-            if "error" in chunk:
-                reply.error = _error(chunk["error"]) or reply.error
-            for choice in chunk.get("choices") or ():
-                if choice.get("index"):
+            if type(chunk) is not Chunk:
+                if type(chunk) is not dict:
+                    reply.finished = reply.finished or chunk == "[DONE]"
                     continue
-                if delta := choice.get("delta"):
-                    if fragments := delta.get("tool_calls"):
-                        for fragment in fragments:
+                chunk = fitted(chunk)
+            if reply.id is None:
+                reply.id, reply.model = text(chunk.id), text(chunk.model) or reply.model
+            if chunk.usage or chunk.x_groq:
+                _count_tokens(reply, chunk.usage or fields(chunk.x_groq).get("usage"))
+            if chunk.error:
+                reply.error = _error(chunk.error)
+            for choice in chunk.choices or ():
+                if choice.index:
+                    continue
+                if delta := choice.delta:
+                    if delta.tool_calls:
+                        for fragment in delta.tool_calls:
                             self._add_fragment(fragment)
-                    elif legacy := delta.get("function_call"):
-                        self._add_fragment({"function": legacy})
+                    elif delta.function_call and delta.function_call != _NO_CALLEE:
+                        self._add_fragment(Fragment(function=delta.function_call))
                     if self._keep_text:
-                        self._text.append(text_of(delta.get("content") or delta.get("refusal")))
-                if reason := choice.get("finish_reason"):
-                    reply.finish_reason, reply.finished = text(reason), True
+                        self._text.append(text_of(delta.content or delta.refusal))
+                if choice.finish_reason:
+                    reply.finish_reason, reply.finished = text(choice.finish_reason), True
 
-    def _add_fragment(self, fragment: Fields) -> None:
-        custom = fragment.get("custom")
-        inner = custom or fragment.get("function") or {}
-        call_id, name = fragment.get("id"), inner.get("name")
-        piece = inner.get("input" if custom else "arguments")
+    def _add_fragment(self, fragment: Fragment) -> None:
+        custom = fragment.custom if fragment.custom and fragment.custom != _NO_CALLEE else None
+        inner = custom or fragment.function or _NO_CALLEE
+        call_id, name, index = fragment.id, inner.name, fragment.index
+        piece = inner.input if custom else inner.arguments
         if piece is not None and type(piece) is not str:
             piece = to_json(piece)
-        index = fragment.get("index")
         draft = self._at_index.get(index)
         if draft is None or call_id or name:
             draft = self._at_index[index] = self._draft_for(draft, index, text(call_id), text(name), piece)

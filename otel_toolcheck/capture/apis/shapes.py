@@ -4,6 +4,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
+import msgspec
+
 from otel_toolcheck.capture.values import Fields, fields, items, text
 
 # Who wrote a message. "tools" is a message that changes the offered tools in mid-conversation.
@@ -50,6 +52,9 @@ class Reply:
 
 class Assembler(ABC):
     """Builds a reply from a stream's events."""
+
+    # Events that it cannot decode are added as plain JSON.
+    decoder: ClassVar[msgspec.json.Decoder[Any]] = msgspec.json.Decoder()
 
     @abstractmethod
     def add(self, events: list[Any]) -> None: ...
