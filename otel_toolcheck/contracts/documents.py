@@ -1,5 +1,6 @@
 """YAML files that keep their positions, and pydantic's errors told as file, line, cause and suggestion."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -171,6 +172,17 @@ class _Composer(yaml.BaseLoader):
         return "plain" if kind is yaml.ScalarNode and implicit[0] else "given"
 
 
+def _roots(text: str) -> list[Any]:
+    """libyaml reads ten times as fast. What it refuses is read again, as PyYAML's own errors say more."""
+    if yaml.__with_libyaml__:
+        with contextlib.suppress(yaml.YAMLError):
+            # Only its events: its composer overflows the stack on deep nesting, where Python's raises.
+            events, composer = yaml.CBaseLoader(text), _Composer("")
+            vars(composer).update({name: getattr(events, name) for name in ("check_event", "peek_event", "get_event")})
+            return [composer.get_node() for _ in iter(composer.check_node, False)]
+    return list(yaml.compose_all(text, _Composer))
+
+
 def read_document(path: Path | str) -> Document:
     """Read YAML, or JSON, which is YAML too."""
     # PyYAML stumbles over tabs that YAML allows: at the end of a line, and as JSON's indentation.
@@ -179,7 +191,7 @@ def read_document(path: Path | str) -> Document:
         text = text.replace("\t", " ")
     document = Document(None, str(path))
     try:
-        roots = [root for root in yaml.compose_all(text, _Composer) if root.value]
+        roots = [root for root in _roots(text) if root.value]
         if len(roots) > 1:
             raise yaml.MarkedYAMLError(problem="expected a single document", problem_mark=roots[1].start_mark)
         if roots:

@@ -4,17 +4,27 @@
 -- In each pass the nth request with a key takes the nth other item with that key. A NULL key sits the pass out.
 CREATE OR REPLACE TEMP TABLE pairs AS
 WITH RECURSIVE
-spans_and_requests AS (
+spans_and_requests AS MATERIALIZED (
     SELECT
-        run, true AS is_request, item, call_id, name, comparable(args) AS args, turn,
+        run, true AS is_request, item, call_id, name, args, turn,
         NOT coalesce(server, false) AND NOT hands_off(name) AS could_differ, true AS could_hand_off
     FROM asked
     UNION ALL
     SELECT
-        run, false, (nested::BIGINT << 60) + id, call_id, name, comparable(args), asking_turn,
+        run, false, (nested::BIGINT << 60) + id, call_id, name, args, asking_turn,
         call_id IS NULL AND NOT nested AND handoff IS NULL AND NOT hands_off(name), handoff IS NOT NULL
     FROM turns JOIN (SELECT id, nested FROM tree) USING (id) JOIN (SELECT * EXCLUDE (kind) FROM facts) USING (id)
     WHERE kind = 'tool' AND paused IS NOT true AND name IS NOT NULL
+),
+-- Nearly all agree in everything with one other, and need no passes.
+evident AS MATERIALIZED (
+    SELECT max(item) FILTER (is_request) AS request, max(item) FILTER (NOT is_request) AS span
+    FROM spans_and_requests WHERE call_id IS NOT NULL
+    GROUP BY run, call_id, name, args, turn HAVING count(*) = 2 AND min(is_request) <> max(is_request)
+),
+doubtful AS (
+    SELECT * REPLACE (comparable(args) AS args) FROM spans_and_requests
+    ANTI JOIN (SELECT unnest([true, false]) AS is_request, unnest([request, span]) AS item FROM evident) USING (is_request, item)
 ),
 answers_and_requests AS (
     SELECT run, true AS is_request, item, call_id, name, turn, true AS fresh, true AS nameless
@@ -36,7 +46,7 @@ passes AS (
         CASE WHEN could_hand_off THEN hash(turn) END,
         CASE WHEN could_differ THEN hash(turn) END
     ] AS keys, NULL::BIGINT AS partner
-    FROM spans_and_requests
+    FROM doubtful
     UNION ALL
     SELECT 'answer', run, is_request, item, [
         CASE WHEN call_id IS NOT NULL THEN hash(call_id, turn) END,
@@ -65,5 +75,9 @@ SELECT
     item AS request,
     (max(partner) FILTER (game = 'span') & 4294967295)::INTEGER AS span,
     max(partner) FILTER (game = 'answer') AS answer
-FROM passes WHERE is_request AND partner IS NOT NULL
+FROM (
+    SELECT game, item, partner FROM passes WHERE is_request AND partner IS NOT NULL
+    UNION ALL
+    SELECT 'span', request, span FROM evident
+)
 GROUP BY item;

@@ -34,8 +34,6 @@ def check(
     from otel_toolcheck.contracts.judging import judge
     from otel_toolcheck.contracts.loading import load_contracts
     from otel_toolcheck.contracts.results import result_batches, summarise
-    from otel_toolcheck.report.junit import check_junit
-    from otel_toolcheck.report.markdown import check_markdown
     from otel_toolcheck.report.terminal import spooled_json
     from otel_toolcheck.report.verdicts import json_pieces, print_report
     from otel_toolcheck.scale.findings import FindingsFolder
@@ -62,8 +60,12 @@ def check(
                 write(piece)
     if output_format == Format.TEXT:
         print_report(report, everything=everything)
-    for path, render in ((junit, check_junit), (markdown, check_markdown)):
-        if path:
-            write_file(path, render(report))
+    if junit or markdown:
+        from otel_toolcheck.report.junit import check_junit
+        from otel_toolcheck.report.markdown import check_markdown
+
+        for path, render in ((junit, check_junit), (markdown, check_markdown)):
+            if path:
+                write_file(path, render(report))
     source.require_whole()
     raise typer.Exit(report.exit_status)
