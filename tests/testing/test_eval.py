@@ -41,6 +41,16 @@ def evaluate(cli, tmp_path, monkeypatch):
     return run
 
 
+def test_contracts_that_match_no_run_do_not_pass_and_only_compares_like_with_like(evaluate, tmp_path):
+    scenarios = [scenario("look", required_tools=["look"]), scenario("mail", required_tools=["look"])]
+    assert evaluate(scenarios).returncode == 1
+    Path("out.json").rename("before.json")
+    (tmp_path / "c.yaml").write_text("contracts: [{name: pay, when: {intent: pya}, forbidden: [look]}]")
+    done = evaluate(scenarios, "--contracts", "c.yaml", "--only", "look", "--compare-to", "before.json")
+    assert (done.returncode, done.result["reasons"]) == (3, ["no contract matched any run"])
+    assert (done.result["changes"]["pass_rate"], done.result["changes"]["removed"]) == (1, [])
+
+
 def test_each_scenario_is_judged_by_its_own_constraints_and_the_files(evaluate, cli, db, tmp_path):
     (tmp_path / "c.yaml").write_text("contracts: [{name: pay, when: {intent: pay}, required: [charge]}]")
     scenarios = [

@@ -71,12 +71,15 @@ def evaluate(
     from otel_toolcheck.report.markdown import evaluation_markdown
     from otel_toolcheck.testing.evaluation.agent import Agent
     from otel_toolcheck.testing.evaluation.model_judge import ModelJudge
-    from otel_toolcheck.testing.evaluation.results import Gate, decide, read_evaluation
+    from otel_toolcheck.testing.evaluation.results import Gate, decide, read_evaluation, restricted
     from otel_toolcheck.testing.evaluation.runner import Runner, read_weights
     from otel_toolcheck.testing.evaluation.scenarios import read_scenarios
     from otel_toolcheck.times import parse_duration
 
-    chosen = [each for each in read_scenarios(scenarios) if (only or "").lower() in each.name.lower()]
+    def wanted(name: str) -> bool:
+        return (only or "").lower() in name.lower()
+
+    chosen = [each for each in read_scenarios(scenarios) if wanted(each.name)]
     if not chosen:
         raise ToolcheckError(f"--only: no scenario has {only!r} in its name")
     seconds = parse_duration(
@@ -84,14 +87,17 @@ def evaluate(
     ).total_seconds()
     if not seconds:
         raise ToolcheckError("--timeout must be more than 0")
-    earlier = read_evaluation(compare_to) if compare_to else None
+    earlier = restricted(read_evaluation(compare_to), wanted) if compare_to else None
+    if compare_to and not earlier:
+        terminal.note(f"{compare_to} has none of these scenarios, so there is nothing to compare.")
     weights = read_weights(weight or (), judged=bool(judge))
     runner = Runner(
         Agent(command, seconds), load_contracts(contracts or ()), ModelJudge(judge) if judge else None, weights, db
     )
 
     results = _run(runner, chosen, repeat, jobs)
-    evaluation = decide(results, Gate(min_pass_rate, min_score), earlier, judge, runner.notes(chosen))
+    gate = Gate(min_pass_rate, min_score, runner.contracts_idle)
+    evaluation = decide(results, gate, earlier, judge, runner.notes(chosen))
     if out:
         write_file(out, f"{terminal.json_text(evaluation)}\n")
     if junit:

@@ -1,6 +1,6 @@
 """What an evaluation found, as `--out` stores it, and the gate that decides on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -127,6 +127,7 @@ class Evaluation(msgspec.Struct, kw_only=True):
 class Gate(msgspec.Struct):
     min_pass_rate: float | None
     min_score: float | None
+    contracts_idle: bool = False  # contracts were given, and none matched a run
 
 
 def read_evaluation(path: Path) -> Evaluation:
@@ -174,6 +175,8 @@ def decide(
         reasons.append(
             ("fail", f"a forbidden tool in {count(len(barred), 'scenario')} fails the gate whatever the score")
         )
+    if gate.contracts_idle:
+        reasons.append(("unknown", "no contract matched any run"))
     if not reasons and summary["unknown"] == len(attempts) and not score:
         reasons.append(("unknown", "every verdict is unknown"))
     return Evaluation(
@@ -188,6 +191,12 @@ def decide(
         changes=_changes(earlier, scenarios) if earlier else None,
         scenarios=scenarios,
     )
+
+
+def restricted(earlier: Evaluation, wanted: Callable[[str], bool]) -> Evaluation | None:
+    """As if it had run only the scenarios whose names are wanted. None if it has none."""
+    scenarios = [each for each in earlier.scenarios if wanted(each.name)]
+    return decide(scenarios, Gate(None, None), None, earlier.judge, []) if scenarios else None
 
 
 def _changes(earlier: Evaluation, scenarios: list[ScenarioResult]) -> Changes:

@@ -82,6 +82,11 @@ class Runner:
             for scenario, own in zip(scenarios, futures, strict=True)
         ]
 
+    @property
+    def contracts_idle(self) -> bool:
+        names = {each.name for each in self.contracts.contracts}
+        return bool(names) and names.isdisjoint(self._applied)
+
     def notes(self, scenarios: Sequence[Scenario]) -> list[str]:
         """What went unchecked."""
         notes = []
