@@ -12,12 +12,13 @@ from otel_toolcheck.contracts.language import ContractSet
 from otel_toolcheck.drift.statistics import Table, score
 from otel_toolcheck.report.text import count, shorten
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.rows import dicts
+from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.watch import alerts, progress
 from otel_toolcheck.watch.alerts import Alert, Event, Tracking
 from otel_toolcheck.watch.config import Config
 
 _CAUSE_WIDTH = 300
+_BASELINE = timedelta(days=1)
 # An accepted share of failures is news again when it has clearly doubled.
 _WORSE_Z = 3
 _ACCEPTED_RUNS = 1000
@@ -57,6 +58,8 @@ def review(connection: Connection, config: Config, contracts: ContractSet, now: 
                 alerts.update(connection, old)
         elif failing:
             alert = _alert(failing[0], since, until, now)
+            if not old:
+                _date_back(connection, config, alert)
             events.append(alerts.fire(connection, alert, [target.label for target in config.notify]))
     for old in last.values():
         if old.state == "open" and old.contract not in names:
@@ -65,6 +68,14 @@ def review(connection: Connection, config: Config, contracts: ContractSet, now: 
     state.alerted = reviewed
     progress.write(connection, state)
     return events
+
+
+def _date_back(connection: Connection, config: Config, alert: Alert) -> None:
+    """A first alert may be about failures that began before anybody watched."""
+    subject = {"service": alert.service, "agent": alert.agent, "contract": alert.contract, "since": alert.window_start}
+    limits = {"window": config.failures.window, "tolerate": config.failures.tolerate}
+    if onset := scalar(connection, query("watch/onset"), subject | limits):
+        alert.onset, alert.baseline_start, alert.baseline_end = onset, onset - _BASELINE, onset
 
 
 def _worse(row: Row, accepted: Alert) -> bool:
@@ -90,7 +101,7 @@ def _alert(row: Row, since: datetime, until: datetime, now: datetime) -> Alert:
         onset=row["onset"],
         window_start=since,
         window_end=until,
-        baseline_start=since - timedelta(days=1),
+        baseline_start=since - _BASELINE,
         baseline_end=since,
         opened_at=now,
         last_seen=until,

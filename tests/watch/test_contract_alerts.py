@@ -41,6 +41,13 @@ def test_failures_fire_once_and_resolve_only_on_passes(db):
     assert events(work(db, settings, 3, before(3, 5))) == [("resolved", 1)]
 
 
+def test_a_first_alert_is_dated_from_the_last_quiet_window(db):
+    history = before(1, 4, every=2) + before(2, 4) + before(3, 4, every=1) + before(4, 4, every=2)
+    [event] = work(db, config(db, QUOTED, drift=NO_DRIFT), 5, history + before(5, 4, every=2)).events
+    assert abs(event.alert.onset - (START + 2.98 * DAY)) < timedelta(minutes=10)
+    assert event.alert.baseline_end == event.alert.onset
+
+
 def test_runs_settle_first_and_late_spans_revise_verdicts(db):
     settings = config(db, QUOTED, drift=NO_DRIFT)
     root, *tools = run(START + DAY + timedelta(minutes=8), BOOKING)
