@@ -27,10 +27,10 @@ from otel_toolcheck.times import parse_duration
 STDIN = "-"
 
 # A landing has a fixed cost, so it takes several batches or small files at once.
-_LANDING_BYTES = 32 << 20
+_LANDING_BYTES = 56 << 20
 # DuckDB is idle until the first batch is ready.
 _FIRST_LANDING_BYTES = 12 << 20
-_LANDING_RECORDS = 40_000  # three fill a row group
+_LANDING_RECORDS = 60_000  # two fill a row group
 
 
 class Source(NamedTuple):
