@@ -54,7 +54,10 @@ def conclude(
             chosen[agent] = look
     report = Report(plan, list(chosen.values()))
     present = {name for (name,) in connection.execute("SELECT DISTINCT attribute FROM drift_conditions").fetchall()}
+    uncompared = connection.execute(query("drift/uncompared_contracts")).fetchall() if pinned else []
     for look in report.looks:
+        own = look.comparison.service, look.comparison.agent
+        look.uncompared_contracts = next((names for *whose, names in uncompared if tuple(whose) == own), [])
         look.absent_suspects = [name for name in plan.suspects if name not in present]
     explain(connection, report.findings, over_time=plan.compare is None)
     return report

@@ -144,7 +144,9 @@ def _finding(look: Look, group: Group) -> Finding:
     clauses = [sentence(shift, look.source) for shift in told]
     is_new = any(not shift.expected or shift.feature == NOVEL for shift in group)
     if headline.feature.basis == "paths" and not (look.labelled or is_new):
-        clauses.append("with no intent label, this may be a change in the traffic mix")
+        clauses.append(
+            "with nothing to tell kinds of run apart, such as an intent, this may be a change in the traffic mix"
+        )
     if headline.feature == UNPAIRED and headline.rose:
         clauses.append("spans are being lost, or requests are not being run as asked")
     return Finding(

@@ -133,6 +133,7 @@ class Look:
     only_in_baseline: list[str] = field(default_factory=list)
     only_in_window: list[str] = field(default_factory=list)
     absent_suspects: list[str] = field(default_factory=list)
+    uncompared_contracts: list[str] = field(default_factory=list)  # that a pinned baseline has no verdict of
     labelled: bool = False
     incomplete: Shift | None = None
     findings: list[Finding] = field(default_factory=list)

@@ -18,7 +18,7 @@ from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.pages import verdicts
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
 from otel_toolcheck.pages.visit import Page, Visit
-from otel_toolcheck.report.runs import RunDetails, find_run, run_details
+from otel_toolcheck.report.runs import NoSuchRunError, RunDetails, find_run, run_details
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import scalar
 
@@ -157,8 +157,9 @@ def _look_up(visit: Visit, given: str) -> RunView:
     connection = visit.connection
     try:
         details = run_details(connection, find_run(connection, given))
-    except ToolcheckError as error:
-        raise NotFoundError(f"{error}. It may have been pruned, or its spans may not have landed yet") from None
+    except NoSuchRunError:
+        reason = "It may have been pruned, or its spans may not have landed yet"
+        raise NotFoundError(f"no run has an id that starts with {given!r}. {reason}") from None
     run = details.run
     visit.enter(Scope(since=run["start_time"]))
     verdicts.use_stored(connection)

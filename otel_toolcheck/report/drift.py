@@ -105,6 +105,8 @@ def notes(look: Look, plan: Plan) -> Iterator[str]:
                 yield f"{plan.by} only in the {side}: {_listed([shorten(value, 40) for value in values])}"
     if look.window_runs and not look.labelled and plan.by != "intent":
         yield f"most runs have no attribute {plan.by}, so it does little to separate them"
+    if look.uncompared_contracts:
+        yield f"not compared, as the baseline was saved with no verdict of theirs: {_listed(look.uncompared_contracts)}"
     for name in look.absent_suspects:
         yield f"no run has the attribute {name}, so it cannot be named as a cause"
 

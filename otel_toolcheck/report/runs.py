@@ -50,6 +50,10 @@ def listed_json(connection: Connection) -> Iterator[list[str]]:
         yield [row[0] for row in rows]
 
 
+class NoSuchRunError(ToolcheckError):
+    pass
+
+
 def find_run(connection: Connection, given: str) -> str:
     """The id of the run that `given` names: in full, or by the start of its trace id."""
     wanted = given.strip().lower().removeprefix("0x")
@@ -59,7 +63,7 @@ def find_run(connection: Connection, given: str) -> str:
         {"id": wanted},
     ).fetchall()
     if not found or not wanted:
-        raise ToolcheckError(f"no run has an id that starts with {given!r}; `toolcheck runs` lists them")
+        raise NoSuchRunError(f"no run has an id that starts with {given!r}; `toolcheck runs` lists them")
     if len(found) > 1:
         raise ToolcheckError(f"several runs start with {given!r}, such as {', '.join(row[0] for row in found)}")
     return str(found[0][0])

@@ -37,13 +37,14 @@ def _lines(report: "Report", everything: bool) -> Iterator[Text]:
             yield from _group(group)
         if rest := report.causes.get(verdict, 0) - len(groups):
             more = "--format json has every result" if everything else "--all lists them"
-            yield Text(f"… and {count(rest, 'rarer cause')} of {verdict}; {more}", style="dim")
+            kind = "unknown verdicts" if verdict == "unknown" else "violations or warnings"
+            yield Text(f"… and {count(rest, 'rarer cause')} of {kind}; {more}", style="dim")
     if report.groups:
         yield Text()
     if report.runs:
         yield from _table(report, everything)
         yield Text()
-    yield _conclusion(report)
+    yield conclusion(report)
 
 
 def _group(group: "Group") -> Iterator[Text]:
@@ -108,7 +109,7 @@ def _table(report: "Report", everything: bool) -> Iterator[Text]:
         yield Text(f"{count(report.unmatched, 'run')} matched no contract", style="dim")
 
 
-def _conclusion(report: "Report") -> Text:
+def conclusion(report: "Report") -> Text:
     if report.exit_status == Exit.NOT_JUDGED:
         return Text(f"Not judged: {report.reason}.", style="bold cyan")
     errors = sum(tally.errors for tally in report.contracts)

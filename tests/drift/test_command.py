@@ -73,6 +73,14 @@ def test_a_contracts_failure_rate_is_evidence(cli, tmp_path):
     assert "the contract quoted fails in 25% of the runs that it judges, up from 0%" in finding["evidence"]
 
 
+@pytest.mark.parametrize("saved_with_it", [True, False])
+def test_a_contract_that_a_pinned_baseline_lacks_is_named(cli, tmp_path, saved_with_it):
+    (contracts := tmp_path / "c.yaml").write_text(CONTRACTS)
+    cli("baseline", "save", "good", *[contracts] * saved_with_it, "--until", "2026-09-08")
+    done = cli("drift", contracts, "--baseline", "good", "--service", "shop", "--until", "2026-09-09")
+    assert ("no verdict of theirs: quoted" in " ".join(done.stdout.split())) != saved_with_it
+
+
 def test_compare_lists_the_values_when_one_is_not_there(cli):
     assert cli("drift", "--compare", "service.version=1.4,1.5").returncode == 1
     done = cli("drift", "--compare", "service.version=1.4,1.6")

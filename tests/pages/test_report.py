@@ -35,7 +35,7 @@ def test_the_status_is_that_of_check(cli, write, shop, selection, status, title)
 
 def test_the_report_needs_no_other_file_and_keeps_span_text_as_text(write, shop):
     result, report = write(shop.contracts)
-    assert result.stdout.endswith("report.html: 6 pass, 4 fail, 1 unknown.\n")
+    assert result.stdout.endswith("report.html. Failed: 2 violations, 2 warnings, 1 unknown verdict in 8 runs.\n")
     report.assert_inert()
     assert HOSTILE in report.texts(".tool")
     anchors = {f"#{element.get('id')}" for element in report.root.iter()}

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Contracts = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[CONTRACTS...]", help="Also follow how often these contracts fail.", show_default=False),
+    typer.Argument(metavar="CONTRACTS", help="Also follow how often these contracts fail.", show_default=False),
 ]
 By = Annotated[
     str | None,
@@ -48,10 +48,17 @@ def drift(
     suspects: Suspects = None,
     alpha: Annotated[
         float | None,
-        typer.Option("--alpha", min=1e-12, max=0.2, help="The chance of a false alarm per agent. Default: 0.05 / 30."),
+        typer.Option(
+            "--alpha",
+            metavar="P",
+            min=1e-12,
+            max=0.2,
+            help="The chance of a false alarm per agent. Default: 0.05 / 30.",
+        ),
     ] = None,
     min_runs: Annotated[
-        int | None, typer.Option("--min-runs", min=1, help="Runs that each side needs to pass. Default: 100.")
+        int | None,
+        typer.Option("--min-runs", metavar="N", min=1, help="Runs that each side needs to pass. Default: 100."),
     ] = None,
     db: Db = None,
     spans: Spans = None,

@@ -28,6 +28,7 @@ def report(
     from otel_toolcheck.contracts.loading import load_contracts
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.pages import require_extra
+    from otel_toolcheck.report.verdicts import conclusion
     from otel_toolcheck.store.paths import store_path
     from otel_toolcheck.store.selection import Selection
 
@@ -44,6 +45,5 @@ def report(
         out.write_bytes(html.encode())
     except OSError as error:
         raise ToolcheckError(f"--out: cannot write {out}: {error.strerror}") from None
-    counts = ", ".join(f"{outcome.summary[verdict]:,} {verdict}" for verdict in ("pass", "fail", "unknown"))
-    print(f"Wrote {out}: {counts}{f'; {outcome.reason}' if outcome.reason else ''}.")
+    print(f"Wrote {out}. {conclusion(outcome).plain}")
     raise typer.Exit(outcome.exit_status)

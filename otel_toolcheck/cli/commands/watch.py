@@ -18,9 +18,12 @@ def watch(
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Do what is due and exit, as for cron.")] = False,
     metrics_port: Annotated[
-        int | None, typer.Option("--metrics-port", min=1, max=65535, help="Serve Prometheus metrics on this port.")
+        int | None,
+        typer.Option("--metrics-port", metavar="PORT", min=1, max=65535, help="Serve Prometheus metrics on this port."),
     ] = None,
-    metrics_host: Annotated[str, typer.Option("--metrics-host", help="The address to serve them on.")] = "127.0.0.1",
+    metrics_host: Annotated[
+        str, typer.Option("--metrics-host", metavar="ADDRESS", help="The address to serve them on.")
+    ] = "127.0.0.1",
     db: Db = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
