@@ -52,40 +52,36 @@ class Prepared:
     def finish(self) -> Self:
         """Call it once all is added."""
         self.logs = _unknown_logs(self.logs, ())
-        self._read_again({log.trace_id for log in self.logs}, (), ())
+        self._read_again({log.trace_id for log in self.logs}, self.logs)
+        self.facts.link()
         return self
 
     def obey(self, settings: Mapping[str, str]) -> None:
         if not self.facts.obeys(settings):
             self.facts = FactTables(settings)
-            self._read_again(self.traces(), (), ())
+            self._read_again(self.traces(), self.logs)
 
     def join(self, stored_spans: Sequence[Span], stored_logs: Sequence[LogEvent]) -> None:
         """Drop what the store has already. The facts of a trace that grows then cover what is stored of it too."""
         self.logs = _unknown_logs(self.logs, stored_logs)
         stored = {span.trace_id + span.span_id for span in stored_spans}
-        if not stored.isdisjoint(self._traces_of_spans):
+        if repeated := {trace for key, trace in self._traces_of_spans.items() if key in stored}:
             self.span_lines = Lines(self.span_lines.only(key not in stored for key in self._traces_of_spans))
             self._traces_of_spans = {key: trace for key, trace in self._traces_of_spans.items() if key not in stored}
-        known = {span.trace_id for span in stored_spans} | {log.trace_id for log in stored_logs}
-        grown = known & self.traces()
-        self.facts.discard(known - grown)
-        self._read_again(grown, stored_spans, stored_logs)
+        growing, logs = self.traces(), [*stored_logs, *self.logs]
+        self._read_again(repeated | {log.trace_id for log in stored_logs}, logs)
+        self.facts.read([span for span in stored_spans if span.trace_id in growing], logs)
 
     def put_in(self, inbox: Inbox) -> None:
         if self.spans:
             inbox.add_lines("spans", self.span_lines.read(), self.spans)
         inbox.add(logs=self.logs)
 
-    def _read_again(self, traces: Collection[str], more: Sequence[Span], more_logs: Sequence[LogEvent]) -> None:
+    def _read_again(self, traces: Collection[str], logs: Sequence[LogEvent]) -> None:
         if traces:
-            spans = _decode_spans(self.span_lines.only(trace in traces for trace in self._traces_of_spans.values()))
+            lines = self.span_lines.only(trace in traces for trace in self._traces_of_spans.values())
             self.facts.discard(traces)
-            self.facts.read(
-                [*(span for span in more if span.trace_id in traces), *spans],
-                [log for log in (*more_logs, *self.logs) if log.trace_id in traces],
-            )
-        self.facts.link()
+            self.facts.read(_decode_spans(lines), logs)
 
 
 def _unknown_logs(logs: Sequence[LogEvent], known: Sequence[LogEvent]) -> list[LogEvent]:
