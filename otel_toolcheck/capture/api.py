@@ -153,6 +153,7 @@ def _close(session: Session) -> None:
 def _at_exit() -> None:
     if state.session:
         _close(state.session)
+    process.release_sigterm()
 
 
 class run:  # named as the function that it is used like

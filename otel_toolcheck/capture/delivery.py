@@ -53,7 +53,6 @@ class Courier:
         self._dropped = self._refused = 0
         # Bare locks serve as signals, since they are safe to release from a signal handler.
         self._wake = threading.Lock()
-        self._wake.acquire()
         self._flushes: deque[threading.Lock] = deque()
         self._thread: threading.Thread | None = None
         self._lost_at_last_flush = 0
@@ -111,6 +110,9 @@ class Courier:
         with state.lock:
             if self._thread:
                 return
+            # Made with its thread. If gevent has patched threads since, waiting on an older lock would stop them all.
+            self._wake = threading.Lock()
+            self._wake.acquire()
             self._thread = threading.Thread(target=self._work, name="toolcheck-delivery", daemon=True)
         try:
             self._thread.start()

@@ -118,6 +118,7 @@ class ToolCheckProcessor(SpanProcessor):
 
     def _start(self) -> None:
         if self._working.acquire(blocking=False):
+            self._wake = threading.Event()  # anew, in case gevent has patched threads since
             self._thread = threading.Thread(target=self._work, name="toolcheck-processor", daemon=True)
             try:
                 self._thread.start()

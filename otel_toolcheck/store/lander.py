@@ -34,19 +34,17 @@ class Lander:
         self._db = db
         self._inbox = Inbox(db)
         self._warned = False
-        self._reset()
+        self._pid = 0  # the rest is made on first use, which comes after any patching of threads by gevent
 
     def _reset(self) -> None:
-        self._pid = os.getpid()
         self._timer: threading.Timer | None = None
         self._turn = threading.Lock()
-        self._added = False
+        self._pid = os.getpid()
 
     def spans_added(self) -> None:
         """See to it that the inbox is landed soon."""
         if self._pid != os.getpid():
             self._reset()
-        self._added = True
         if self._timer is None:
             self._timer = timer = threading.Timer(INTERVAL_SECONDS, self._on_timer)
             timer.name, timer.daemon = "toolcheck-lander", True
@@ -55,7 +53,7 @@ class Lander:
 
     def land(self, timeout: float) -> None:
         """Land now what this process added, waiting for that no longer than `timeout` seconds."""
-        if self._pid != os.getpid() or not self._added:
+        if self._pid != os.getpid():
             return
         if timer := self._timer:
             timer.cancel()

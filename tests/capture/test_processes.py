@@ -118,6 +118,85 @@ def test_spans_survive_the_end(python, db, ending, status, printed):
     assert Inbox(db).waiting() == 2
 
 
+UNINTERRUPTIBLE = """
+import ctypes, threading
+
+def stick():
+    lock = ctypes.create_string_buffer(256)
+    threading.Timer(0.2, os.kill, [os.getpid(), 15]).start()
+    signal.alarm(60)
+    for _ in range(2):
+        ctypes.CDLL(None).pthread_mutex_lock(lock)
+"""
+
+
+@pytest.mark.parametrize("forked", [False, True])
+def test_sigterm_ends_a_process_whose_main_thread_is_stuck_in_c(python, db, forked):
+    program = f"""
+        toolcheck.instrument()
+        if {forked} and (child := os.fork()):
+            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            sys.exit(-status)
+        one_run()
+        stick()
+    """
+    ended = python(ONE_RUN, UNINTERRUPTIBLE, program, PYTHONWARNINGS="error::ResourceWarning")
+    assert (ended.returncode, ended.stderr) == (15 if forked else -15, "")
+    assert Inbox(db).waiting() == 2
+
+
+def test_a_daemon_that_closes_every_descriptor_keeps_the_files_that_it_then_opens(python, db):
+    program = """
+        import time
+        toolcheck.instrument()
+        while len(sys._current_frames()) < 2:
+            time.sleep(0.01)
+        os.closerange(3, 100)
+        files = [open(f"{number}.txt", "w") for number in range(9)]
+        while len(sys._current_frames()) > 1:
+            time.sleep(0.01)
+        for file in files:
+            print("kept", file=file, flush=True)
+        os.kill(os.getpid(), 15)
+    """
+    assert python(ONE_RUN, program).returncode == -15
+    assert [path.read_text() for path in db.parent.glob("?.txt")] == ["kept\n"] * 9
+
+
+def test_a_handler_that_is_set_later_has_the_signal_to_itself(python, db):
+    program = """
+        import time
+        toolcheck.instrument()
+        while len(sys._current_frames()) < 2:
+            time.sleep(0.01)
+        signal.signal(15, lambda *_: print("own"))
+        os.kill(os.getpid(), 15)
+        while len(sys._current_frames()) > 1:
+            time.sleep(0.01)
+    """
+    ended = python(ONE_RUN, program)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "own\n", "")
+
+
+@pytest.mark.parametrize("patched_first", [True, pytest.param(False, id="as gunicorn does with --preload")])
+def test_gevent(python, db, patched_first):
+    patch = "from gevent import monkey; monkey.patch_all(ssl=False)"
+    begin = """
+        live = toolcheck.ToolCheckProcessor(on_result=lambda _: print("seen"))
+        toolcheck.instrument(land=True, processors=[live])
+    """
+    program = """
+        import time
+        signal.alarm(60)
+        one_run()
+        time.sleep(0.01)
+        assert toolcheck.flush()
+    """
+    ended = python(*([patch, ONE_RUN, begin] if patched_first else [ONE_RUN, begin, patch]), program)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "seen\n", "")
+    assert (Inbox(db).waiting(), query(db, "SELECT executed FROM runs")) == (0, [(["list_rooms"],)])
+
+
 def test_forked_children_deliver_their_own_spans_only(python, db):
     program = """
         import multiprocessing

@@ -4,6 +4,8 @@ import contextlib
 import functools
 import os
 import signal
+import threading
+import time
 from collections.abc import Callable
 from types import FrameType
 from typing import Any
@@ -12,9 +14,11 @@ from opentelemetry import trace
 
 from otel_toolcheck.capture import delivery, foreign, state
 from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.hooks.backstop import Backstop, die_of
 from otel_toolcheck.capture.patching import Patch
 
 _LAST_FLUSH_SECONDS = 5.0
+_MAIN_THREAD_SECONDS = 0.2
 _set_handler = signal.signal
 
 
@@ -81,7 +85,30 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
     try:
         _last_flush()
     finally:
-        os.kill(os.getpid(), number)
+        die_of(number)
+
+
+def _on_unheard_sigterm() -> None:
+    time.sleep(_MAIN_THREAD_SECONDS)
+    if signal.getsignal(signal.SIGTERM) is _on_sigterm:
+        try:
+            _last_flush()
+        finally:
+            die_of(signal.SIGTERM)
+
+
+_backstop = Backstop(signal.SIGTERM, _on_unheard_sigterm)
+
+
+def _set_sigterm(set_handler: Callable[[int, Any], Any], handler: Any) -> Any:
+    if threading.current_thread() is not threading.main_thread():
+        return set_handler(signal.SIGTERM, handler)  # which raises
+    guarded(_backstop.stop)()
+    try:
+        return set_handler(signal.SIGTERM, handler)
+    finally:
+        if signal.getsignal(signal.SIGTERM) is _on_sigterm:
+            guarded(_backstop.start)()
 
 
 def _standing_in_for_default(original: Callable[[int, Any], Any]) -> Callable[[int, Any], Any]:
@@ -89,9 +116,9 @@ def _standing_in_for_default(original: Callable[[int, Any], Any]) -> Callable[[i
 
     @functools.wraps(original)
     def set_handler(signalnum: int, handler: Any) -> Any:
-        if state.session and signalnum == signal.SIGTERM and handler == signal.SIG_DFL:
-            handler = _on_sigterm
-        previous = original(signalnum, handler)
+        if signalnum != signal.SIGTERM:
+            return original(signalnum, handler)
+        previous = _set_sigterm(original, _on_sigterm if state.session and handler == signal.SIG_DFL else handler)
         return signal.SIG_DFL if previous is _on_sigterm else previous
 
     return set_handler
@@ -100,7 +127,7 @@ def _standing_in_for_default(original: Callable[[int, Any], Any]) -> Callable[[i
 def _replace_sigterm(old: Any, new: Any) -> None:
     with contextlib.suppress(ValueError):  # only the main thread may
         if signal.getsignal(signal.SIGTERM) == old:
-            _set_handler(signal.SIGTERM, new)
+            _set_sigterm(_set_handler, new)
 
 
 def catch_sigterm() -> None:
@@ -109,6 +136,17 @@ def catch_sigterm() -> None:
 
 def release_sigterm() -> None:
     _replace_sigterm(_on_sigterm, signal.SIG_DFL)
+
+
+@guarded
+def _after_fork() -> None:
+    if signal.getsignal(signal.SIGTERM) is _on_sigterm:
+        _backstop.stop()
+        _backstop.start()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 PATCHES = [
