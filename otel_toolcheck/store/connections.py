@@ -53,6 +53,10 @@ def opened(path: Path, *, write: bool, files: bool, wait: float) -> Iterator[Con
         except duckdb.OutOfMemoryException as error:
             reason = str(error).splitlines()[0]
             raise ToolcheckError(f"{path}: {reason}; allow more with TOOLCHECK_MEMORY, such as 4GB") from error
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # what DuckDB makes of any exception from a signal handler
+                raise KeyboardInterrupt from None
+            raise
         finally:
             connection.close()
 

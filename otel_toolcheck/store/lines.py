@@ -29,8 +29,11 @@ class Lines:
             self.line_room = min(max(len(lines), self.line_room), _MAX_LINE_BYTES)
         self._unwritten += lines
         if self.size >= _FILE_FROM_BYTES:
-            with (self.file or self._make_file()).open("ab") as file:
-                file.write(self._unwritten)
+            try:
+                with (self.file or self._make_file()).open("ab") as file:
+                    file.write(self._unwritten)
+            except OSError as error:
+                raise OSError(error.errno, error.strerror, f"a temporary file in {tempfile.gettempdir()}") from None
             self._unwritten = b""
 
     def read(self) -> bytes:
@@ -42,9 +45,14 @@ class Lines:
 
     def _make_file(self) -> Path:
         descriptor, name = tempfile.mkstemp(prefix="toolcheck-", suffix=".jsonl")
-        os.close(descriptor)
-        self.file = Path(name)
-        weakref.finalize(self, self.file.unlink, missing_ok=True)
+        if (opened := Path(f"/proc/self/fd/{descriptor}")).exists():  # with no name, even a kill leaves nothing behind
+            os.unlink(name)
+            self.file = opened
+            weakref.finalize(self, os.close, descriptor).atexit = False
+        else:
+            os.close(descriptor)
+            self.file = Path(name)
+            weakref.finalize(self, self.file.unlink, missing_ok=True)
         return self.file
 
 

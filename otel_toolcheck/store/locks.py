@@ -54,6 +54,7 @@ def thread_turn(path: Path, *, exclusive: bool, wait: float) -> Iterator[None]:
 def mark_wanted(path: Path) -> None:
     """Tell a process that opens the store again and again to leave a gap."""
     with contextlib.suppress(OSError):
+        inbox_path(path).mkdir(exist_ok=True)
         (inbox_path(path) / "wanted").touch()
 
 

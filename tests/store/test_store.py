@@ -13,6 +13,7 @@ from otel_toolcheck.otlp.records import Event, Link
 from otel_toolcheck.store import landing, locks, model, schema, settings
 from otel_toolcheck.store.access import land, landings, reading, writing
 from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.lines import Lines
 from otel_toolcheck.store.rows import dicts, scalar
 from tests.traces import agent_run
 
@@ -171,6 +172,44 @@ def test_a_large_batch_with_known_spans_lands_and_leaves_no_temporary_file(db, t
     assert land(db) == landing.Landed(spans=6, duplicates=2)
     assert count(db, "runs WHERE complete") == 2
     assert list(scratch.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("work", "status"),
+    [
+        ("sys.argv[1:] = ['sql', endless, '--db', db]; main()", -2),
+        ("with suppress(KeyboardInterrupt), access.reading(db) as c: c.execute('SET threads=1;' + endless)", 0),
+    ],
+    ids=["the user's query", "ours"],
+)
+def test_ctrl_c_in_a_query_is_no_fault(db, work, status):
+    with writing(db):
+        pass
+    program = f"""if True:
+        from contextlib import suppress
+        import os, signal, sys, threading
+        from otel_toolcheck.store import access, schema
+        from otel_toolcheck.cli.main import main
+        signal.signal(2, signal.default_int_handler)
+        db, endless = sys.argv[1], "SELECT count(*) FROM range(10000000000000)"
+        schema.is_current = lambda *_: threading.Timer(1, os.kill, [os.getpid(), 2]).start() or True
+        {work}
+    """
+    done = subprocess.run([sys.executable, "-c", program, db], capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr) == (status, b"")
+
+
+def test_a_store_with_no_inbox_yet_can_be_asked_for(db, monkeypatch):
+    monkeypatch.setattr(locks, "_WANTED_FOR_SECONDS", 3600)
+    locks.mark_wanted(db)
+    assert locks.is_wanted(db)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the file needs a name")
+def test_lines_on_their_way_leave_nothing_for_a_kill_to_strand(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    lines = Lines(b"{}\n" * 500_000)
+    assert (lines.file.stat().st_size, list(tmp_path.iterdir())) == (1_500_000, [])
 
 
 def test_threads_that_add_land_and_read_at_once_lose_nothing(db):

@@ -30,6 +30,7 @@ def runs(
     from otel_toolcheck.report.run_views import print_runs
     from otel_toolcheck.report.text import count
     from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.rows import scalar
     from otel_toolcheck.store.selection import Selection
 
     selection = Selection.parse(service, since, until)
@@ -43,8 +44,9 @@ def runs(
                 write(("," if number else "") + terminal.safe_json(",\n".join(part)))
             write("]\n")
             return
-        rows = list(listing.listed_rows(connection))
+        rows, stored = list(listing.listed_rows(connection)), scalar(connection, "SELECT count(*) FROM runs")
     if rows:
         print_runs(terminal.console(), rows)
     shown = "" if len(rows) == total else f"; these are the latest {len(rows):,} (see --limit)"
-    terminal.note(f"{count(total, 'run')}{shown}" if total else "no runs; `toolcheck doctor` may say why")
+    none = f"no runs selected, of {stored:,} in the store" if stored else "no runs; `toolcheck doctor` may say why"
+    terminal.note(f"{count(total, 'run')}{shown}" if total else none)

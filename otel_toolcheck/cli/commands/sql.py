@@ -29,6 +29,7 @@ def sql(
     """
     from pathlib import Path
 
+    from otel_toolcheck import process
     from otel_toolcheck.report import query_results, terminal
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.selection import Selection
@@ -41,7 +42,7 @@ def sql(
         query = read_text(Path(query))
     with terminal.spooled_json() as write, reading(db) as connection:
         query_results.narrow(connection, selection)
-        with query_results.running(connection, query) as result:
+        with process.dying_of_ctrl_c(), query_results.running(connection, query) as result:
             if output is Format.JSON:
                 query_results.write_json(result, write)
                 return
