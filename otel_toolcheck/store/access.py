@@ -55,10 +55,14 @@ def landings(db: StorePath | None, *, wait: float | None = None, politely: bool 
         if politely and wanted():
             raise StoreBusyError(f"{path} is wanted by another process")
 
+    files = inbox.files()
+    behind = sum(file.size for file in files) > landing.BATCH_BYTES / 2
     # A batch is read before the store is taken. If another process lands it first, its spans are duplicates.
-    with contextlib.closing(read_ahead(map(landing.read_batch, landing.in_batches(inbox.files())))) as batches:
+    with contextlib.closing(read_ahead(map(landing.read_batch, landing.in_batches(files)))) as batches:
         for first in batches:
             with writing(path, wait=0 if politely else wait) as connection:
+                if behind:  # merging row groups can wait for a quieter time
+                    connection.execute("SET max_vacuum_tasks = 0")
                 taken = chain([first], batches)
                 landed = landing.add_several(connection, inbox, taken, enough=wanted, between_steps=between_steps)
             yield landed

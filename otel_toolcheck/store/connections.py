@@ -67,6 +67,8 @@ def _connect(path: Path, write: bool, files: bool, deadline: float) -> Connectio
         config["threads"] = max(1, (os.cpu_count() or 1) - 1)
         # Closing checkpoints anyway, so a large commit need not go through the write-ahead log first.
         config["checkpoint_threshold"] = "1MB"
+        # A merge of row groups can take seconds, so those that a backlog left are done one at a time.
+        config["max_vacuum_tasks"] = 1
     waited = False
     while True:
         try:

@@ -24,7 +24,7 @@ from otel_toolcheck.times import now
 _log = logging.getLogger(__name__)
 
 # How much of the inbox is read at once. It bounds memory, and how long others wait for the store.
-BATCH_BYTES = 48 << 20
+BATCH_BYTES = 32 << 20
 # DuckDB stores what a transaction adds as a row group, and compresses it over again unless it is nearly this full.
 _ROW_GROUP_ROWS = 122_880
 _TRANSACTION_BYTES = 128 << 20

@@ -86,7 +86,7 @@ CREATE OR REPLACE TABLE tool_calls (
     call_id VARCHAR,
     args JSON,
     args_state VARCHAR NOT NULL,
-    result JSON,                        -- a result that is not JSON is a JSON string; NULL when not recorded
+    result JSON USING COMPRESSION zstd, -- a result that is not JSON is a JSON string; NULL when not recorded
     error BOOLEAN,                      -- NULL when inferred from a result that does not say
     error_message VARCHAR,
     inferred BOOLEAN NOT NULL,
