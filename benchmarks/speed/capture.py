@@ -31,10 +31,10 @@ def measure(bench: Bench) -> Figures:
     cases = bench.cached("openai-calls.json", lambda path: _write_cases(bench, path))
     arguments = (cases, bench.scale.capture_rounds, bench.scale.plain_calls, bench.scale.streamed_calls)
     found: dict[str, list[Figures]] = {side: [] for side in ("ours", *_PEERS)}
-    for _ in range(bench.scale.repeats):  # in turns, as the machine's speed drifts
-        for side, earlier in found.items():
-            say(f"capture: {side}")
-            earlier.append(_ours(bench, arguments) if side == "ours" else _peer(side, arguments))
+    # In turns, as the machine's speed drifts. The two sides that the targets compare get more of them.
+    for side in [*found, "ours", "official", "ours", "official"] * bench.scale.repeats:
+        say(f"capture: {side}")
+        found[side].append(_ours(bench, arguments) if side == "ours" else _peer(side, arguments))
     figures = {
         side: {kind: _pooled([each[kind] for each in turns]) for kind in ("plain", "streamed")}
         for side, turns in found.items()
