@@ -163,6 +163,26 @@ def test_a_daemon_that_closes_every_descriptor_keeps_the_files_that_it_then_open
     assert [path.read_text() for path in db.parent.glob("?.txt")] == ["kept\n"] * 9
 
 
+@pytest.mark.parametrize("fork", ["os.fork", "ctypes.PyDLL(None).fork"])
+def test_terminating_a_new_child_ends_that_child_alone(python, fork):
+    program = f"""
+        import ctypes, time
+        toolcheck.instrument()
+        assert signal.getsignal(15) is signal.SIG_DFL
+        for _ in range(40):
+            if not (child := {fork}()):
+                for _ in range(1000):
+                    time.sleep(0.01)
+                os._exit(0)
+            os.kill(child, 15)
+            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -15
+        time.sleep(0.5)  # for the parent to die, if it were going to
+        assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
+    """
+    ended = python(ONE_RUN, program)
+    assert (ended.returncode, ended.stderr) == (0, "")
+
+
 def test_a_handler_that_is_set_later_has_the_signal_to_itself(python, db):
     program = """
         import time

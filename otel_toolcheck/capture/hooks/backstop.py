@@ -12,7 +12,12 @@ import inspect
 import os
 import signal
 import socket
+import struct
+import sys
 from collections.abc import Callable
+
+_CREDENTIALS = struct.Struct("iII")
+_get_handler = signal.getsignal
 
 
 class _End:
@@ -41,12 +46,13 @@ class Backstop:
 
     def start(self) -> None:
         """Call it after the Python handler is set."""
-        # Windows has no such handler. Under gevent a "thread" could not run while the main one is stuck.
-        if self._ends or not hasattr(faulthandler, "register") or not inspect.isbuiltin(_thread.start_new_thread):
+        # Only Linux says who wrote to a socket. Under gevent a "thread" could not run while the main one is stuck.
+        if self._ends or sys.platform != "linux" or not inspect.isbuiltin(_thread.start_new_thread):
             return
-        self._pid, self._handler = os.getpid(), signal.getsignal(self._number)
+        self._pid, self._handler = os.getpid(), _get_handler(self._number)
         self._ends = listening, told = tuple(map(_End, socket.socketpair()))
         listening.socket.settimeout(None)
+        listening.socket.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
         told.socket.setblocking(False)
         _thread.start_new_thread(self._listen, (listening,))  # Thread.start would wait, in the middle of a fork
         faulthandler.register(self._number, told.socket.fileno(), all_threads=False, chain=True)
@@ -63,11 +69,21 @@ class Backstop:
 
     def _listen(self, listening: _End) -> None:
         with contextlib.suppress(OSError):
-            if listening.socket.recv(1):
+            if _hears_this_process(listening.socket):
                 self._on_signal()
-        if listening in self._ends and signal.getsignal(self._number) is self._handler:  # the sockets were closed
+        if listening in self._ends and _get_handler(self._number) is self._handler:  # the sockets were closed
             self.stop()
         listening.close()
+
+
+def _hears_this_process(listening: socket.socket) -> bool:
+    """False once the socket is closed. A child that C code forked keeps our handler, but its signals are its own."""
+    while True:
+        data, senders, _, _ = listening.recvmsg(4096, socket.CMSG_SPACE(_CREDENTIALS.size))
+        if not data:
+            return False
+        if any(_CREDENTIALS.unpack(sender)[0] == os.getpid() for _, _, sender in senders):
+            return True
 
 
 def die_of(number: int) -> None:

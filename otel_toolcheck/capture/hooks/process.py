@@ -19,7 +19,7 @@ from otel_toolcheck.capture.patching import Patch
 
 _LAST_FLUSH_SECONDS = 5.0
 _MAIN_THREAD_SECONDS = 0.2
-_set_handler = signal.signal
+_set_handler, _get_handler = signal.signal, signal.getsignal
 
 
 def _carrying_our_context(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -78,7 +78,7 @@ def _flushing_first(original: Callable[[int], Any]) -> Callable[[int], Any]:
 
 def _on_sigterm(number: int, frame: FrameType | None) -> None:
     """Stands in for the default action, and only for that: flush, then die of the signal."""
-    if signal.getsignal(number) is not _on_sigterm:  # the application's own handler is passing the signal on
+    if _get_handler(number) is not _on_sigterm:  # the application's own handler is passing the signal on
         _last_flush(close_runs=False)
         return
     _set_handler(number, signal.SIG_DFL)
@@ -90,7 +90,7 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
 
 def _on_unheard_sigterm() -> None:
     time.sleep(_MAIN_THREAD_SECONDS)
-    if signal.getsignal(signal.SIGTERM) is _on_sigterm:
+    if _get_handler(signal.SIGTERM) is _on_sigterm:
         try:
             _last_flush()
         finally:
@@ -107,7 +107,7 @@ def _set_sigterm(set_handler: Callable[[int, Any], Any], handler: Any) -> Any:
     try:
         return set_handler(signal.SIGTERM, handler)
     finally:
-        if signal.getsignal(signal.SIGTERM) is _on_sigterm:
+        if _get_handler(signal.SIGTERM) is _on_sigterm:
             guarded(_backstop.start)()
 
 
@@ -124,9 +124,19 @@ def _standing_in_for_default(original: Callable[[int, Any], Any]) -> Callable[[i
     return set_handler
 
 
+def _hiding_stand_in(original: Callable[[int], Any]) -> Callable[[int], Any]:
+    """Libraries set a handler of their own only where they find the default."""
+
+    @functools.wraps(original)
+    def get_handler(signalnum: int) -> Any:
+        return signal.SIG_DFL if (found := original(signalnum)) is _on_sigterm else found
+
+    return get_handler
+
+
 def _replace_sigterm(old: Any, new: Any) -> None:
     with contextlib.suppress(ValueError):  # only the main thread may
-        if signal.getsignal(signal.SIGTERM) == old:
+        if _get_handler(signal.SIGTERM) == old:
             _set_sigterm(_set_handler, new)
 
 
@@ -138,15 +148,31 @@ def release_sigterm() -> None:
     _replace_sigterm(_on_sigterm, signal.SIG_DFL)
 
 
-@guarded
-def _after_fork() -> None:
-    if signal.getsignal(signal.SIGTERM) is _on_sigterm:
-        _backstop.stop()
-        _backstop.start()
+class _Fork(threading.local):
+    """SIGTERM waits until a fork is over: Python forgets one that reaches a child before the child is set up."""
+
+    holds_back = False
+
+    @guarded
+    def begin(self) -> None:
+        if _get_handler(signal.SIGTERM) is _on_sigterm:
+            self.holds_back = signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def end(self) -> None:
+        if self.holds_back:
+            self.holds_back = False
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
+
+    def end_in_child(self) -> None:
+        if _get_handler(signal.SIGTERM) is _on_sigterm:
+            guarded(_backstop.stop)()
+            guarded(_backstop.start)()
+        self.end()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    _fork = _Fork()
+    os.register_at_fork(before=_fork.begin, after_in_parent=_fork.end, after_in_child=_fork.end_in_child)
 
 
 PATCHES = [
@@ -154,4 +180,5 @@ PATCHES = [
     Patch("opentelemetry.trace", "_set_tracer_provider", _then_watch),
     Patch("os", "_exit", _flushing_first),
     Patch("signal", "signal", _standing_in_for_default),
+    Patch("signal", "getsignal", _hiding_stand_in),
 ]
