@@ -47,9 +47,7 @@ def draft(
     tools = {name for group in evidence.groups.values() for name in (*group.uses, *group.offered)}
     effects = guess_effects(tools, evidence.hints, side_effect, read_only)
     if thin := sum(group.runs < _FEW_RUNS for group in groups):
-        notes.append(
-            f"With fewer than {_FEW_RUNS} runs behind them, so expect false alarms: {count(thin, 'contract')}."
-        )
+        notes.append(f"Expect false alarms from {count(thin, 'contract')} learned from fewer than {_FEW_RUNS} runs.")
     if any("*" in name for group in groups for name in group.uses):
         notes.append("A tool's name holds *, which in a contract stands for any text: see the lines marked BEWARE.")
     summary = f"{count(len(groups), 'contract')} from {count(learned, 'run')}"
