@@ -173,7 +173,7 @@ class _Composer(yaml.BaseLoader):
 
 
 def _roots(text: str) -> list[Any]:
-    """libyaml reads ten times as fast. What it refuses is read again, as PyYAML's own errors say more."""
+    """libyaml is the faster. What it refuses is read again, as PyYAML's own errors say more."""
     if yaml.__with_libyaml__:
         with contextlib.suppress(yaml.YAMLError):
             # Only its events: its composer overflows the stack on deep nesting, where Python's raises.

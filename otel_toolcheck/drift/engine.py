@@ -54,10 +54,10 @@ def conclude(
             chosen[agent] = look
     report = Report(plan, list(chosen.values()))
     present = {name for (name,) in connection.execute("SELECT DISTINCT attribute FROM drift_conditions").fetchall()}
-    uncompared = connection.execute(query("drift/uncompared_contracts")).fetchall() if pinned else []
-    for look in report.looks:
-        own = look.comparison.service, look.comparison.agent
-        look.uncompared_contracts = next((names for *whose, names in uncompared if tuple(whose) == own), [])
+    rows = connection.execute(query("drift/uncompared_contracts")).fetchall() if pinned else []
+    uncompared = {(service, agent): names for service, agent, names in rows}
+    for agent, look in chosen.items():
+        look.uncompared_contracts = uncompared.get(agent, [])
         look.absent_suspects = [name for name in plan.suspects if name not in present]
     explain(connection, report.findings, over_time=plan.compare is None)
     return report

@@ -14,46 +14,59 @@ _DEFAULT_LINE_BYTES = 1 << 24
 
 
 class Lines:
-    """In memory while they are few, and then in a temporary file that lasts as long as this object."""
+    """In memory until more are added to many, or their file is asked for. It lasts as long as this object."""
 
     def __init__(self, lines: bytes = b"") -> None:
         self.size = 0
-        self.file: Path | None = None
         self.line_room = _DEFAULT_LINE_BYTES  # DuckDB allocates for the longest line that it is told to expect
+        self._file: Path | None = None
         self._unwritten = b""
         self.add(lines)
 
+    @property
+    def is_large(self) -> bool:
+        return self.size >= _FILE_FROM_BYTES
+
+    @property
+    def file(self) -> Path:
+        """That holds all the lines so far."""
+        return self._write()
+
     def add(self, lines: bytes) -> None:
+        if self.is_large and lines:
+            self._write()
         self.size += len(lines)
         if _has_long_line(lines):
             self.line_room = min(max(len(lines), self.line_room), _MAX_LINE_BYTES)
         self._unwritten += lines
-        if self.size >= _FILE_FROM_BYTES:
-            try:
-                with (self.file or self._make_file()).open("ab") as file:
-                    file.write(self._unwritten)
-            except OSError as error:
-                raise OSError(error.errno, error.strerror, f"a temporary file in {tempfile.gettempdir()}") from None
-            self._unwritten = b""
 
     def read(self) -> bytes:
-        return self.file.read_bytes() if self.file else self._unwritten
+        return (self._file.read_bytes() if self._file else b"") + self._unwritten
 
     def only(self, wanted: Iterable[bool]) -> bytes:
         """The lines that `wanted`, which has an item for each, is true for."""
         return b"".join(compress(self.read().splitlines(keepends=True), wanted))
 
-    def _make_file(self) -> Path:
-        descriptor, name = tempfile.mkstemp(prefix="toolcheck-", suffix=".jsonl")
-        if (opened := Path(f"/proc/self/fd/{descriptor}")).exists():  # with no name, even a kill leaves nothing behind
-            os.unlink(name)
-            self.file = opened
-            weakref.finalize(self, os.close, descriptor).atexit = False
-        else:
-            os.close(descriptor)
-            self.file = Path(name)
-            weakref.finalize(self, self.file.unlink, missing_ok=True)
-        return self.file
+    def _write(self) -> Path:
+        try:
+            self._file = self._file or _temporary_file(self)
+            with self._file.open("ab") as file:
+                file.write(self._unwritten)
+        except OSError as error:
+            raise OSError(error.errno, error.strerror, f"a temporary file in {tempfile.gettempdir()}") from None
+        self._unwritten = b""
+        return self._file
+
+
+def _temporary_file(owner: object) -> Path:
+    descriptor, name = tempfile.mkstemp(prefix="toolcheck-", suffix=".jsonl")
+    if (opened := Path(f"/proc/self/fd/{descriptor}")).exists():  # with no name, even a kill leaves nothing behind
+        os.unlink(name)
+        weakref.finalize(owner, os.close, descriptor).atexit = False
+        return opened
+    os.close(descriptor)
+    weakref.finalize(owner, Path(name).unlink, missing_ok=True)
+    return Path(name)
 
 
 def _has_long_line(lines: bytes) -> bool:

@@ -25,17 +25,16 @@ def encode_lines(rows: Sequence[Any]) -> bytes:
     return msgspec.json.Encoder().encode_lines(rows)
 
 
-def load_lines(connection: Connection, table: str, columns: Mapping[str, str], lines: bytes | Lines) -> None:
+def load_lines(connection: Connection, table: str, columns: Mapping[str, str], lines: bytes) -> None:
     """As load_rows, from JSON lines."""
-    lines = Lines(lines) if isinstance(lines, bytes) else lines
-    with_lines(connection, f"CREATE OR REPLACE TEMP TABLE {table} AS FROM incoming", columns, lines, {})
+    with_lines(connection, f"CREATE OR REPLACE TEMP TABLE {table} AS FROM incoming", columns, Lines(lines), {})
 
 
 def with_lines(
     connection: Connection, sql: str, columns: Mapping[str, str], lines: Lines, parameters: dict[str, Any]
 ) -> None:
     """Run a statement that reads "FROM incoming" on these JSON lines."""
-    if lines.file and scalar(connection, "SELECT current_setting('enable_external_access')"):
+    if lines.is_large and scalar(connection, "SELECT current_setting('enable_external_access')"):
         source = f"""read_json($path, format = 'newline_delimited', columns = {dict(columns)!r},
             maximum_object_size = {lines.line_room})"""
         given = {"path": str(lines.file)}

@@ -82,19 +82,20 @@ def _on_sigterm(number: int, frame: FrameType | None) -> None:
         _last_flush(close_runs=False)
         return
     _set_handler(number, signal.SIG_DFL)
-    try:
-        _last_flush()
-    finally:
-        die_of(number)
+    _flush_and_die()
 
 
 def _on_unheard_sigterm() -> None:
     time.sleep(_MAIN_THREAD_SECONDS)
     if _get_handler(signal.SIGTERM) is _on_sigterm:
-        try:
-            _last_flush()
-        finally:
-            die_of(signal.SIGTERM)
+        _flush_and_die()
+
+
+def _flush_and_die() -> None:
+    try:
+        _last_flush()
+    finally:
+        die_of(signal.SIGTERM)
 
 
 _backstop = Backstop(signal.SIGTERM, _on_unheard_sigterm)
