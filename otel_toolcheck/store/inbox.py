@@ -36,8 +36,8 @@ class InboxFile(NamedTuple):
 
 
 class Inbox:
-    def __init__(self, db: StorePath | None) -> None:
-        self.folder = inbox_path(db)
+    def __init__(self, db: StorePath | None, *, folder: Path | None = None) -> None:
+        self.folder = folder or inbox_path(db)
         self.damaged_folder = self.folder / "damaged"
 
     def add(self, spans: Sequence[Span] = (), logs: Sequence[LogEvent] = ()) -> None:
@@ -79,7 +79,7 @@ class Inbox:
         """How many spans and log events wait."""
         return sum(file.records for file in self.files())
 
-    def set_aside(self, file: InboxFile) -> Path:
+    def keep_as_damaged(self, file: InboxFile) -> Path:
         self.damaged_folder.mkdir(exist_ok=True)
         return file.path.rename(self.damaged_folder / file.path.name)
 

@@ -125,7 +125,7 @@ def _remove(inbox: Inbox, files: Sequence[tuple[InboxFile, str | None]]) -> Iter
             if fault is None:
                 file.path.unlink()
             else:
-                kept = inbox.set_aside(file)
+                kept = inbox.keep_as_damaged(file)
                 _log.warning("a damaged inbox file was set aside as %s: %s", kept, fault)
                 yield kept
     inbox.sweep()
