@@ -9,12 +9,13 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import psutil
 
-from benchmarks.speed import capture, files, ingest, large, peers, startup, table
+from benchmarks.speed import capture, files, ingest, large, long, peers, startup, table
 from benchmarks.speed.bench import CACHE, FULL, QUICK, ROOT, Bench, BenchError, Figures, say
 
 _MEASURES: dict[str, Callable[[Bench], Figures]] = {
@@ -23,14 +24,21 @@ _MEASURES: dict[str, Callable[[Bench], Figures]] = {
     "ingest": ingest.measure,
     "verdicts": files.measure_verdicts,
     "import": files.measure_import,
+    "long-import": long.measure_import,
+    "long-serve": long.measure_serve,
+    "long-genai": partial(long.measure_one_run, dialect="genai"),
+    "long-openinference": partial(long.measure_one_run, dialect="openinference"),
+    "open-trace": long.measure_open_trace,
     "check": large.measure_check,
     "drift": large.measure_drift,
     "recent": large.measure_recent,
     "import-100k": large.measure_import_tenth,
     "phoenix": ingest.measure_phoenix,
     "import-1m": large.measure_import_whole,
+    "longest-genai": partial(long.measure_one_run, dialect="genai", times_as_long=2),
+    "longest-openinference": partial(long.measure_one_run, dialect="openinference", times_as_long=2),
 }
-_HEAVY = ("phoenix", "import-1m")
+_HEAVY = ("phoenix", "import-1m", "longest-genai", "longest-openinference")
 _PAGE = ROOT / "docs" / "performance.md"
 _TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- /table -->)", re.DOTALL)
 
@@ -41,7 +49,7 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument(
         "--only", nargs="*", choices=_MEASURES, metavar="ROW", help=f"of {', '.join(_MEASURES)}; with none, only print"
     )
-    parser.add_argument("--heavy", action="store_true", help=f"also measure {' and '.join(_HEAVY)}")
+    parser.add_argument("--heavy", action="store_true", help=f"also measure {', '.join(_HEAVY)}")
     parser.add_argument("--quick", action="store_true", help="small sizes, to try the benchmark; kept apart")
     parser.add_argument("--write-docs", action="store_true", help="put the table in docs/performance.md")
     arguments = parser.parse_args()

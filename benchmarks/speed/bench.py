@@ -34,10 +34,14 @@ class Scale:
     langchain_runs: int
     stored_runs: int
     repeats: int
+    long_runs: int = 20
+    long_turns: int = 100  # of each of those
+    longest_turns: int = 500  # of the run that is imported alone
+    open_calls: int = 50_000
 
 
 FULL = Scale("full", "agentdojo__*", 5, 100, 100, 640, 96, 6, 4096, 5000, 1_000_000, 3)
-QUICK = Scale("quick", "agentdojo__gpt-4o-2024-05-13", 3, 20, 5, 16, 4, 1, 128, 200, 10_000, 1)
+QUICK = Scale("quick", "agentdojo__gpt-4o-2024-05-13", 3, 20, 5, 16, 4, 1, 128, 200, 10_000, 1, 4, 20, 40, 500)
 
 
 @dataclass(frozen=True)

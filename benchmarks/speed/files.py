@@ -5,6 +5,7 @@ import json
 import statistics
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from benchmarks.speed import inputs, peers, stores
 from benchmarks.speed.bench import HERE, Bench, Figures, expect
@@ -24,7 +25,10 @@ def measure_verdicts(bench: Bench) -> Figures:
             imported = run(TOOLCHECK, "import", file, "--db", db)
             checked = run(TOOLCHECK, "check", contracts, "--db", db, "--format", "json", "--all", ok=JUDGED)
         return Finished(
-            imported.seconds + checked.seconds, max(imported.peak_bytes, checked.peak_bytes), checked.output
+            imported.seconds + checked.seconds,
+            imported.cpu_seconds + checked.cpu_seconds,
+            max(imported.peak_bytes, checked.peak_bytes),
+            checked.output,
         )
 
     our = median_of(bench.scale.repeats, ours)
@@ -76,8 +80,8 @@ def _write_verdict_inputs(bench: Bench, folder: Path) -> None:
 
 def measure_import(bench: Bench) -> Figures:
     file, rules = inputs.published_file(bench), HERE / "contracts" / "three_rules.yaml"
-    floors = [_floor(file) for _ in range(bench.scale.repeats)]
-    _, runs, spans = floors[0]
+    floors = [floor(file) for _ in range(bench.scale.repeats)]
+    runs, spans = floors[0].lines, floors[0].spans
     with bench.scratch() as folder:
         db, no_health = folder / "import.duckdb", folder / "no_health.yaml"
         no_health.write_text(json.dumps({"health": dict.fromkeys(Health.model_fields, "ignore")}))
@@ -86,7 +90,8 @@ def measure_import(bench: Bench) -> Figures:
         return {
             "runs": runs,
             "file_bytes": file.stat().st_size,
-            "floor_seconds": statistics.median(seconds for seconds, _, _ in floors),
+            "floor_seconds": statistics.median(each.seconds for each in floors),
+            "floor_cpu_seconds": statistics.median(each.cpu_seconds for each in floors),
             "import": imported.figures(),
             "check": median_of(bench.scale.repeats, lambda: check(db, runs, rules, no_health)).figures(),
             "check_with_health": median_of(bench.scale.repeats, lambda: check(db, runs, rules)).figures(),
@@ -100,9 +105,17 @@ def check(db: Path, runs: int, *arguments: str | Path) -> Finished:
     return finished
 
 
-def _floor(file: Path) -> tuple[float, int, int]:
-    """Seconds, lines and spans."""
-    started, lines, spans, size = time.perf_counter(), 0, 0, 0
+class Floor(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    lines: int
+    spans: int
+
+
+def floor(file: Path) -> Floor:
+    """What it takes Python to parse a file of OTLP JSON lines and read every attribute."""
+    started, cpu_started = time.perf_counter(), time.process_time()
+    lines = spans = size = 0
     with file.open("rb") as opened:
         for line in opened:
             lines += 1
@@ -112,4 +125,4 @@ def _floor(file: Path) -> tuple[float, int, int]:
                     for span in scope["spans"]:
                         for pair in span["attributes"]:
                             size += len(pair["key"]) + len(pair["value"]["stringValue"])
-    return time.perf_counter() - started, lines, spans
+    return Floor(time.perf_counter() - started, time.process_time() - cpu_started, lines, spans)

@@ -19,6 +19,7 @@ from benchmarks.speed.inputs import SPANS_PER_REQUEST
 from benchmarks.speed.processes import TOOLCHECK, driver, free_ports, serving, wait_until
 
 _HOST = "127.0.0.1"
+_PROTOBUF = "application/x-protobuf"
 _SENDERS = 2
 _SENDING_SECONDS = 600
 _RETRY_STATUSES = (429, 503)
@@ -47,32 +48,44 @@ def _floor(bodies: Sequence[bytes]) -> tuple[float, float]:
     return spans / (time.perf_counter() - started), size / spans
 
 
-def _ours(bench: Bench, bodies: Sequence[bytes]) -> Figures:
-    spans, (port,) = len(bodies) * SPANS_PER_REQUEST, free_ports(1)
+def serve(db: Path, bodies: Sequence[bytes], spans: int, content_type: str = _PROTOBUF) -> Figures:
+    """What it costs a `toolcheck serve` that has started to take these requests and land their spans."""
+    (port,) = free_ports(1)
 
     def landed() -> bool:
         found = re.search(r"^toolcheck_landed_spans_total (\S+)", _get(port, "/metrics"), re.MULTILINE)
         return found is not None and float(found[1]) >= spans
 
+    command = (TOOLCHECK, "serve", "--db", db, "--host", _HOST, "--http-port", port, "--no-grpc")
+    with serving(command, port, db.parent) as server:
+        _get(port, "/healthz")
+        started, cpu_started = time.perf_counter(), server.cpu_seconds()
+        _send(port, bodies, content_type)
+        acknowledged = time.perf_counter() - started
+        wait_until("every span has landed", landed)
+        return {
+            "seconds": time.perf_counter() - started,
+            "cpu_seconds": server.cpu_seconds() - cpu_started,
+            "acknowledged_seconds": acknowledged,
+            "peak_bytes": server.peak_bytes,
+        }
+
+
+def _ours(bench: Bench, bodies: Sequence[bytes]) -> Figures:
+    spans = len(bodies) * SPANS_PER_REQUEST
     with bench.scratch() as folder:
         db = folder / "ingest.duckdb"
-        command = (TOOLCHECK, "serve", "--db", db, "--host", _HOST, "--http-port", port, "--no-grpc")
-        with serving(command, port, folder) as server:
-            _get(port, "/healthz")
-            started = time.perf_counter()
-            _send(port, bodies)
-            acknowledged = time.perf_counter() - started
-            wait_until("every span has landed", landed)
-            seconds = time.perf_counter() - started
+        served = serve(db, bodies, spans)
         expect("spans in our store", stores.count(db, "spans"), spans)
         whole_runs = stores.count(db, "runs WHERE complete AND len(executed) = 3 AND len(requested) = 3")
         expect("whole runs in our store", whole_runs, spans // inputs.SPANS_PER_RUN)
         disk = sum(file.stat().st_size for file in folder.glob(f"{db.name}*") if file.is_file())
     return {
         "spans": spans,
-        "rate": spans / seconds,
-        "acknowledged_rate": spans / acknowledged,
-        "peak_bytes": server.peak_bytes,
+        "rate": spans / served["seconds"],
+        "acknowledged_rate": spans / served["acknowledged_seconds"],
+        "cpu_seconds": served["cpu_seconds"],
+        "peak_bytes": served["peak_bytes"],
         "disk_per_span": disk / spans,
     }
 
@@ -137,12 +150,12 @@ def _get(port: int, path: str) -> str:
         return response.read().decode()
 
 
-def _send(port: int, bodies: Sequence[bytes]) -> None:
+def _send(port: int, bodies: Sequence[bytes], content_type: str = _PROTOBUF) -> None:
     deadline = time.monotonic() + _SENDING_SECONDS
 
     def post(connection: http.client.HTTPConnection, body: bytes) -> None:
         while time.monotonic() < deadline:
-            connection.request("POST", "/v1/traces", body, {"Content-Type": "application/x-protobuf"})
+            connection.request("POST", "/v1/traces", body, {"Content-Type": content_type})
             response = connection.getresponse()
             response.read()
             if response.status not in _RETRY_STATUSES:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import resource
 import socket
 import subprocess
 import sys
@@ -39,6 +40,7 @@ _TELEMETRY_OFF = {
 @dataclass(frozen=True)
 class Finished:
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     output: str
 
@@ -46,7 +48,7 @@ class Finished:
         return json.loads(self.output)
 
     def figures(self) -> dict[str, float]:
-        return {"seconds": self.seconds, "peak_bytes": self.peak_bytes}
+        return {"seconds": self.seconds, "cpu_seconds": self.cpu_seconds, "peak_bytes": self.peak_bytes}
 
 
 class Watched:
@@ -71,6 +73,15 @@ class Watched:
                     time.sleep(_SAMPLE_SECONDS)
             self.process.kill()
 
+    def cpu_seconds(self) -> float:
+        """What the running process and its descendants have used so far."""
+        root, used = psutil.Process(self.process.pid), 0.0
+        for process in (root, *root.children(recursive=True)):
+            with contextlib.suppress(psutil.NoSuchProcess):
+                times = process.cpu_times()
+                used += times.user + times.system + times.children_user + times.children_system
+        return used
+
     def stop(self) -> None:
         self.process.terminate()
         try:
@@ -87,9 +98,14 @@ def _resident(process: psutil.Process) -> int:
         return 0
 
 
+def _ended_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def run(*command: str | Path | int, ok: Sequence[int] = (0,), variables: Mapping[str, str] | None = None) -> Finished:
     with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        started = time.perf_counter()
+        started, cpu_started = time.perf_counter(), _ended_cpu_seconds()
         watched = Watched(command, variables, stdout=output, stderr=errors)
         try:
             status = watched.process.wait()  # with a timeout it would poll, and round the time up
@@ -100,7 +116,7 @@ def run(*command: str | Path | int, ok: Sequence[int] = (0,), variables: Mapping
         errors.seek(0)
         if status not in ok:
             raise BenchError(f"{' '.join(map(str, command))} exited with {status}:\n{errors.read()[-2000:]}")
-        return Finished(seconds, watched.peak_bytes, output.read())
+        return Finished(seconds, _ended_cpu_seconds() - cpu_started, watched.peak_bytes, output.read())
 
 
 def driver(name: str) -> Path:

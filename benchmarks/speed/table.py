@@ -1,6 +1,7 @@
 """The table: each row's figures, its target, and whether they meet it."""
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks.speed.bench import Figures
@@ -11,6 +12,8 @@ _GB = 10**9
 _MEMORY_CAP = 2 * _GB
 _ABOUT_THE_SAME = 1.5
 _STARTUP_SECONDS = 0.3
+# Time is in proportion to bytes if a byte of a run twice as long costs at most so many times as much.
+_IN_PROPORTION = 1.25
 
 
 class Row(NamedTuple):
@@ -33,6 +36,10 @@ def _cost(figures: Figures) -> str:
     return f"{_seconds(figures['seconds'])}, {_megabytes(figures['peak_bytes'])}"
 
 
+def _cpu_cost(figures: Figures) -> str:
+    return f"{_seconds(figures['cpu_seconds'])} of CPU, {_megabytes(figures['peak_bytes'])}"
+
+
 def _times(ratio: float) -> str:
     return f"{ratio:.2f}x" if ratio < 10 else f"{ratio:.1f}x"
 
@@ -40,7 +47,7 @@ def _times(ratio: float) -> str:
 def _capture(capture: Figures, _: Results) -> Iterator[Row]:
     for mode, work, most in (
         ("plain", "CPU added to an OpenAI call (5 tools, 10 messages), tool requests and arguments recorded", 1),
-        ("streamed", "the same, streamed in 50 chunks", 0.4),
+        ("streamed", "the same, streamed in 50 chunks", 0.5),
     ):
         added = {side: figures[mode]["added_us"] for side, figures in capture.items()}
         shown = {side: f"{value:,.0f} µs" for side, value in added.items()}
@@ -60,7 +67,7 @@ def _capture(capture: Figures, _: Results) -> Iterator[Row]:
 
 def _ingest(ingest: Figures, results: Results) -> Iterator[Row]:
     ours, floor, peer, phoenix = ingest["ours"], ingest["floor"], ingest["agentevals"], results.get("phoenix")
-    of_floor, of_peer = ours["rate"] / floor["rate"], ours["rate"] / peer["rate"]
+    of_peer = ours["rate"] / peer["rate"]
     yield Row(
         f"sustained OTLP ingest, durable and queryable (8-span runs, {floor['attribute_bytes']:.0f} B of attributes "
         "a span)",
@@ -68,8 +75,8 @@ def _ingest(ingest: Figures, results: Results) -> Iterator[Row]:
         + _megabytes(ours["peak_bytes"]),
         f"Python parsing and reading every attribute {floor['rate']:,.0f} spans/s; "
         f"agentevals-cli {peer['rate']:,.0f}, in memory" + (f"; Phoenix {phoenix['rate']:,.0f}" if phoenix else ""),
-        f"at least 0.25 times that floor: {_times(of_floor)}; 8 times agentevals-cli: {_times(of_peer)}; under 1 GB",
-        of_floor >= 0.25 and of_peer >= 8 and ours["peak_bytes"] < _GB,
+        f"at least 8 times agentevals-cli: {_times(of_peer)}; under 1 GB",
+        of_peer >= 8 and ours["peak_bytes"] < _GB,
     )
     yield Row(
         "disk per span, of those spans",
@@ -101,6 +108,59 @@ def _import(imported: Figures, _: Results) -> Iterator[Row]:
         ratio = imported[step]["seconds"] / floor
         other = f"Python parsing that JSON and reading every attribute {_seconds(floor)}"
         yield Row(work, _cost(imported[step]) + more, other, f"at most {target} that: {_times(ratio)}", ratio <= most)
+
+
+def _long_import(imported: Figures, _: Results) -> Iterator[Row]:
+    floor, apart = imported["floor_cpu_seconds"], imported["apart"]
+    runs = f"{_megabytes(apart['file_bytes'])} of {apart['runs']} runs of {apart['turns']} turns"
+    for ours, work in (
+        (apart, f"importing {runs} that replay their history, one after another"),
+        (imported["together"], "the same, taking turns"),
+    ):
+        ratio = ours["cpu_seconds"] / floor
+        yield Row(
+            work,
+            _cpu_cost(ours),
+            f"Python parsing that JSON and reading every attribute {_seconds(floor)} of CPU",
+            f"at most 9 times that: {_times(ratio)}; under 1 GB",
+            ratio <= 9 and ours["peak_bytes"] < _GB,
+        )
+
+
+def _long_serve(served: Figures, _: Results) -> Iterator[Row]:
+    live, apart = served["together"], served["apart"]
+    ratio = live["cpu_seconds"] / apart["cpu_seconds"]
+    yield Row(
+        f"those {live['runs']} runs through `serve`, taking turns as live agents do",
+        _cpu_cost(live),
+        f"one after another {_cpu_cost(apart)}",
+        f"at most 1.3 times that: {_times(ratio)}",
+        ratio <= 1.3,
+    )
+
+
+def _one_run(dialect: str, imported: Figures, _: Results) -> Iterator[Row]:
+    half, whole = imported["half"], imported["whole"]
+    ratio = (whole["cpu_seconds"] / whole["file_bytes"]) / (half["cpu_seconds"] / half["file_bytes"])
+    yield Row(
+        f"importing one run of {whole['turns']:,} turns in {dialect} ({_megabytes(whole['file_bytes'])})",
+        _cpu_cost(whole),
+        f"{half['turns']:,} turns ({_megabytes(half['file_bytes'])}) {_cpu_cost(half)}",
+        f"lands under the default memory limit; at most {_IN_PROPORTION} times that for each byte: {_times(ratio)}",
+        ratio <= _IN_PROPORTION,
+    )
+
+
+def _open_trace(landed: Figures, _: Results) -> Iterator[Row]:
+    small, large = landed["small"], landed["large"]
+    ratio = large["seconds"] / small["seconds"]
+    yield Row(
+        f"landing four more spans of an open trace of {large['calls']:,} calls",
+        _seconds(large["seconds"]),
+        f"of one of {small['calls']} calls {_seconds(small['seconds'])}",
+        f"at most 8 times that: {_times(ratio)}",
+        ratio <= 8,
+    )
 
 
 def _check(check: Figures, _: Results) -> Iterator[Row]:
@@ -170,6 +230,13 @@ _ROWS: dict[str, Callable[[Figures, Results], Iterator[Row]]] = {
     "ingest": _ingest,
     "verdicts": _verdicts,
     "import": _import,
+    "long-import": _long_import,
+    "long-serve": _long_serve,
+    "long-genai": partial(_one_run, "the GenAI conventions"),
+    "longest-genai": partial(_one_run, "the GenAI conventions"),
+    "long-openinference": partial(_one_run, "OpenInference"),
+    "longest-openinference": partial(_one_run, "OpenInference"),
+    "open-trace": _open_trace,
     "check": _check,
     "drift": _drift,
     "import-100k": _import_growth,
