@@ -22,7 +22,12 @@ ABANDONED = "toolcheck.abandoned"
 EARLIER_TURNS = "toolcheck.earlier_turns"  # how many earlier user turns the history replays
 TOOL_CHOICE = "toolcheck.tool_choice"  # auto, none, required, or the name of the forced tool
 SYSTEM_FINGERPRINT = "toolcheck.system.fingerprint"
-TOOLS_FINGERPRINT = "toolcheck.tools.fingerprint"
+TOOLS_FINGERPRINT = "toolcheck.tools.fingerprint"  # the definitions are on some span of the run that has the same
+OMITTED_MESSAGES = "toolcheck.omitted_messages"  # how many of its input are left out, as an earlier span has them
+REPLAYED_RESULTS = "toolcheck.replayed_results"  # with that: at least this many results follow the question
+
+# The name of a span that stands for dropped spans of its trace, and its attribute that counts them.
+LOST_SPANS = "toolcheck.lost_spans"
 
 # What stands in a value that was not recorded whole. A cut string ends in CUT; a cut list has it as its last
 # item, and a cut object as a key.

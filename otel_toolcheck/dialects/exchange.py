@@ -53,7 +53,7 @@ def read_input(messages: list[Any] | None, facts: Facts) -> None:
         if len(asked) == 1:
             facts.answers += _interleaved(history, roles, end - len(replies))
     _read_question(history, roles, facts)
-    if facts.resumes:
+    if facts.resumes and facts.replayed_results is None:
         facts.replayed_results = _results_since_question(history, roles)
     if roles[0] == "system":
         read_system(read_message(history[0]).texts, facts)

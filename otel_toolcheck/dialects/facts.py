@@ -63,7 +63,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     traces_tools: bool | None = None  # its framework emits a span for every tool that runs
     counted_llm_calls: int | None = None
     counted_tool_calls: int | None = None
-    abandoned: bool | None = None
+    abandoned: bool | None = None  # on a span of the kind "other": spans of its trace were dropped
 
     # A model span.
     provider: str | None = None
@@ -81,6 +81,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     earlier_turns: int | None = None
     tool_choice: str | None = None
     system_fingerprint: str | None = None
+    tools_fingerprint: str | None = None  # spans of a trace that share it offer the same tools
 
     # A tool span.
     name: str | None = None

@@ -30,7 +30,11 @@ def read(span: Span, facts: Facts) -> None:
     if facts.kind == "llm":
         facts.earlier_turns = integer(get(names.EARLIER_TURNS))
         facts.system_fingerprint = text(get(names.SYSTEM_FINGERPRINT))
+        facts.tools_fingerprint = text(get(names.TOOLS_FINGERPRINT))
+        facts.replayed_results = integer(get(names.REPLAYED_RESULTS))
         read_tool_choice(get(names.TOOL_CHOICE), facts)
+    elif facts.kind == "other" and get(names.LOST_SPANS):
+        facts.abandoned = True
     elif flag(get(names.REFUSED)):
         facts.refused = True
 

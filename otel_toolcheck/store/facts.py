@@ -30,7 +30,8 @@ _FACTS = _typed(
     BOOLEAN="""error paused lossy dropped_labels traces_tools abandoned resumes
         transport handoff refused unfinished stops_for_tools""",
     VARCHAR="""trace_id span_id parent_span_id scope kind agent intent conversation_id input output tool_set_id provider
-        model response_id tool_choice system_fingerprint name call_id args args_state result error_message function""",
+        model response_id tool_choice system_fingerprint name call_id args args_state result error_message function
+        tools_fingerprint""",
     JSON="labels",
 ) | {
     "requests": f"STRUCT({_REQUEST}, error BOOLEAN, result VARCHAR)[]",

@@ -8,11 +8,17 @@ loops AS (
     WHERE kind = 'llm' AND response_id IS NOT NULL AND parent IS NOT NULL
     GROUP BY parent HAVING min(response_id) <> max(response_id)
 ),
+-- Our capture writes a set of tool definitions on one span of a run, and only its fingerprint on the others.
+defined AS (
+    SELECT trace, tools_fingerprint, min(tool_set_id) AS defined_set_id FROM facts
+    WHERE tools_fingerprint IS NOT NULL AND tool_set_id IS NOT NULL GROUP BY ALL
+),
 nodes AS MATERIALIZED (
     SELECT
         id, parent, missing_parent, scope, name, call_id, transport, agent, intent, conversation_id, labels,
-        tool_set_id, CASE WHEN kind = 'llm' AND id IN (FROM loops) THEN 'chain' ELSE kind END AS kind
-    FROM facts
+        coalesce(tool_set_id, defined_set_id) AS tool_set_id,
+        CASE WHEN kind = 'llm' AND id IN (FROM loops) THEN 'chain' ELSE kind END AS kind
+    FROM facts LEFT JOIN defined USING (trace, tools_fingerprint)
 ),
 walk AS (
     SELECT

@@ -101,6 +101,8 @@ judged AS (
         CASE WHEN requests_recorded <> 'none' THEN coalesce(requests_of_runs.names, []) END AS requested,
         CASE WHEN calls_recorded <> 'none' THEN coalesce(calls_of_runs.names, []) END AS executed,
         CASE
+            WHEN trace IN (SELECT trace FROM facts WHERE kind = 'other' AND abandoned)
+                THEN 'spans of its trace were dropped before they could be stored'
             WHEN NOT ended OR (counted_llm_calls IS NULL AND numbered_llm_calls + numbered_tool_calls > 0)
                 THEN 'its end has not arrived'
             WHEN abandoned THEN 'its end was never seen'
