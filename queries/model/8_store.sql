@@ -78,6 +78,7 @@ gaps AS (
     ANTI JOIN (SELECT run, call_id FROM asked) USING (run, call_id)
     WHERE resumes AND turn > 1 AND fresh IS NOT false AND call_id IS NOT NULL
 ),
+losses AS (SELECT DISTINCT trace FROM facts WHERE kind = 'other' AND abandoned),
 judged AS (
     SELECT
         run_id, trace_id, agent, intent, conversation_id, llm_calls, model, input_tokens, output_tokens, input, output,
@@ -101,8 +102,7 @@ judged AS (
         CASE WHEN requests_recorded <> 'none' THEN coalesce(requests_of_runs.names, []) END AS requested,
         CASE WHEN calls_recorded <> 'none' THEN coalesce(calls_of_runs.names, []) END AS executed,
         CASE
-            WHEN trace IN (SELECT trace FROM facts WHERE kind = 'other' AND abandoned)
-                THEN 'spans of its trace were dropped before they could be stored'
+            WHEN losses.trace IS NOT NULL THEN 'spans of its trace were dropped before they could be stored'
             WHEN NOT ended OR (counted_llm_calls IS NULL AND numbered_llm_calls + numbered_tool_calls > 0)
                 THEN 'its end has not arrived'
             WHEN abandoned THEN 'its end was never seen'
@@ -127,6 +127,7 @@ judged AS (
     LEFT JOIN requests_of_runs USING (run)
     LEFT JOIN calls_of_runs USING (run)
     LEFT JOIN gaps USING (run)
+    LEFT JOIN losses USING (trace)
 )
 FROM judged ORDER BY start_time, run_id;
 
