@@ -26,7 +26,7 @@ TOOLS_FINGERPRINT = "toolcheck.tools.fingerprint"  # the definitions are on some
 OMITTED_MESSAGES = "toolcheck.omitted_messages"  # how many of its input are left out, as an earlier span has them
 REPLAYED_RESULTS = "toolcheck.replayed_results"  # with that: at least this many results follow the question
 
-# The name of a span that stands for dropped spans of its trace, and its attribute that counts them.
+# The name of a span that stands for dropped spans of its trace, and of its one attribute, which is true.
 LOST_SPANS = "toolcheck.lost_spans"
 
 # What stands in a value that was not recorded whole. A cut string ends in CUT; a cut list has it as its last

@@ -24,6 +24,7 @@ from otel_toolcheck.otlp.records import Attributes, Span
 from otel_toolcheck.otlp.sdk import plain_attributes
 from otel_toolcheck.store import exporter
 from otel_toolcheck.store.paths import StorePath
+from otel_toolcheck.store.quota import quota
 
 F = TypeVar("F", bound=Callable[..., Any])
 Level = Literal["names", "args", "all"]
@@ -46,6 +47,8 @@ def instrument(
     mask: Mask | None = None,
     sample: float | None = None,
     land: bool | None = None,
+    max_inbox_mb: float | None = None,
+    min_free_mb: float | None = None,
     tracer_provider: trace.TracerProvider | None = None,
     processors: Sequence[SpanProcessor] = (),
 ) -> None:
@@ -57,13 +60,15 @@ def instrument(
     mask: called with each value and the key that it stands under; what it returns is recorded.
     sample: the share of conversations to record.
     land: False leaves moving spans from the inbox into DuckDB to the store's readers.
+    max_inbox_mb, min_free_mb: spans are not written past this size of the inbox (1024), or this free disk (256).
     tracer_provider: our spans, with their arguments, also go to this provider's backend.
     processors: span processors that are given each finished span, off the request's thread.
 
     Raises ToolcheckError for a bad setting. Once it has returned, no fault of ours reaches the application.
     """
     global _in_force
-    wanted = settings.resolve(db, endpoint, service, capture, mask, sample, land, tracer_provider, processors)
+    room = quota(max_inbox_mb, min_free_mb)
+    wanted = settings.resolve(db, endpoint, service, capture, mask, sample, land, room, tracer_provider, processors)
     with _changing:
         if wanted == _in_force or _recording or os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
             return
@@ -118,7 +123,7 @@ def _resource(service: str | None) -> Attributes:
 def _session(wanted: settings.Settings) -> Session:
     places: list[delivery.Destination] = []
     if wanted.db:
-        places.append(destinations.Store(wanted.db, land=wanted.land))
+        places.append(destinations.Store(wanted.db, wanted.quota, land=wanted.land))
     if wanted.endpoint:
         places.append(destinations.Endpoint(wanted.endpoint))
     if wanted.processors:

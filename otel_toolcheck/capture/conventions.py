@@ -1,9 +1,11 @@
 """A call's input and output as the GenAI conventions write them, to the depth that the capture level allows."""
 
+from itertools import chain
 from typing import Any
 
 from otel_toolcheck.capture.apis.prompt import Prompt
 from otel_toolcheck.capture.apis.shapes import Reply, Request, Result, text_of
+from otel_toolcheck.capture.recorded import NewMessages
 from otel_toolcheck.capture.values import Policy, parse_arguments, to_json
 from otel_toolcheck.names import CUT
 
@@ -26,18 +28,18 @@ _FINISH_REASONS = {
 }
 
 
-def input_messages(prompt: Prompt, results: list[Result], policy: Policy) -> str:
-    """`results` are those that this call sends for the first time."""
+def input_messages(prompt: Prompt, results: list[Result], policy: Policy, new: NewMessages | None) -> str:
+    """`results` are those that this call sends for the first time. With no `new`, only their outline is written."""
     parts = [_result_part(result, policy) for result in results if not result.approval]
     tail: list[Any] = [{"role": "tool", "parts": parts}] if parts else []
-    if policy.content:
-        return _history(prompt, {result.id for result in results}, tail, policy)
+    if new:
+        return _history(prompt, new, {result.id for result in results}, tail, policy)
     if prompt.has_new_question():
         return to_json([*tail, _QUESTION]) if tail else _ONLY_A_QUESTION
     return to_json(tail)
 
 
-def _history(prompt: Prompt, new_ids: set[str | None], tail: list[Any], policy: Policy) -> str:
+def _history(prompt: Prompt, new: NewMessages, new_ids: set[str | None], tail: list[Any], policy: Policy) -> str:
     api = prompt.api
     questions = [index for index in range(prompt.tail, len(prompt.sides)) if prompt.sides[index] == "user"]
     tail += [
@@ -46,7 +48,7 @@ def _history(prompt: Prompt, new_ids: set[str | None], tail: list[Any], policy: 
     newest_first = [to_json(message) for message in reversed(tail)]
     size = sum(map(len, newest_first))
     asked_for_new = {id for id in new_ids if id}
-    for index in range(prompt.tail - 1, -1, -1):
+    for index in chain(reversed(range(new.start, prompt.tail)), reversed(new.earlier)):
         if size > MAX_HISTORY:
             newest_first.append(to_json({"role": "system", "parts": [{"type": "text", "content": CUT}]}))
             break

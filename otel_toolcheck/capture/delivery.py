@@ -9,26 +9,31 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 
-from opentelemetry import metrics
-
-from otel_toolcheck import names
 from otel_toolcheck.capture import state
 from otel_toolcheck.capture.guard import guarded, log, warn_once
 from otel_toolcheck.otlp.records import Span
 from otel_toolcheck.report.text import count
+from otel_toolcheck.store.losses import Losses, count_lost
 
 MAX_QUEUE_BYTES = 64 * 2**20
 _BATCH_BYTES = 2 * 2**20  # under the 4 MiB that gRPC servers take by default
 _TICK_SECONDS = 1.0
 _SPAN_BYTES = 600  # besides the text of its attributes
 
+_Handler = Callable[[list[Span]], None]
+
 
 class Destination(ABC):
     name: str
+    is_local = False  # it refuses at once, so a process that is ending has time to try it again
 
     @abstractmethod
     def deliver(self, spans: list[Span]) -> None:
         """Raises OSError if it is worth trying again. Any other error loses the spans."""
+
+    def deliver_notes(self, notes: list[Span]) -> None:
+        """As deliver, for the notes that say which traces lost spans."""
+        self.deliver(notes)
 
     def settle(self, timeout: float) -> None:  # noqa: B027
         """What a flush does once the spans are delivered."""
@@ -51,6 +56,7 @@ class Courier:
         # The worker has counts of its own, so that it needs no lock: a signal handler that holds it may wait for us.
         self._bytes_in = self._bytes_out = 0
         self._dropped = self._refused = 0
+        self._losses = Losses()
         # Bare locks serve as signals, since they are safe to release from a signal handler.
         self._wake = threading.Lock()
         self._flushes: deque[threading.Lock] = deque()
@@ -68,6 +74,7 @@ class Courier:
             queued = self._bytes_in - self._bytes_out + size
             if queued > MAX_QUEUE_BYTES:
                 self._dropped += 1
+                self._losses.add([span])
                 return
             self._queue.append((span, size))
             self._bytes_in += size
@@ -78,7 +85,7 @@ class Courier:
 
     def drain(self, timeout: float) -> bool:
         """Have one try made at delivering all that is queued. True if it succeeded in time."""
-        if not self._queue:
+        if not self._queue and not self._losses:
             return True
         if self._thread is threading.current_thread():  # a processor's callback is flushing
             return False
@@ -99,8 +106,17 @@ class Courier:
         before, self._lost_at_last_flush = self._lost_at_last_flush, self._lost
         return delivered and before == self._lost
 
+    def drain_for_good(self, timeout: float) -> None:
+        """The last try. What still cannot be delivered is lost, and the destination is told so if it can be."""
+        deadline = time.monotonic() + timeout
+        if not self.drain(timeout) and self._trouble and self.destination.is_local:
+            self._losses.add(span for span, _ in self._queue.copy())
+            self.drain(deadline - time.monotonic())
+
     def close(self, timeout: float) -> None:
-        self.flush(timeout)
+        deadline = time.monotonic() + timeout
+        if not self.flush(timeout) and self.destination.is_local:  # the flush's landing may have made room
+            self.drain_for_good(deadline - time.monotonic())
         self._closed = True
         self._nudge()
         if lost := self._lost + len(self._queue):
@@ -142,6 +158,8 @@ class Courier:
     def _round(self) -> None:
         flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
         due = len(self._queue)
+        if not due:
+            self._deliver_notes()
         while due > 0:
             batch: list[Span] = []
             size = 0
@@ -149,7 +167,8 @@ class Courier:
                 span, span_size = self._queue[len(batch)]
                 batch.append(span)
                 size += span_size
-            if not self._deliver(batch):
+            # Notes go first, or a run could look whole for a while.
+            if not self._deliver_notes() or not self._deliver(batch):
                 break
             due -= len(batch)
             self._bytes_out += size
@@ -158,16 +177,31 @@ class Courier:
         for done in flushes:
             done.release()
 
+    def _deliver_notes(self) -> bool:
+        for notes in self._losses.batches():
+            if not self._attempt(self.destination.deliver_notes, notes, self._losses.give_up):
+                return False
+            self._losses.remove(notes)
+        return True
+
     def _deliver(self, batch: list[Span]) -> bool:
+        return self._attempt(lambda spans: self.destination.deliver(self._losses.with_doubts(spans)), batch, self._lose)
+
+    def _lose(self, batch: list[Span]) -> None:
+        self._refused += len(batch)
+        self._losses.add(batch)
+
+    def _attempt(self, deliver: _Handler, batch: list[Span], on_refusal: _Handler) -> bool:
+        """False if the batch is to be tried again."""
         name = self.destination.name
         try:
-            self.destination.deliver(batch)
+            deliver(batch)
         except OSError as error:
             self._trouble = str(error) or type(error).__name__
             warn_once(f"retry {name}", "spans are kept in memory, as they cannot reach %s: %s", name, self._trouble)
             return False
         except Exception:
-            self._refused += len(batch)
+            on_refusal(batch)
             warn_once(f"refused {name}", "%s failed on some spans", name, traceback=True)
         self._trouble = ""
         return True
@@ -176,8 +210,7 @@ class Courier:
     def _count_lost(self, lost: int) -> None:
         name = self.destination.name
         warn_once(f"lost {name}", "spans are being lost on the way to %s; their runs will be judged unknown", name)
-        counter = metrics.get_meter(names.SCOPE).create_counter("toolcheck.spans.lost", unit="{span}")
-        counter.add(lost)
+        count_lost(lost)
 
 
 class Direct:
@@ -200,7 +233,7 @@ def drain_all(timeout: float) -> None:
     """Every queue, those of earlier sessions too, and nothing slower: the process is about to end."""
     deadline = time.monotonic() + timeout
     for courier in list(_couriers):
-        courier.drain(deadline - time.monotonic())
+        courier.drain_for_good(deadline - time.monotonic())
 
 
 def _after_fork() -> None:

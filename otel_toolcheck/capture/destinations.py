@@ -16,8 +16,8 @@ from otel_toolcheck.capture.guard import warn_once
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.records import Span
 from otel_toolcheck.otlp.sdk import plain_attributes, sound_text, to_readable
-from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.lander import Lander
+from otel_toolcheck.store.quota import CappedInbox, Quota
 
 _PROTOCOLS = ("http/protobuf", "grpc")
 # An exporter does not say whether a batch was refused for good. One that keeps failing must not block the rest.
@@ -25,9 +25,11 @@ _ATTEMPTS_AT_A_BATCH = 30
 
 
 class Store(Destination):
-    def __init__(self, db: Path, *, land: bool) -> None:
+    is_local = True
+
+    def __init__(self, db: Path, quota: Quota, *, land: bool) -> None:
         self.name = str(db)
-        self._inbox = Inbox(db)
+        self._inbox = CappedInbox(db, quota)
         self._lander = Lander(db) if land else None
 
     def deliver(self, spans: list[Span]) -> None:
@@ -35,8 +37,12 @@ class Store(Destination):
             self._inbox.add(spans)
         except UnicodeEncodeError:
             self._inbox.add([_sound(span) for span in spans])
-        if self._lander:
-            self._lander.spans_added()
+        finally:
+            if self._lander:  # a full inbox needs it most
+                self._lander.spans_added()
+
+    def deliver_notes(self, notes: list[Span]) -> None:
+        self._inbox.add(notes, notes=True)
 
     def settle(self, timeout: float) -> None:
         if self._lander:

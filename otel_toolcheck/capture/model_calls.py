@@ -87,7 +87,12 @@ class ModelCall:
         policy = run.session.policy
         run.tools_changed = run.tools_changed or "tools" in prompt.sides
         attributes[names.TURN] = turn.number
-        attributes["gen_ai.input.messages"] = conventions.input_messages(prompt, results, policy)
+        new = run.recorded.new_messages(prompt) if policy.content else None
+        attributes["gen_ai.input.messages"] = conventions.input_messages(prompt, results, policy, new)
+        if new and new.start:
+            attributes[names.OMITTED_MESSAGES] = new.start - len(new.earlier)
+            if replayed := prompt.results_since_question():
+                attributes[names.REPLAYED_RESULTS] = replayed
         if self._model:
             attributes["gen_ai.request.model"] = self._model
         if self._streamed:
@@ -96,11 +101,9 @@ class ModelCall:
             attributes["gen_ai.agent.name"] = self._frame.agent
         if turn.offered and not run.tools_changed:
             attributes[names.TOOLS_FINGERPRINT] = turn.offered.fingerprint
-            if turn.offered.definitions is not None:
-                attributes["gen_ai.tool.definitions"] = turn.offered.definitions
         if turn.system_fingerprint:
             attributes[names.SYSTEM_FINGERPRINT] = turn.system_fingerprint
-        if system and policy.content:
+        if system and policy.content and run.recorded.is_new_system(turn.system_fingerprint):
             attributes["gen_ai.system_instructions"] = conventions.system_instructions(system, policy)
         if choice := self._api.tool_choice(body):
             attributes[names.TOOL_CHOICE] = choice
@@ -224,6 +227,9 @@ class ModelCall:
             attributes["gen_ai.output.messages"] = conventions.output_messages(reply, policy)
         elif failed:
             attributes["gen_ai.output.messages"] = "[]"
+        tools = self._turn.offered if names.TOOLS_FINGERPRINT in attributes else None
+        if tools and tools.definitions is not None and run.recorded.needs_definitions(tools, reply):
+            attributes["gen_ai.tool.definitions"] = tools.definitions
         if reply.id:
             attributes["gen_ai.response.id"] = reply.id
         if reply.model:

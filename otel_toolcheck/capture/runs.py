@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from otel_toolcheck import names
 from otel_toolcheck.capture import foreign, state
 from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.recorded import Recorded
 from otel_toolcheck.capture.session import VERSION, Session
 from otel_toolcheck.capture.values import snapshot, to_json
 from otel_toolcheck.otlp.records import STATUS_ERROR, Attributes, Span
@@ -45,6 +46,7 @@ class Run:
         self.tool_calls = 0
         self.adopted_spans = 0
         self.tools_changed = False
+        self.recorded = Recorded()
         self.pending: list[Pending] = []
         self.streams: list[ModelCall] = []
         self.unfinished = 1  # the outermost agent

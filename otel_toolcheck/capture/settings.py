@@ -14,6 +14,7 @@ from otel_toolcheck.capture.values import LEVELS, Mask
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.store.exporter import lands_by_default
 from otel_toolcheck.store.paths import StorePath, store_path
+from otel_toolcheck.store.quota import Quota
 
 _CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _CONTENT_ON_SPANS = ("span_only", "span_and_event", "true")
@@ -29,6 +30,7 @@ class Settings:
     mask: Mask | None
     sample: float
     land: bool
+    quota: Quota
     tracer_provider: Any
     processors: tuple[SpanProcessor, ...]
 
@@ -41,6 +43,7 @@ def resolve(
     mask: Mask | None,
     sample: float | None,
     land: bool | None,
+    quota: Quota,
     tracer_provider: Any,
     processors: Sequence[SpanProcessor],
 ) -> Settings:
@@ -60,6 +63,7 @@ def resolve(
         mask,
         _share(os.environ.get("TOOLCHECK_SAMPLE") or 1 if sample is None else sample),
         lands_by_default() if land is None else land,
+        quota,
         tracer_provider,
         tuple(processors),
     )

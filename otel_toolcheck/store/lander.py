@@ -14,15 +14,20 @@ import threading
 import time
 from pathlib import Path
 
+import msgspec
+
 from otel_toolcheck import process
 from otel_toolcheck.store.inbox import Inbox
 
 _log = logging.getLogger(__name__)
 
 INTERVAL_SECONDS = 10.0
+# A child costs hundreds of megabytes, so each failure doubles the wait for the next one, up to this.
+MAX_PAUSE_SECONDS = 15 * 60.0
 # Whatever is not landed is safe in the inbox, so nobody waits long for a busy store.
 _WAIT_SECONDS = 0.5
 _NICENESS = 10
+_DONE = "[done]"
 _CHILD = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
     "from otel_toolcheck.store.lander import child_main; child_main(sys.argv[2])"
@@ -33,12 +38,14 @@ class Lander:
     def __init__(self, db: Path) -> None:
         self._db = db
         self._inbox = Inbox(db)
+        self._backoff = _Backoff(self._inbox)
         self._warned = False
         self._pid = 0  # the rest is made on first use, which comes after any patching of threads by gevent
 
     def _reset(self) -> None:
         self._timer: threading.Timer | None = None
         self._turn = threading.Lock()
+        self._child_is_running = False  # one that a flush stopped waiting for
         self._pid = os.getpid()
 
     def spans_added(self) -> None:
@@ -78,17 +85,25 @@ class Lander:
                 self.spans_added()
 
     def _land(self, timeout: float | None) -> None:
+        if self._child_is_running or self._backoff.is_waiting():
+            return
         try:
-            trouble = self._land_in_child(timeout) if can_start_python() else _land_here(self._db)
+            child = self._start_child() if can_start_python() else None
         except OSError:  # no right, or no memory, to start a process
-            trouble = _land_here(self._db)
-        if trouble and not self._warned:
-            self._warned = True
-            _log.warning("spans wait in %s, as they could not be landed: %s", self._inbox.folder, trouble)
+            child = None
+        if child is None:
+            self._report(_land_here(self._db))
+            return
+        try:
+            self._wait_for(child, timeout)
+        except subprocess.TimeoutExpired:
+            self._child_is_running = True
+            with contextlib.suppress(RuntimeError):
+                threading.Thread(target=self._wait_for, args=(child,), name="toolcheck-reaper", daemon=True).start()
 
-    def _land_in_child(self, timeout: float | None) -> str:
+    def _start_child(self) -> "subprocess.Popen[bytes]":
         path = [*(str(entry) for entry in sys.path), str(Path(__file__).parents[2])]
-        child = subprocess.Popen(
+        return subprocess.Popen(
             # Isolated and without site, so that whatever instruments the service does not instrument the child.
             [sys.executable, "-I", "-S", "-c", _CHILD, json.dumps(path), str(self._db)],
             stdin=subprocess.DEVNULL,
@@ -96,12 +111,63 @@ class Lander:
             stderr=subprocess.STDOUT,
             start_new_session=True,
         )
-        try:
-            return child.communicate(timeout=timeout)[0].decode(errors="replace").strip()
-        except subprocess.TimeoutExpired:
-            with contextlib.suppress(RuntimeError):
-                threading.Thread(target=child.communicate, name="toolcheck-reaper", daemon=True).start()
-            return ""
+
+    def _wait_for(self, child: "subprocess.Popen[bytes]", timeout: float | None = None) -> None:
+        said = child.communicate(timeout=timeout)[0].decode(errors="replace").strip()
+        # One that was killed, as for want of memory, says nothing, and its status may have gone to another waiter.
+        self._report("" if said.endswith(_DONE) else said or f"the landing process died (status {child.returncode})")
+        self._child_is_running = False
+
+    def _report(self, trouble: str) -> None:
+        if not trouble:
+            self._backoff.clear()
+            return
+        self._backoff.note_failure()
+        if not self._warned:
+            self._warned = True
+            _log.warning("spans wait in %s, as they could not be landed: %s", self._inbox.folder, trouble)
+
+
+class _Failures(msgspec.Struct):
+    count: int = 0
+    last: float = 0.0  # in seconds since 1970
+    oldest_file: str = ""  # of those that were left waiting
+
+
+class _Backoff:
+    """The pause after landings that failed. It is kept in the inbox, so that a service's processes share it."""
+
+    def __init__(self, inbox: Inbox) -> None:
+        self._inbox = inbox
+        self._file = inbox.folder / "landing-failures.json"
+        self._own = _Failures()  # for when the disk is too full for the file
+
+    def is_waiting(self) -> bool:
+        failures = self._failures()
+        pause = min(INTERVAL_SECONDS * 2 ** min(failures.count, 16), MAX_PAUSE_SECONDS)
+        return failures.count > 0 and 0 <= time.time() - failures.last < pause
+
+    def note_failure(self) -> None:
+        self._own = _Failures(self._failures().count + 1, time.time(), self._oldest_file())
+        with contextlib.suppress(OSError):
+            self._file.write_bytes(msgspec.json.encode(self._own))
+
+    def clear(self) -> None:
+        self._own = _Failures()
+        with contextlib.suppress(OSError):
+            self._file.unlink()
+
+    def _failures(self) -> _Failures:
+        """They stop counting once anybody has landed what they left."""
+        latest = self._own
+        with contextlib.suppress(OSError, msgspec.DecodeError):
+            shared = msgspec.json.decode(self._file.read_bytes(), type=_Failures)
+            latest = max(latest, shared, key=lambda failures: failures.last)
+        return latest if latest.count and latest.oldest_file == self._oldest_file() else _Failures()
+
+    def _oldest_file(self) -> str:
+        files = self._inbox.files()
+        return files[0].path.name if files else ""
 
 
 def can_start_python() -> bool:
@@ -129,4 +195,4 @@ def child_main(db: str) -> None:
     process.tune()
     with contextlib.suppress(OSError, AttributeError):
         os.nice(_NICENESS)
-    print(ascii(trouble)[1:-1] if (trouble := _land_here(Path(db))) else "")
+    print(ascii(trouble)[1:-1] if (trouble := _land_here(Path(db))) else _DONE)

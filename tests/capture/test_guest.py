@@ -235,15 +235,15 @@ def test_a_full_disk_costs_bounded_memory_and_is_reported_once(db, monkeypatch, 
             assert not toolcheck.flush()
     assert toolcheck.flush()
     toolcheck.uninstrument()
-    saved = Inbox(db).waiting()
+    saved = sum(file.path.read_bytes().count(b'"toolcheck.kind"') for file in Inbox(db).files())
     assert 0 < saved < 40
     assert sum("No space left" in message for message in caplog.messages) == 1
     assert f"{200 - saved} spans did not reach" in caplog.text
 
 
 def test_a_stuck_disk_holds_up_no_request(db, monkeypatch):
-    freed, add = threading.Event(), Inbox.add
-    monkeypatch.setattr(Inbox, "add", lambda *args: freed.wait(30) and add(*args))
+    freed, add = threading.Event(), Inbox.add_lines
+    monkeypatch.setattr(Inbox, "add_lines", lambda *args: freed.wait(30) and add(*args))
     toolcheck.instrument(db, land=False)
     for _ in range(2):
         wire.loop(booking_model())

@@ -14,6 +14,7 @@ _REMEMBERED = 64
 class Offered(NamedTuple):
     definitions: str | None  # JSON; None when some tools are not named in the request
     fingerprint: str
+    names: frozenset[str]
 
 
 # Most recent first. Compared by value, since callers change their lists in place.
@@ -35,7 +36,8 @@ def offered(api: Api, tools: Any) -> Offered | None:
     flat = [api.definitions(fields(tool)) for tool in items(copy)]
     definitions = [definition for group in flat for definition in group or ()]
     canonical = sorted(json.dumps(definition, sort_keys=True) for definition in definitions)
-    found = Offered(None if None in flat else to_json(definitions), _digest("\n".join(canonical)))
+    names = frozenset(definition["name"] for definition in definitions)
+    found = Offered(None if None in flat else to_json(definitions), _digest("\n".join(canonical)), names)
     _known = [(api, copy, found), *_known[: _REMEMBERED - 1]]
     return found
 

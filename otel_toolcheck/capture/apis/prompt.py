@@ -41,13 +41,18 @@ class Prompt:
         """Whether the model's last reply starts at that place, as it does if the caller only added to the history."""
         return index < self.tail and self.sides[index] == "assistant" and "user" not in self.sides[index : self.tail]
 
+    def reply_start(self) -> int:
+        """Where the model's last messages begin."""
+        start = self.tail
+        while start and self.sides[start - 1] == "assistant":
+            start -= 1
+        return start
+
     def echoes(self) -> list[Request]:
         """The requests in the model's last messages, as the caller replays them."""
         if self._echoes is None:
-            start = self.tail
-            while start and self.sides[start - 1] == "assistant":
-                start -= 1
-            self._echoes = [request for echo in self.history[start : self.tail] for request in self.api.requests(echo)]
+            reply = self.history[self.reply_start() : self.tail]
+            self._echoes = [request for echo in reply for request in self.api.requests(echo)]
         return self._echoes
 
     def question(self, before: int | None = None) -> int | None:
@@ -64,6 +69,13 @@ class Prompt:
         for index in range(start, self.tail):
             if self.sides[index] == "result":
                 yield from self.api.results(self.history[index])
+
+    def results_since_question(self) -> int | None:
+        """At least this many results follow the user's last message. None without one, or if no result ends it all."""
+        if not self.results or self.has_new_question() or "user" not in self.sides:
+            return None
+        newest_first = self.sides[self.tail - 1 :: -1]
+        return newest_first[: newest_first.index("user")].count("result") + 1
 
     def earlier_turns(self) -> int:
         """How many of the user's turns come before the last. Messages in a row are one turn."""
