@@ -10,6 +10,7 @@ from otel_toolcheck.dialects.exchange import (
     read_response_body,
     read_system,
     read_tool_choice,
+    read_written_input,
 )
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_result
@@ -49,7 +50,7 @@ def read(span: Span, facts: Facts) -> None:
     if facts.agent is None and (agent := get("gen_ai.agent.name")) is not None:
         facts.agent = text(agent)
     if facts.kind == "llm":
-        _read_model_call(attributes, facts)
+        _read_model_call(span, attributes, facts)
         if span.events:
             read_events(span.events, facts)
     elif facts.kind == "tool":
@@ -74,7 +75,7 @@ def _read_agent(span: Span, attributes: dict[str, Any], facts: Facts) -> None:
         facts.input = asked.input
 
 
-def _read_model_call(attributes: dict[str, Any], facts: Facts) -> None:
+def _read_model_call(span: Span, attributes: dict[str, Any], facts: Facts) -> None:
     get = attributes.get
     if facts.provider is None and (provider := get("gen_ai.provider.name") or get("gen_ai.system")):
         facts.provider = text(provider)
@@ -93,7 +94,7 @@ def _read_model_call(attributes: dict[str, Any], facts: Facts) -> None:
     if system := get("gen_ai.system_instructions"):
         read_system(system, facts)
     if history := get("gen_ai.input.messages"):
-        read_input(sequence(history), facts)
+        read_written_input(history, span.trace_id, facts)
     if (offered := get("gen_ai.tool.definitions")) is not None:
         read_tool_set(offered, facts)
     if choice := get("gen_ai.request.tool_choice"):

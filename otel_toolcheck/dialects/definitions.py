@@ -1,13 +1,13 @@
 """The tools that a model call offered."""
 
-from collections.abc import Iterator
-from contextvars import ContextVar
-from functools import lru_cache
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
 
 from otel_toolcheck.dialects.facts import Facts
+from otel_toolcheck.dialects.flattened import unflatten
+from otel_toolcheck.dialects.memory import memory
 from otel_toolcheck.dialects.values import canonical, fingerprint, first, mapping, sequence, text
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
@@ -23,19 +23,38 @@ class Definition(msgspec.Struct, gc=False):
     fingerprint: str
 
 
-# Where the sets read so far are gathered. Most calls offer the same few, so facts carry only an id.
-tool_sets: ContextVar[dict[str, list[Definition]]] = ContextVar("tool_sets")
-
-
 def read_tool_set(offered: Any, facts: Facts) -> None:
-    if offered is None or facts.tool_set_id is not None:
-        return
-    if found := _tool_set(offered if isinstance(offered, str) else canonical(offered)):
-        facts.tool_set_id = found[0]
-        tool_sets.get()[found[0]] = found[1]
+    if offered is not None and facts.tool_set_id is None:
+        written = offered if isinstance(offered, str) else canonical(offered)
+        facts.tool_set_id = _remembered(written, lambda: written)
 
 
-@lru_cache(maxsize=256)
+def read_flattened_tool_set(
+    attributes: dict[str, Any], prefix: str, facts: Facts, convert: Callable[[Any], Any] = lambda item: item
+) -> None:
+    """From keys such as prefix.0.name. `convert` takes a definition out of an item."""
+    offered = {key: value for key, value in attributes.items() if prefix in key}
+
+    def written() -> str:
+        items = unflatten(offered, prefix)
+        return canonical(items and list(map(convert, items)))
+
+    if offered and facts.tool_set_id is None:
+        facts.tool_set_id = _remembered(msgspec.json.encode((prefix, offered)), written)
+
+
+def _remembered(key: str | bytes, written: Callable[[], str]) -> str | None:
+    """The id of a set of tools, whose JSON is made and read only if `key` is new."""
+    known = memory.get()
+    set_id = known.tool_set_ids.get(key)
+    if set_id is None:
+        set_id = ""
+        if found := _tool_set(written()):
+            set_id, known.tool_sets[found[0]] = found
+        known.tool_set_ids.put(key, set_id, len(key))
+    return set_id or None
+
+
 def _tool_set(written: str) -> tuple[str, list[Definition]] | None:
     listed = sequence(written)
     if listed is None:

@@ -4,7 +4,8 @@ from typing import Any
 
 from otel_toolcheck.dialects.definitions import read_tool_set
 from otel_toolcheck.dialects.facts import Answer, Facts, Request
-from otel_toolcheck.dialects.messages import Message, Result, read_message, role_of
+from otel_toolcheck.dialects.history import History, listed_history, written_history
+from otel_toolcheck.dialects.messages import Message, Result, read_message
 from otel_toolcheck.dialects.values import canonical, fingerprint, first, mapping, parsed, text, tool_result
 
 # Some loops replay parallel calls one by one, each before its result. This is how far back we look for those.
@@ -34,37 +35,45 @@ def read_output(messages: list[Any] | None, facts: Facts) -> None:
 
 
 def read_input(messages: list[Any] | None, facts: Facts) -> None:
+    if messages and facts.answers is None:
+        read_history(listed_history(messages), facts)
+
+
+def read_written_input(written: Any, trace_id: str, facts: Facts) -> None:
+    """As read_input, from an attribute's value."""
+    if written and facts.answers is None:
+        read_history(written_history(written, trace_id), facts)
+
+
+def read_history(history: History, facts: Facts) -> None:
     """Only the end of a history is read in full: the rest was read when it was new."""
-    if not messages or facts.answers is not None:
+    if not history.roles or facts.answers is not None:
         return
-    history = [raw for raw in messages if isinstance(raw, dict)]
-    if not history:
-        return
-    roles = [role_of(raw) for raw in history]
-    end = len(history)
-    tail = _take(history, roles, end, replies=False)
+    end = len(history.roles)
+    tail = _take(history, end, replies=False)
     end -= len(tail)
     facts.resumes = bool(tail) and tail[-1].ends_in_result
     facts.answers = []
     if results := [result for message in tail for result in message.results]:
-        replies = _take(history, roles, end, replies=True)
+        replies = _take(history, end, replies=True)
         asked = [request for reply in replies for request in reply.requests]
         facts.answers = _answers(results, asked)
         if len(asked) == 1:
-            facts.answers += _interleaved(history, roles, end - len(replies))
-    _read_question(history, roles, facts)
-    if facts.resumes and facts.replayed_results is None:
-        facts.replayed_results = _results_since_question(history, roles)
-    if roles[0] == "system":
-        read_system(read_message(history[0]).texts, facts)
+            facts.answers += _interleaved(history, end - len(replies))
+    if facts.resumes:
+        _read_resumed_question(history, facts)
+    else:
+        _read_question(history, tail, facts)
+    if history.roles[0] == "system":
+        read_system(history.message(0).texts, facts)
 
 
-def _take(history: list[dict[str, Any]], roles: list[str], end: int, *, replies: bool) -> list[Message]:
+def _take(history: History, end: int, *, replies: bool) -> list[Message]:
     """The messages just before `end` that are all replies of the model, or all something else."""
-    start = end
+    start, roles = end, history.roles
     while start and (roles[start - 1] == "assistant") == replies:
         start -= 1
-    return [read_message(raw) for raw in history[start:end]]
+    return [*map(history.message, range(start, end))]
 
 
 def _answers(results: list[Result], asked: list[Request]) -> list[Answer]:
@@ -82,10 +91,10 @@ def _answers(results: list[Result], asked: list[Request]) -> list[Answer]:
     return answers
 
 
-def _interleaved(history: list[dict[str, Any]], roles: list[str], end: int) -> list[Answer]:
+def _interleaved(history: History, end: int) -> list[Answer]:
     answers: list[Answer] = []
-    while end >= 2 and roles[end - 2] == "assistant" and len(answers) < _WIDEST_INTERLEAVED_TURN:
-        results = read_message(history[end - 1]).results
+    while end >= 2 and history.roles[end - 2] == "assistant" and len(answers) < _WIDEST_INTERLEAVED_TURN:
+        results = history.message(end - 1).results
         if len(results) != 1:
             break
         answers.append(Answer(results[0].call_id, error=results[0].failed, fresh=False))
@@ -93,30 +102,35 @@ def _interleaved(history: list[dict[str, Any]], roles: list[str], end: int) -> l
     return answers
 
 
-def _read_question(history: list[dict[str, Any]], roles: list[str], facts: Facts) -> None:
-    turns, in_turn = 0, False
-    for raw, role in zip(reversed(history), reversed(roles), strict=True):
+def _read_question(history: History, tail: list[Message], facts: Facts) -> None:
+    """The last thing that the user said, and how many turns came before it. `tail` is the end, read already."""
+    turns, in_turn, roles = 0, False, history.roles
+    for back, role in enumerate(reversed(roles), 1):
         if role == "assistant":
             in_turn = False
-        elif role == "user" and not in_turn and (message := read_message(raw)).speaks:
-            if message.results and facts.resumes:  # a remark sent along with results
-                continue
-            if not turns:
-                facts.input = "\n".join(message.texts) or None
-            turns, in_turn = turns + 1, True
-            if facts.resumes:  # not a run's first call, so its count is of no use
-                return
+        elif role == "user" and not in_turn:
+            message = tail[-back] if back <= len(tail) else history.message(len(roles) - back)
+            if message.speaks:
+                if not turns:
+                    facts.input = "\n".join(message.texts) or None
+                turns, in_turn = turns + 1, True
     if turns and facts.earlier_turns is None:
         facts.earlier_turns = turns - 1
 
 
-def _results_since_question(history: list[dict[str, Any]], roles: list[str]) -> int | None:
-    results = 0
-    for raw, role in zip(reversed(history), reversed(roles), strict=True):
-        if role == "user" and read_message(raw).speaks:
-            return results
-        results += role in ("tool", "user")
-    return None
+def _read_resumed_question(history: History, facts: Facts) -> None:
+    """The last thing that the user said, and how many results follow it. Turns are counted at a run's first call."""
+    roles, results = history.roles, None
+    for index in reversed([index for index, role in enumerate(roles) if role == "user"]):
+        if (message := history.message(index)).speaks:
+            if results is None:
+                later = roles[index + 1 :]
+                results = later.count("tool") + later.count("user")
+            if not message.results:  # else it is a remark sent along with results
+                facts.input = "\n".join(message.texts) or None
+                break
+    if facts.replayed_results is None:
+        facts.replayed_results = results
 
 
 def read_system(prompt: Any, facts: Facts) -> None:

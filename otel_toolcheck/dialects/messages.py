@@ -10,7 +10,7 @@ import msgspec
 from otel_toolcheck.dialects.facts import Request
 from otel_toolcheck.dialects.values import canonical, first, flag, mapping, requested_arguments, text
 
-_ROLES = {"ai": "assistant", "model": "assistant", "human": "user", "developer": "system", "function": "tool"}
+ROLES = {"ai": "assistant", "model": "assistant", "human": "user", "developer": "system", "function": "tool"}
 _REQUESTS = {"tool_call", "tool_use", "tool-call", "function_call", "function", "custom_tool_call", "custom"}
 _SERVER_REQUESTS = {"server_tool_call", "server_tool_use", "mcp_tool_use", "mcp_call"}
 _RESULTS = {"tool_call_response", "tool_result", "tool-result", "tool-error", "server_tool_call_response"}
@@ -47,7 +47,7 @@ def role_of(message: dict[str, Any]) -> str:
         role = kind if kind in ("ai", "human", "system", "tool") else "tool" if kind.endswith("_output") else "ai"
     elif type(role) is not str:
         return "user"
-    return _ROLES.get(role, role)
+    return ROLES.get(role, role)
 
 
 def read_message(raw: dict[str, Any]) -> Message:

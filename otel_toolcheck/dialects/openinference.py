@@ -2,21 +2,24 @@
 
 from typing import Any
 
-from otel_toolcheck.dialects.definitions import read_tool_set
+from otel_toolcheck.dialects.definitions import read_flattened_tool_set
 from otel_toolcheck.dialects.exchange import (
-    read_input,
+    read_history,
     read_output,
     read_request_body,
     read_response_body,
     read_tool_choice,
 )
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
+from otel_toolcheck.dialects.flattened import unflatten
+from otel_toolcheck.dialects.history import flattened_history
 from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_wrapped_result
-from otel_toolcheck.dialects.values import PLACEHOLDERS, first, integer, mapping, text, unflatten
+from otel_toolcheck.dialects.values import PLACEHOLDERS, first, integer, mapping, text
 from otel_toolcheck.otlp.records import Span
 
 _KINDS: dict[Any, Kind] = {"LLM": "llm", "TOOL": "tool", "AGENT": "agent", "CHAIN": "chain"}
 _GRAPHS = ("langgraph", "langchain_create_agent", "deepagents")
+FLATTENED = ("llm.input_messages.", "llm.output_messages.", "llm.tools.")
 _HANDOFF = "handoff to "
 _FRAMEWORK_SCOPES = (".langchain", ".openai_agents", ".smolagents", ".crewai", ".agno", ".google_adk", ".llama_index")
 
@@ -85,10 +88,9 @@ def _read_model_call(span: Span, facts: Facts) -> None:
     read_tool_choice(mapping(get("llm.invocation_parameters")).get("tool_choice"), facts)
     # The indexed attributes have one shape for every provider, but a limit cuts them; the whole bodies survive it.
     if not span.dropped_attributes:
-        read_input(_messages(attributes, "llm.input_messages."), facts)
+        read_history(flattened_history(attributes, "llm.input_messages.", "message.role", _message), facts)
         read_output(_messages(attributes, "llm.output_messages."), facts)
-        if tools := unflatten(attributes, "llm.tools."):
-            read_tool_set([mapping(mapping(tool).get("tool")).get("json_schema") for tool in tools], facts)
+        read_flattened_tool_set(attributes, "llm.tools.", facts, _definition)
     if facts.answers is None:
         read_request_body(get("input.value"), facts)
     read_response_body(get("output.value"), facts)
@@ -104,10 +106,15 @@ def _read_model_call(span: Span, facts: Facts) -> None:
 
 def _messages(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]] | None:
     listed = unflatten(attributes, prefix)
-    return listed and [_message(mapping(mapping(item).get("message"))) for item in listed]
+    return listed and list(map(_message, listed))
 
 
-def _message(message: dict[str, Any]) -> dict[str, Any]:
+def _definition(item: Any) -> Any:
+    return mapping(mapping(item).get("tool")).get("json_schema")
+
+
+def _message(flattened: Any) -> dict[str, Any]:
+    message = mapping(mapping(flattened).get("message"))
     contents = [mapping(item) for item in _listed(message.get("contents"))]
     calls = [mapping(item).get("tool_call") for item in _listed(message.get("tool_calls"))]
     texts = [mapping(item.get("message_content")).get("text") for item in contents]

@@ -2,14 +2,17 @@
 
 from typing import Any
 
-from otel_toolcheck.dialects.definitions import read_tool_set
-from otel_toolcheck.dialects.exchange import read_input, read_output
+from otel_toolcheck.dialects.definitions import read_flattened_tool_set
+from otel_toolcheck.dialects.exchange import read_history, read_output
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
+from otel_toolcheck.dialects.flattened import unflatten
+from otel_toolcheck.dialects.history import flattened_history
 from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_wrapped_result
-from otel_toolcheck.dialects.values import first, mapping, text, unflatten
+from otel_toolcheck.dialects.values import first, mapping, text
 from otel_toolcheck.otlp.records import Span
 
 _KINDS: dict[Any, Kind] = {"tool": "tool", "handoff": "tool", "workflow": "agent", "agent": "agent"}
+FLATTENED = ("gen_ai.prompt.", "gen_ai.completion.", "llm.request.functions.")
 PROPERTY = "traceloop.association.properties."
 
 
@@ -30,8 +33,8 @@ def read(span: Span, facts: Facts) -> None:
     if facts.kind == "llm":
         read_output(_messages(attributes, "gen_ai.completion."), facts)
         if not span.dropped_attributes:
-            read_input(_messages(attributes, "gen_ai.prompt."), facts)
-            read_tool_set(unflatten(attributes, "llm.request.functions."), facts)
+            read_history(flattened_history(attributes, "gen_ai.prompt.", "role", _message), facts)
+            read_flattened_tool_set(attributes, "llm.request.functions.", facts)
     elif "traceloop.span.kind" not in attributes:
         return
     elif facts.kind == "tool":
@@ -66,10 +69,11 @@ def _read_tool(span: Span, facts: Facts) -> None:
 
 def _messages(attributes: dict[str, Any], prefix: str) -> list[dict[str, Any]] | None:
     listed = unflatten(attributes, prefix)
-    return listed and [_message(mapping(message)) for message in listed]
+    return listed and list(map(_message, listed))
 
 
-def _message(message: dict[str, Any]) -> dict[str, Any]:
+def _message(flattened: Any) -> dict[str, Any]:
+    message = mapping(flattened)
     content = message.get("content")
     # Anthropic's blocks, and LangChain's empty reply, are written as JSON text.
     if isinstance(content, str) and (content.startswith("[{") or content == '""'):

@@ -1,7 +1,7 @@
 """From a span to its facts, through the dialects that it speaks."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -19,8 +19,9 @@ from otel_toolcheck.dialects import (
     strands,
     vercel,
 )
-from otel_toolcheck.dialects.definitions import Definition, tool_sets
+from otel_toolcheck.dialects.definitions import Definition
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.memory import Memory, memory
 from otel_toolcheck.dialects.values import mapping, text
 from otel_toolcheck.otlp.records import STATUS_ERROR, Span
 
@@ -52,6 +53,8 @@ _EMITTER_LABELS = (
     openllmetry.PROPERTY,
 )
 _NO_LABELS = ("code.", "error.", "exception.", "otel.", *(prefix for d in DIALECTS for prefix in d.prefixes))
+_FLATTENED = (*openinference.FLATTENED, *openllmetry.FLATTENED)
+_FEW_KEYS = 64
 _LONGEST_LABEL = 256
 _LONGEST_ERROR = 500
 
@@ -68,12 +71,24 @@ class _Shape(NamedTuple):
     labels: tuple[str, ...]
 
 
-@lru_cache(maxsize=2048)
-def _shape(scope: str, *keys: str) -> _Shape:
+def _shape(scope: str, keys: Collection[str]) -> _Shape:
     """Spans come in few shapes, so what depends only on the keys is worked out once."""
+    if len(keys) <= _FEW_KEYS:
+        return _known_shape(scope, *keys)
+    # A flattened history is other keys at every turn. They are no labels, and any one of them tells its dialect.
+    joined = "\n".join(("", *keys))
+    kept = [key for key in keys if not key.startswith(_FLATTENED)]
+    kept += [prefix for prefix in _FLATTENED if f"\n{prefix}" in joined]
+    return (_known_shape if len(kept) <= _FEW_KEYS else _new_shape)(scope, *kept)
+
+
+def _new_shape(scope: str, *keys: str) -> _Shape:
     spoken = (d for d in DIALECTS if scope in d.scopes or any(key.startswith(d.prefixes) for key in keys))
     labels = (key for key in keys if key.startswith(_EMITTER_LABELS) or not key.startswith(_NO_LABELS))
     return _Shape(tuple(spoken), tuple(labels))
+
+
+_known_shape = lru_cache(maxsize=2048)(_new_shape)
 
 
 def _classify(span: Span, shape: _Shape) -> Kind:
@@ -84,7 +99,7 @@ def _classify(span: Span, shape: _Shape) -> Kind:
 
 
 def kind_of(attributes: Mapping[str, Any], name: str = "", scope: str = "") -> Kind:
-    return _classify(Span("", "", name=name, attributes=dict(attributes), scope_name=scope), _shape(scope, *attributes))
+    return _classify(Span("", "", name=name, attributes=dict(attributes), scope_name=scope), _shape(scope, attributes))
 
 
 def is_genai(attributes: Mapping[str, Any], name: str = "", scope: str = "") -> bool:
@@ -93,33 +108,47 @@ def is_genai(attributes: Mapping[str, Any], name: str = "", scope: str = "") -> 
 
 
 class Reader:
-    """Reads spans, and gathers the tool definitions that they offer."""
+    """Reads spans, and gathers the tool definitions that they offer.
+
+    A span's facts depend on that span alone. Reading a trace's spans in order, with one Reader, is only faster.
+    """
 
     def __init__(self, intent_attribute: str = "", conversation_attribute: str = "") -> None:
         self._intent_attribute = intent_attribute
         self._conversation_attribute = conversation_attribute
-        self.tool_sets: dict[str, list[Definition]] = {}
+        self._memory = Memory()
+        self.tool_sets: dict[str, list[Definition]] = self._memory.tool_sets
 
     def read_all(self, spans: Iterable[Span]) -> list[Facts]:
-        gathering = tool_sets.set(self.tool_sets)
+        """The facts of each span. What cannot be read of one counts as lost, so that its run is not judged whole."""
+        remembering = memory.set(self._memory)
         try:
-            return list(map(self._read, spans))
+            read = []
+            for span in spans:
+                read.append(facts := Facts())
+                try:
+                    self._read(span, facts)
+                except MemoryError:  # no fault of the span's, so it must not become one of its facts
+                    raise
+                except Exception:  # no span may stop a landing
+                    facts.kind, facts.lossy, facts.dropped_labels = facts.kind or "other", True, True
+            return read
         finally:
-            tool_sets.reset(gathering)
+            memory.reset(remembering)
 
-    def _read(self, span: Span) -> Facts:
+    def _read(self, span: Span, facts: Facts) -> None:
         attributes = span.attributes
-        shape = _shape(span.scope_name, *attributes)
-        kind = _classify(span, shape)
-        facts = Facts(kind=kind)
+        shape = _shape(span.scope_name, attributes)
+        facts.kind = kind = _classify(span, shape)
         if span.dropped_attributes:
             facts.lossy = kind in ("llm", "tool") or None
             facts.dropped_labels = True
         try:
             for dialect in shape.dialects:
                 dialect.read(span, facts)
-        except (RecursionError, TypeError, ValueError, OverflowError):
-            # No span may stop a landing. What could not be read counts as lost, so its run is not judged whole.
+        except MemoryError:
+            raise
+        except Exception:  # its status and labels can still be read
             facts.lossy = True
         else:
             if facts.args is not None:
@@ -139,7 +168,6 @@ class Reader:
             facts.intent = _named(span, self._intent_attribute) or facts.intent
         if self._conversation_attribute:
             facts.conversation_id = _named(span, self._conversation_attribute)
-        return facts
 
 
 def _is_label(value: Any) -> bool:

@@ -27,7 +27,7 @@ def _number(text: str) -> float | int | str:
     return number if abs(number) != float("inf") else text
 
 
-_decode = msgspec.json.Decoder(float_hook=_number).decode
+decode_json = msgspec.json.Decoder(float_hook=_number).decode
 _encode = msgspec.json.Encoder(order="sorted").encode
 
 
@@ -35,9 +35,9 @@ def parsed(value: Any) -> Any:
     """The value itself, or what it spells if it is text: JSON, or a Python literal. Else UNREADABLE."""
     if type(value) is not str:
         # Through JSON and back, so that 5.0 becomes 5 here too.
-        return value if value is None else _decode(_encode(value))
+        return value if value is None else decode_json(_encode(value))
     try:
-        return _decode(value)
+        return decode_json(value)
     except (ValueError, RecursionError):
         return _python_literal(value)
 
@@ -47,7 +47,7 @@ def _python_literal(source: str) -> Any:
         return UNREADABLE
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _decode(msgspec.json.encode(ast.literal_eval(source)))
+            return decode_json(msgspec.json.encode(ast.literal_eval(source)))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return UNREADABLE
 
@@ -125,7 +125,7 @@ def requested_arguments(value: Any) -> tuple[str | None, ArgsState]:
         if not value.strip():
             return "{}", "whole"
         try:
-            value = _unwrapped(_decode(value))
+            value = _unwrapped(decode_json(value))
         except (ValueError, RecursionError):
             # The model wrote JSON, so a Python literal here is the emitter's doing.
             if (literal := _python_literal(value)) is UNREADABLE:
@@ -199,34 +199,3 @@ def _block_text(blocks: list[Any]) -> str | None:
 
 
 _TEXT_BLOCKS = ("text", "input_text", "output_text")
-
-
-def unflatten(attributes: dict[str, Any], prefix: str) -> list[Any] | None:
-    """The list that was written as prefix.0.key, prefix.1.key.0.other and so on."""
-    tree: dict[Any, Any] = {}
-    for key, value in attributes.items():
-        if key.startswith(prefix):
-            *path, last = key[len(prefix) :].split(".", _DEEPEST_KEY)
-            node = tree
-            for step in path:
-                if not isinstance(node.get(step), dict):
-                    node[step] = {}
-                node = node[step]
-            node.setdefault(last, value)
-    found = _with_lists({key: value for key, value in tree.items() if _is_index(key)})
-    return found or None
-
-
-_DEEPEST_KEY = 12
-
-
-def _is_index(key: str) -> bool:
-    return key.isdecimal() and len(key) < 10
-
-
-def _with_lists(node: Any) -> Any:
-    if not isinstance(node, dict):
-        return node
-    if node and all(map(_is_index, node)):
-        return [_with_lists(node[key]) for key in sorted(node, key=int)]
-    return {key: _with_lists(value) for key, value in node.items()}

@@ -1,7 +1,7 @@
 """The Vercel AI SDK's own attributes: version 6, and the legacy telemetry of version 7."""
 
 from otel_toolcheck.dialects.definitions import read_tool_set
-from otel_toolcheck.dialects.exchange import read_input, read_output, read_tool_choice
+from otel_toolcheck.dialects.exchange import read_output, read_tool_choice, read_written_input
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_result
 from otel_toolcheck.dialects.values import first, integer, sequence, text
@@ -37,7 +37,7 @@ def read(span: Span, facts: Facts) -> None:
         facts.input_tokens = integer(first(attributes, "ai.usage.inputTokens", "ai.usage.promptTokens"))
         facts.output_tokens = integer(first(attributes, "ai.usage.outputTokens", "ai.usage.completionTokens"))
         facts.cache_read_tokens = integer(get("ai.usage.cachedInputTokens"))
-        read_input(sequence(get("ai.prompt.messages")), facts)
+        read_written_input(get("ai.prompt.messages"), span.trace_id, facts)
         read_tool_set(get("ai.prompt.tools"), facts)
         read_tool_choice(get("ai.prompt.toolChoice"), facts)
         answer = first(attributes, "ai.response.text", "ai.response.object")

@@ -1,0 +1,71 @@
+"""The messages that a model call was sent. Each call replays those of the last, so few of them need reading."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from otel_toolcheck.dialects.flattened import group_keys, item_of
+from otel_toolcheck.dialects.memory import memory
+from otel_toolcheck.dialects.messages import ROLES, Message, read_message, role_of
+from otel_toolcheck.dialects.values import decode_json, sequence
+
+_SHORTEST_REMEMBERED = 4096
+# The agents of one trace are told apart by how their histories begin.
+_KEY_CHARACTERS = 256
+
+
+class History(NamedTuple):
+    roles: list[str]
+    message: Callable[[int], Message]  # reads the one at an index
+
+
+class Replayed(NamedTuple):
+    """A history that the next call is likely to continue."""
+
+    opening: str  # how any longer history begins: the text, with a comma for its last bracket
+    messages: list[dict[str, Any]]
+    roles: list[str]
+    read: dict[int, Message]
+
+    def message(self, index: int) -> Message:
+        if (found := self.read.get(index)) is None:
+            found = self.read[index] = read_message(self.messages[index])
+        return found
+
+
+def listed_history(listed: list[Any] | None) -> History:
+    messages = [raw for raw in listed or () if isinstance(raw, dict)]
+    return History(list(map(role_of, messages)), lambda index: read_message(messages[index]))
+
+
+def written_history(written: Any, trace_id: str) -> History:
+    """From an attribute's value. Of text that continues an earlier history of the trace, only the rest is parsed."""
+    if type(written) is not str or len(written) < _SHORTEST_REMEMBERED or written[0] != "[" or written[-1] != "]":
+        return listed_history(sequence(written))
+    histories, key = memory.get().histories, (trace_id, written[:_KEY_CHARACTERS])
+    earlier, rest = Replayed("", [], [], {}), written
+    if (last := histories.get(key)) and written.startswith(last.opening):
+        earlier, rest = last, f"[{written[len(last.opening) :]}"
+    try:
+        items = decode_json(rest)
+    except (ValueError, RecursionError):
+        items = None
+    if not items:
+        return listed_history(sequence(written))
+    added = [raw for raw in items if isinstance(raw, dict)]
+    whole = Replayed(f"{written[:-1]},", earlier.messages + added, [*earlier.roles, *map(role_of, added)], earlier.read)
+    histories.put(key, whole, len(written))
+    return History(whole.roles, whole.message)
+
+
+def flattened_history(
+    attributes: dict[str, Any], prefix: str, role_key: str, convert: Callable[[Any], dict[str, Any]]
+) -> History:
+    """From keys such as prefix.0.role_key. `convert` makes a message of an item, and is called only if it is read."""
+    groups = group_keys(attributes, prefix)
+
+    def raw(index: int) -> dict[str, Any]:
+        return convert(item_of(attributes, *groups[index]))
+
+    stated = [attributes.get(f"{stem}.{role_key}") for stem, _ in groups]
+    roles = [ROLES.get(role, role) if type(role) is str else role_of(raw(at)) for at, role in enumerate(stated)]
+    return History(roles, lambda index: read_message(raw(index)))
