@@ -18,7 +18,6 @@ class ByteStream:
 
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self.fault: DecodeError | None = None
-        self.position = 0
         self.compressed = False
         self._chunks = chunks
         self._held = b""
@@ -35,8 +34,8 @@ class ByteStream:
 
     def peek(self, size: int) -> bytes:
         if len(self._held) - self._at < size:
-            parts = [self._held[self._at :]]
-            held = len(parts[0])
+            held = len(self._held) - self._at
+            parts = [self._held[self._at :]] if held else []  # joining a single chunk copies nothing
             while held < size and (chunk := self._next_chunk()):
                 parts.append(chunk)
                 held += len(chunk)
@@ -46,12 +45,11 @@ class ByteStream:
     def read(self, size: int) -> bytes:
         data = self.peek(size)
         self._at += len(data)
-        self.position += len(data)
         return data
 
     def rest(self) -> Iterator[bytes]:
-        while chunk := self.read(_CHUNK_BYTES):
-            yield chunk
+        while self.peek(1):
+            yield self.read(min(len(self._held) - self._at, _CHUNK_BYTES))
 
     def rest_as_utf8(self) -> Iterator[bytes]:
         encoding = detect_encoding(self.peek(4))

@@ -6,7 +6,15 @@ from typing import Any, Literal
 import msgspec
 
 from otel_toolcheck.otlp import json_messages, proto_messages
-from otel_toolcheck.otlp.limits import MAX_BODY_PARTS, MAX_REPEATED_BYTES, MAX_TIME_NS, MIB, DecodeError, TooLargeError
+from otel_toolcheck.otlp.limits import (
+    MAX_BODY_PARTS,
+    MAX_RECORD_PARTS,
+    MAX_REPEATED_BYTES,
+    MAX_TIME_NS,
+    MIB,
+    DecodeError,
+    TooLargeError,
+)
 from otel_toolcheck.otlp.parts import check_json_parts
 from otel_toolcheck.otlp.records import Attributes, Event, Link, LogEvent, Span
 from otel_toolcheck.otlp.values import (
@@ -48,8 +56,17 @@ def decode_logs(body: bytes, encoding: Encoding, max_parts: int = MAX_BODY_PARTS
 
 def add_json_request(request: json_messages.Request, decoded: Decoded) -> None:
     """For files, where nothing says beforehand whether a request holds spans or logs."""
-    _add_spans(request, json_messages.attributes, decoded)
-    _add_logs(request, json_messages, decoded)
+    decoded.size += _add_spans(request, json_messages.attributes, decoded)
+    if request.resource_logs:
+        _add_logs(request, json_messages, decoded)
+
+
+def decode_protobuf_spans(body: bytes) -> Decoded:
+    """As decode_traces, for files: with their limit, and with the least size that the spans take up."""
+    decoded = Decoded()
+    request = proto_messages.parse(body, MAX_RECORD_PARTS, logs=False)
+    decoded.size = _add_spans(request, proto_messages.attributes, decoded)
+    return decoded
 
 
 def _request(body: bytes, encoding: Encoding, max_parts: int, decoded: Decoded, *, logs: bool) -> Any:
@@ -59,7 +76,8 @@ def _request(body: bytes, encoding: Encoding, max_parts: int, decoded: Decoded, 
     return json_messages.clean_request(body or b"{}") or json_messages.fitted_request(parse_json(body), decoded)
 
 
-def _add_spans(request: Any, attributes: _ReadAttributes, decoded: Decoded) -> None:
+def _add_spans(request: Any, attributes: _ReadAttributes, decoded: Decoded) -> int:
+    """Returns the bytes of the resources and scopes, counted once for each span."""
     repeated = 0
     for resource_group in request.resource_spans:
         resource = attributes(resource_group.resource.attributes)
@@ -70,6 +88,7 @@ def _add_spans(request: Any, attributes: _ReadAttributes, decoded: Decoded) -> N
             repeated += (resource_bytes + len(msgspec.json.encode(scope_fields))) * len(group.spans)
             check_repetition(repeated)
             _add_group(group.spans[:], attributes, (resource, resource_group.schema_url, *scope_fields), decoded)
+    return repeated
 
 
 def check_repetition(repeated_bytes: int) -> None:

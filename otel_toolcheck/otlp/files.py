@@ -11,6 +11,7 @@ from typing import Any, BinaryIO
 
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp import framing, parquet
+from otel_toolcheck.otlp.batches import bounded, is_full, size_of
 from otel_toolcheck.otlp.byte_stream import ByteStream
 from otel_toolcheck.otlp.compression import compression_of, decompress
 from otel_toolcheck.otlp.decode import add_json_request
@@ -21,13 +22,12 @@ from otel_toolcheck.otlp.limits import MAX_BAD_IN_A_ROW, MAX_RECORD_BYTES, Decod
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.textfiles import detect_encoding
 
-# A batch ends at whichever comes first, so that its memory is bounded whatever the size of a span.
-# Few records, so that whoever takes them finds them still in the processor's cache.
-_BATCH_RECORDS = 500
-_BATCH_BYTES = 8 << 20
 _PROBLEMS_KEPT = 20
 _HEAD_BYTES = 4096
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+
+# Where in the file a document or message was, and how many bytes long, uncompressed.
+_Step = tuple[str, int]
 
 
 class _ForeignError(DecodeError):
@@ -68,7 +68,7 @@ class Outcome:
 
 
 def read_batches(source: str | os.PathLike[str] | BinaryIO, outcome: Outcome | None = None) -> Iterator[Decoded]:
-    """Every usable record of a path or a binary stream, in bounded memory.
+    """Every usable record of a path or a binary stream, in batches of one record or at most MAX_BATCH_BYTES.
 
     Bad records are noted in `outcome`. Without one, ToolcheckError names them after the last batch.
     """
@@ -90,13 +90,13 @@ class _Reader:
         self.besides_text = Problems()
 
     def batches(self) -> Iterator[Decoded]:
-        position = 0
-        for place in self.steps():
-            self.batch.size += self.stream.position - position
-            position = self.stream.position
-            if len(self.batch.spans) + len(self.batch.logs) >= _BATCH_RECORDS or self.batch.size >= _BATCH_BYTES:
-                yield self.batch
-                self.batch = Decoded()
+        size = 0
+        for place, length in self.steps():
+            # A step adds to the batch's size only what it knows its records to take up.
+            size = self.batch.size = max(self.batch.size, size + length)
+            if is_full(self.batch):
+                yield from bounded(self.batch)
+                self.batch, size = Decoded(), 0
             if self.bad_in_a_row >= MAX_BAD_IN_A_ROW:
                 self.note(place, DecodeError(f"gave up here, after {MAX_BAD_IN_A_ROW:,} bad records in a row"))
                 break
@@ -107,8 +107,8 @@ class _Reader:
         self.outcome.foreign &= not self.outcome.formats
         yield self.batch
 
-    def steps(self) -> Iterator[str]:
-        """Add to the batch one document or message at a time, and yield the place of each."""
+    def steps(self) -> Iterator[_Step]:
+        """Add to the batch one document or message at a time."""
         head = self.stream.peek(_HEAD_BYTES)
         if head.startswith(parquet.MAGIC):
             yield from self.parquet_steps()
@@ -119,16 +119,21 @@ class _Reader:
         elif b"\0" in head and detect_encoding(head) == "utf-8" and not _JSON_START.match(head):
             self.note("", _ForeignError())
         else:
-            for line, content in JsonStream(self.stream.rest_as_utf8(), lambda first: bool(format_of([first]))):
-                try:
-                    if isinstance(content, Exception):
-                        raise content
-                    self.add_document(content)
-                except (DecodeError, TooLargeError) as error:
-                    self.note(f":{line + getattr(error, 'lines_in', 0)}", error)
-                if self.batch.rejected:
-                    self.note_rejected(f":{line}")
-                yield f":{line}"
+            yield from self.json_steps(JsonStream(self.stream.rest_as_utf8(), lambda first: bool(format_of([first]))))
+
+    def json_steps(self, documents: JsonStream) -> Iterator[_Step]:
+        position = 0
+        for line, content in documents:
+            try:
+                if isinstance(content, Exception):
+                    raise content
+                self.add_document(content)
+            except (DecodeError, TooLargeError) as error:
+                self.note(f":{line + getattr(error, 'lines_in', 0)}", error)
+            if self.batch.rejected:
+                self.note_rejected(f":{line}")
+            start, position = position, documents.position
+            yield f":{line}", position - start
 
     def add_document(self, document: Any) -> None:
         # Apart from the batch, so that a document that fails halfway leaves no part of a run behind.
@@ -139,30 +144,31 @@ class _Reader:
         elif known := format_of(document):
             self.outcome.formats.add(known.name)
             known.add(document, decoded)
+            if known is not OTLP_JSON:  # its records can be far larger than its text
+                decoded.size = sum(map(size_of, decoded.spans))
         else:
             raise _ForeignError
         self.batch.extend(decoded)
         self.bad_in_a_row = 0
 
-    def message_steps(self, messages: Iterator[bytes]) -> Iterator[str]:
+    def message_steps(self, messages: Iterator[bytes]) -> Iterator[_Step]:
         number = 1
         try:
             for message in messages:
-                place = f": message {number}"
+                place, body = f": message {number}", message
                 try:
-                    self.add_message(message)
+                    if name := compression_of(message):
+                        body = decompress(message, name, MAX_RECORD_BYTES)
+                    self.add_message(body)
                 except (DecodeError, TooLargeError) as error:
                     self.note(place, error)
                 self.note_rejected(place)
-                yield place
+                yield place, len(body)
                 number += 1
         except (DecodeError, TooLargeError) as error:  # without a sound length, nothing after it can be found
             self.note(f": message {number}", error)
 
     def add_message(self, message: bytes) -> None:
-        if name := compression_of(message):
-            message = decompress(message, name, MAX_RECORD_BYTES)
-            self.batch.size += len(message)
         if message.startswith(b"{"):
             self.add_document(read_document(message))
         elif message:
@@ -170,7 +176,7 @@ class _Reader:
             self.outcome.formats.add("OTLP protobuf")
             self.bad_in_a_row = 0
 
-    def parquet_steps(self) -> Iterator[str]:
+    def parquet_steps(self) -> Iterator[_Step]:
         name = self.file.name if isinstance(self.file, io.BufferedReader) else None
         path = name if isinstance(name, str) and os.path.isfile(name) and not self.stream.compressed else None
         try:
@@ -178,7 +184,7 @@ class _Reader:
                 self.outcome.formats.add("Parquet")
                 self.batch.extend(decoded)
                 self.note_rejected("")
-                yield ""
+                yield "", decoded.size
         except DecodeError as error:
             self.note("", error)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from otel_toolcheck.otlp import proto_messages
 from otel_toolcheck.otlp.byte_stream import ByteStream
 from otel_toolcheck.otlp.compression import compression_of
-from otel_toolcheck.otlp.decode import decode_logs, decode_traces
+from otel_toolcheck.otlp.decode import decode_logs, decode_protobuf_spans
 from otel_toolcheck.otlp.limits import MAX_RECORD_BYTES, MAX_RECORD_PARTS, DecodeError, TooLargeError
 from otel_toolcheck.otlp.parts import read_varint
 from otel_toolcheck.otlp.values import Decoded
@@ -58,7 +58,7 @@ def _exactly(stream: ByteStream, size: int) -> bytes:
 def decode_protobuf(body: bytes) -> Decoded:
     """Spans or logs. Their requests look alike from outside, so what is no use as spans is tried as logs."""
     try:
-        decoded = decode_traces(body, "protobuf", MAX_RECORD_PARTS)
+        decoded = decode_protobuf_spans(body)
     except DecodeError:
         if not _holds_logs(body):
             raise

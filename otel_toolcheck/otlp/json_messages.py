@@ -134,7 +134,7 @@ _MAX_MESSAGE_DEPTH = 3 * MAX_NESTING + 8
 _decode = msgspec.json.Decoder(Request, strict=False).decode
 
 
-def clean_request(body: bytes) -> Request | None:
+def clean_request(body: bytes | str) -> Request | None:
     """The request, if it is written as the specification says."""
     try:
         return _decode(body)

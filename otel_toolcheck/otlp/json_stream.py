@@ -57,17 +57,24 @@ class JsonStream:
         # Read as Latin-1, one character to a byte: every fault in the UTF-8 then belongs to one document.
         self._text = ""
         self._at = 0
+        self._dropped = 0  # how much text came before what is held
         self._line = 1
+        self._unclean_at = -1
         self._ended = False
         self._open_arrays = 0
         self._damaged = False  # the last document was, so an array's end may have been skipped with it
 
+    @property
+    def position(self) -> int:
+        """How many bytes of UTF-8 the pieces so far took up."""
+        return self._dropped + self._at
+
     def __iter__(self) -> Iterator[Piece]:
         while first := self._next_character(_GAP):
             self._damaged = False
-            if first == "{" and (request := self._clean_line()):
-                yield Piece(self._line, request)
-            elif first == "]" and self._open_arrays:
+            if first == "{" and (yield from self._clean_lines()):
+                continue
+            if first == "]" and self._open_arrays:
                 self._open_arrays -= 1
                 self._advance(self._at + 1)
             else:
@@ -84,15 +91,36 @@ class JsonStream:
         if self._open_arrays and not self._damaged:
             yield Piece(self._line, DecodeError("the JSON is cut off: its array never ends"))
 
-    def _clean_line(self) -> Any:
-        """The quick way through JSON lines."""
-        text, at = self._text, self._at
-        if (at == 0 or text[at - 1] == "\n") and (end := text.find("\n", at, at + _WHOLE_DOCUMENT_BYTES)) > 0:
-            request = clean_request(text[at:end].encode("latin-1"))
-            if request is not None:
-                self._at = end
-                return request
-        return None
+    def _clean_lines(self) -> Generator[Piece, None, bool]:
+        """The quick way through JSON lines, for as long as each is a clean request. Returns whether any was."""
+        start = self.position
+        if start == self._unclean_at or (self._at and self._text[self._at - 1] != "\n"):
+            return False
+        while self._text.startswith("{", self._at):
+            if (end := self._text.find("\n", self._at)) < 0:
+                end = self._read_to_line_end()
+            if not 0 < end - self._at <= _WHOLE_DOCUMENT_BYTES:
+                break
+            line = self._text[self._at : end]
+            if (request := clean_request(line if line.isascii() else line.encode("latin-1"))) is None:
+                self._unclean_at = self.position
+                break
+            self._at = end
+            yield Piece(self._line, request)
+            if end < len(self._text):
+                self._at += 1
+                self._line += 1
+        return self.position > start
+
+    def _read_to_line_end(self) -> int:
+        """Where the present line ends, or -1 if it is too long to be read as a whole."""
+        while (held := len(self._text) - self._at) <= _WHOLE_DOCUMENT_BYTES:
+            if self._ended:
+                return len(self._text)
+            self._fill(max(2 * held, _READ_AHEAD))
+            if (end := self._text.find("\n", self._at + held)) >= 0:
+                return end
+        return -1
 
     def _document(self) -> Iterator[Piece]:
         if _ARRAY_START.match(self._text, self._at):
@@ -259,6 +287,7 @@ class JsonStream:
             self._ended = chunk is None
             parts.append((chunk or b"").decode("latin-1"))
             held += len(parts[-1])
+        self._dropped += self._at - kept
         self._text, self._at = "".join(parts), kept
 
 

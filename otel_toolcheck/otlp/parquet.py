@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from otel_toolcheck.otlp.decode import add_log
-from otel_toolcheck.otlp.limits import DecodeError
+from otel_toolcheck.otlp.limits import MIB, DecodeError
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.otlp.values import (
     SPAN_ID_DIGITS,
@@ -29,7 +29,14 @@ FORMAT_VERSION = 1
 VERSION_KEY = "toolcheck.format"
 TABLE_KEY = "toolcheck.table"
 
+# DuckDB holds up to 2,048 rows at once, several times over. So a row group of large rows is read in slices.
+_SLICE_BYTES = 32 * MIB
+_FETCH_BYTES = MIB
 _FETCH_ROWS = 500
+_ROW_GROUPS = """
+    SELECT any_value(row_group_num_rows), sum(total_uncompressed_size)
+    FROM parquet_metadata(?) GROUP BY row_group_id ORDER BY row_group_id
+"""
 
 
 def read_export(source: Path | Iterable[bytes]) -> Iterator[Decoded]:
@@ -42,12 +49,32 @@ def read_export(source: Path | Iterable[bytes]) -> Iterator[Decoded]:
                 found = connection.execute("SELECT decode(key), decode(value) FROM parquet_kv_metadata(?)", [pattern])
                 metadata = dict(found.fetchall())
                 table = _table(metadata)
-                result = connection.execute(query(f"keep/read_{table}"), {"path": pattern})
-                while rows := result.fetchmany(_FETCH_ROWS):
-                    yield _records(table, rows)
+                for rows in _slices(connection.execute(_ROW_GROUPS, [pattern]).fetchall()):
+                    chosen = {"path": pattern, "first_row": rows.start, "end_row": rows.stop}
+                    result = connection.execute(query(f"keep/read_{table}"), chosen)
+                    while texts := _fetch(result):
+                        yield _records(table, texts)
         except (duckdb.Error, UnicodeDecodeError) as error:
             reason = str(error).partition("\n")[0].replace(str(path), "the file")
             raise DecodeError(f"the Parquet is damaged or cut off ({reason})") from None
+
+
+def _slices(row_groups: list[tuple[int, int]]) -> Iterator[range]:
+    """The numbers of the rows to read at once, given each row group's rows and bytes."""
+    start = 0
+    for rows, size in row_groups:
+        end, step = start + rows, max(rows * _SLICE_BYTES // max(size, 1), 1)
+        yield from (range(first, min(first + step, end)) for first in range(start, end, step))
+        start = end
+
+
+def _fetch(result: Any) -> list[bytes]:
+    texts: list[bytes] = []
+    size = 0
+    while size < _FETCH_BYTES and len(texts) < _FETCH_ROWS and (row := result.fetchone()):
+        texts.append(row[0].encode())
+        size += len(texts[-1])
+    return texts
 
 
 @contextlib.contextmanager
@@ -74,14 +101,14 @@ def _table(metadata: dict[str, str]) -> str:
     return metadata[TABLE_KEY]
 
 
-def _records(table: str, rows: list[tuple[Any, ...]]) -> Decoded:
-    decoded = Decoded(size=sum(len(text) for (text,) in rows))
-    for (text,) in rows:
+def _records(table: str, texts: list[bytes]) -> Decoded:
+    decoded = Decoded(size=sum(map(len, texts)))
+    for text in texts:
         try:
             if table == "spans":
-                decoded.spans.append(_checked(fitted(parse_json(text.encode()), Span)))
+                decoded.spans.append(_checked(fitted(parse_json(text), Span)))
             else:
-                add_log(decoded, fitted(parse_json(text.encode()), LogEvent))
+                add_log(decoded, fitted(parse_json(text), LogEvent))
         except DecodeError as error:
             decoded.reject(error)
     return decoded

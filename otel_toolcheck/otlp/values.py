@@ -22,6 +22,7 @@ _Shape = TypeVar("_Shape")
 _INT64 = range(-(2**63), 2**63)
 # How deep in a record its attribute values may begin.
 _RECORD_LEVELS = 5
+_HEX_DIGITS = "0123456789abcdef"
 _is_lower_hex = re.compile("[0-9a-f]+").fullmatch
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -36,7 +37,9 @@ class Decoded(msgspec.Struct):
     rejected: int = 0
     reason: str = ""  # why the first rejected record was
     ignored: int = 0  # sound log records that are no GenAI event of a span
-    size: int = 0  # about how many bytes of a file the records came from
+    # In a batch of a file: about how many bytes the records take up as text. That is what they came from, uncompressed,
+    # unless they are larger than that, as when many spans share a large resource.
+    size: int = 0
 
     def reject(self, reason: object) -> None:
         self.rejected += 1
@@ -88,6 +91,10 @@ def _respelt(written: str, digits: int) -> str:
 
 
 def required_id(written: str | bytes, digits: int, what: str) -> str:
+    # Every span has one, so an id that is written as it should be takes the shortest way.
+    text = written.hex() if isinstance(written, bytes) else written
+    if len(text) == digits and not text.strip(_HEX_DIGITS) and text.lstrip("0"):
+        return text
     if found := optional_id(written, digits, what):
         return found
     raise InvalidRecordError(f"the {what} is missing or all zero")

@@ -8,4 +8,5 @@ SELECT to_json({
     trace_state: trace_state, flags: flags, dropped_attributes: dropped_attributes, dropped_events: dropped_events,
     dropped_links: dropped_links
 })
-FROM read_parquet($path, hive_partitioning = false)
+FROM read_parquet($path, hive_partitioning = false, file_row_number = true)
+WHERE file_row_number >= $first_row AND file_row_number < $end_row

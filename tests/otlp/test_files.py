@@ -212,8 +212,7 @@ def test_endless_rubbish_is_given_up(monkeypatch):
 
 
 @pytest.mark.parametrize("layout", [(b"", b"%b\n", b""), (b"[", b"%b,", b"{}]")], ids=["lines", "array"])
-def test_memory_does_not_grow_with_the_file(layout, monkeypatch):
-    monkeypatch.setattr(files, "_BATCH_BYTES", MIB)
+def test_memory_does_not_grow_with_the_file(layout):
     start, item, end = layout
     file = io.BytesIO(start + item % as_json(request(written_span(name="x" * 50_000))) * 800 + end)
     tracemalloc.start()
