@@ -1,7 +1,9 @@
 """The messages that a model call was sent. Each call replays those of the last, so few of them need reading."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from otel_toolcheck.dialects.flattened import group_keys, item_of
 from otel_toolcheck.dialects.memory import memory
@@ -13,12 +15,12 @@ _SHORTEST_REMEMBERED = 4096
 _KEY_CHARACTERS = 256
 
 
-class History(NamedTuple):
+class History(msgspec.Struct):
     roles: list[str]
     message: Callable[[int], Message]  # reads the one at an index
 
 
-class Replayed(NamedTuple):
+class Replayed(msgspec.Struct):
     """A history that the next call is likely to continue."""
 
     opening: str  # how any longer history begins: the text, with a comma for its last bracket

@@ -3,7 +3,7 @@
 Emitters pass these shapes through under their own attribute names, so no one family owns them.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -20,7 +20,7 @@ _THOUGHTS = {"reasoning", "thinking", "redacted_thinking", "compaction"}
 _CLIENT_BUILT_INS = {"computer_call", "local_shell_call", "shell_call", "apply_patch_call"}
 
 
-class Result(NamedTuple):
+class Result(msgspec.Struct, gc=False):
     call_id: str | None
     name: str | None
     value: Any

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
+
+import msgspec
 
 from otel_toolcheck import names
 from otel_toolcheck.dialects import (
@@ -66,9 +68,10 @@ _AGENTS_SDK = ".openai_agents"
 _PAUSE_BY_VALUE = ("(Interrupt(", "[Interrupt(")
 
 
-class _Shape(NamedTuple):
+class _Shape(msgspec.Struct, frozen=True, gc=False):
     dialects: tuple[Dialect, ...]
     labels: tuple[str, ...]
+    names_function: bool
 
 
 def _shape(scope: str, keys: Collection[str]) -> _Shape:
@@ -85,7 +88,7 @@ def _shape(scope: str, keys: Collection[str]) -> _Shape:
 def _new_shape(scope: str, *keys: str) -> _Shape:
     spoken = (d for d in DIALECTS if scope in d.scopes or any(key.startswith(d.prefixes) for key in keys))
     labels = (key for key in keys if key.startswith(_EMITTER_LABELS) or not key.startswith(_NO_LABELS))
-    return _Shape(tuple(spoken), tuple(labels))
+    return _Shape(tuple(spoken), tuple(labels), names.FUNCTION in keys or "code.function" in keys)
 
 
 _known_shape = lru_cache(maxsize=2048)(_new_shape)
@@ -138,7 +141,8 @@ class Reader:
 
     def _read(self, span: Span, facts: Facts) -> None:
         attributes = span.attributes
-        shape = _shape(span.scope_name, attributes)
+        scope = span.scope_name
+        shape = _known_shape(scope, *attributes) if len(attributes) <= _FEW_KEYS else _shape(scope, attributes)
         facts.kind = kind = _classify(span, shape)
         if span.dropped_attributes:
             facts.lossy = kind in ("llm", "tool") or None
@@ -157,21 +161,27 @@ class Reader:
         if failed or span.events:
             _read_ending(span, facts, failed)
         if kind == "tool":
-            if facts.result is None and span.scope_name.endswith(_AGENTS_SDK) and facts.args and not facts.handoff:
+            if facts.result is None and scope.endswith(_AGENTS_SDK) and facts.args and not facts.handoff:
                 facts.unfinished = True
-            if names.FUNCTION in attributes or "code.function" in attributes:
+            if shape.names_function:
                 facts.function = _function(attributes)
         if shape.labels:
-            facts.labels = {key: attributes[key] for key in shape.labels if _is_label(attributes[key])} or None
-            facts.conversation_id = facts.conversation_id or text(attributes.get("session.id"))
+            facts.labels = _labels(attributes, shape.labels)
+            if not facts.conversation_id and "session.id" in attributes:
+                facts.conversation_id = text(attributes["session.id"])
         if self._intent_attribute:
             facts.intent = _named(span, self._intent_attribute) or facts.intent
         if self._conversation_attribute:
             facts.conversation_id = _named(span, self._conversation_attribute)
 
 
-def _is_label(value: Any) -> bool:
-    return len(value) <= _LONGEST_LABEL if isinstance(value, str) else isinstance(value, int | float)
+def _labels(attributes: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any] | None:
+    labels = {}
+    for key in keys:
+        value = attributes[key]
+        if len(value) <= _LONGEST_LABEL if isinstance(value, str) else isinstance(value, int | float):
+            labels[key] = value
+    return labels or None
 
 
 def _function(attributes: dict[str, Any]) -> str | None:

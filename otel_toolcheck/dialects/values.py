@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 import warnings
 from typing import Any
 
@@ -17,6 +18,8 @@ UNREADABLE: Any = object()
 _LONGEST_PYTHON_LITERAL = 100_000
 _LARGEST_COUNT = 2**31 - 1
 _DEEPEST_ENCODING = 3
+# Text that starts like this is neither JSON nor a placeholder.
+_is_prose = re.compile(r"(?!true|false|null)[A-Za-z]").match
 _MASKED = f'"{names.MASKED}"'
 
 
@@ -166,6 +169,8 @@ def _without_envelope(value: dict[str, Any]) -> Any:
 
 def tool_result(value: Any) -> tuple[str | None, bool | None]:
     """A result as JSON, out of its content blocks, and whether it says that the tool failed."""
+    if type(value) is str and _is_prose(value):
+        return _encode(value).decode(), None
     if value is None or (isinstance(value, str) and value in PLACEHOLDERS):
         return None, None
     failed = None

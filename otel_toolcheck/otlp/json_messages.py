@@ -134,7 +134,7 @@ _MAX_MESSAGE_DEPTH = 3 * MAX_NESTING + 8
 _decode = msgspec.json.Decoder(Request, strict=False).decode
 
 
-def clean_request(body: bytes | str) -> Request | None:
+def clean_request(body: bytes | memoryview) -> Request | None:
     """The request, if it is written as the specification says."""
     try:
         return _decode(body)
@@ -220,6 +220,8 @@ def _scalar(value: Any, kind: inspect.Type, place: str) -> Any:
 
 
 def attributes(pairs: tuple[KeyValue, ...], depth: int = 0) -> Attributes:
+    if not pairs:
+        return {}
     return {pair.key: pair.value.string_value or any_value(pair.value, depth) for pair in pairs}
 
 

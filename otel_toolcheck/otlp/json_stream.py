@@ -59,7 +59,6 @@ class JsonStream:
         self._at = 0
         self._dropped = 0  # how much text came before what is held
         self._line = 1
-        self._unclean_at = -1
         self._ended = False
         self._open_arrays = 0
         self._damaged = False  # the last document was, so an array's end may have been skipped with it
@@ -70,11 +69,12 @@ class JsonStream:
         return self._dropped + self._at
 
     def __iter__(self) -> Iterator[Piece]:
+        yield from self._leading_lines()
         while first := self._next_character(_GAP):
             self._damaged = False
-            if first == "{" and (yield from self._clean_lines()):
-                continue
-            if first == "]" and self._open_arrays:
+            if first == "{" and (request := self._clean_line()):
+                yield Piece(self._line, request)
+            elif first == "]" and self._open_arrays:
                 self._open_arrays -= 1
                 self._advance(self._at + 1)
             else:
@@ -91,26 +91,38 @@ class JsonStream:
         if self._open_arrays and not self._damaged:
             yield Piece(self._line, DecodeError("the JSON is cut off: its array never ends"))
 
-    def _clean_lines(self) -> Generator[Piece, None, bool]:
-        """The quick way through JSON lines, for as long as each is a clean request. Returns whether any was."""
-        start = self.position
-        if start == self._unclean_at or (self._at and self._text[self._at - 1] != "\n"):
-            return False
-        while self._text.startswith("{", self._at):
-            if (end := self._text.find("\n", self._at)) < 0:
-                end = self._read_to_line_end()
-            if not 0 < end - self._at <= _WHOLE_DOCUMENT_BYTES:
-                break
-            line = self._text[self._at : end]
-            if (request := clean_request(line if line.isascii() else line.encode("latin-1"))) is None:
-                self._unclean_at = self.position
-                break
-            self._at = end
-            yield Piece(self._line, request)
-            if end < len(self._text):
-                self._at += 1
+    def _leading_lines(self) -> Iterator[Piece]:
+        """The quickest way: lines that are each a clean request, read where they lie. What follows becomes the text."""
+        begun: list[bytes] = []  # the start of a line, from earlier chunks
+        taken = 0
+        for chunk in self._chunks:
+            view, start = memoryview(chunk), 0
+            taken += len(chunk)
+            while (end := chunk.find(b"\n", start)) >= 0:
+                line = b"".join([*begun, view[start:end]]) if begun else view[start:end]
+                if len(line) > _WHOLE_DOCUMENT_BYTES or (request := clean_request(line)) is None:
+                    break
+                begun, start = [], end + 1
+                self._dropped += len(line) + 1
+                yield Piece(self._line, request)
                 self._line += 1
-        return self.position > start
+            if start < len(chunk):
+                begun.append(chunk[start:])
+                if end >= 0 or not begun[0].startswith(b"{") or taken - self._dropped > _WHOLE_DOCUMENT_BYTES:
+                    break
+        self._text = b"".join(begun).decode("latin-1")
+
+    def _clean_line(self) -> Any:
+        """The quick way through JSON lines that follow anything else."""
+        if self._at and self._text[self._at - 1] != "\n":
+            return None
+        if (end := self._text.find("\n", self._at)) < 0:
+            end = self._read_to_line_end()
+        if not 0 < end - self._at <= _WHOLE_DOCUMENT_BYTES:
+            return None
+        if request := clean_request(self._text[self._at : end].encode("latin-1")):
+            self._at = end
+        return request
 
     def _read_to_line_end(self) -> int:
         """Where the present line ends, or -1 if it is too long to be read as a whole."""

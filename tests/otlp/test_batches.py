@@ -78,4 +78,4 @@ def test_long_lines_are_parsed_once_and_counted(monkeypatch):
     lines = [as_json(request(large_span(number, 3 * MIB))) for number in (1, 2)]
     assert read(b"\n".join([*lines, b"{oops"]))[2][0].startswith("f:3: ")
     monkeypatch.delattr(json_stream, "_scan")
-    assert len(read(b"\r\n".join(lines))[0]) == 2
+    assert len(read(b"\r\n".join(lines))[0]) == len(read(b"\n\n".join([b"", *lines]))[0]) == 2
