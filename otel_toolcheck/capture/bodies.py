@@ -127,6 +127,14 @@ def _split_events(buffer: bytes, last: bool, decoder: msgspec.json.Decoder[Any])
         buffer = buffer.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
     end = len(buffer) if last else buffer.rfind(b"\n\n") + 1
     whole, rest = b"\n" + buffer[:end], buffer[end:]
+    if buffer.startswith((b"data:", b"\ndata:")):  # most such streams have no other field, and need no search
+        payloads = whole.replace(b"\ndata:", b"\n").rstrip()
+        try:
+            events = decoder.decode_lines(payloads.removesuffix(_DONE))
+        except (ValueError, RecursionError):
+            pass
+        else:
+            return [*events, _DONE.decode()] if payloads.endswith(_DONE) else events, rest
     lines = _DATA.findall(whole)
     done = bool(lines) and lines[-1].startswith(_DONE)
     try:

@@ -69,7 +69,10 @@ class Courier:
         return self._dropped + self._refused
 
     def put(self, span: Span) -> None:
-        size = _SPAN_BYTES + sum([len(value) for value in span.attributes.values() if type(value) is str])
+        size = _SPAN_BYTES
+        for value in span.attributes.values():
+            if type(value) is str:
+                size += len(value)
         with state.lock:
             queued = self._bytes_in - self._bytes_out + size
             if queued > MAX_QUEUE_BYTES:

@@ -206,15 +206,17 @@ class ModelCall:
         with state.lock:
             if self._ended:
                 return
-            fresh = [
-                Pending(turn, request.id, request.name, _own_copy(request.arguments), started=request.paused)
-                for request in requests[len(self._asked) :]
-            ]
-            if reply.goes_on and not requests and not self._asked:
-                fresh.append(Pending(turn, None, GOING_ON, {}, started=True))
-            for pending in fresh:
-                self._asked.append(pending)
-                turn.run.session.waiting.add(pending)
+            for request in requests[len(self._asked) :]:
+                arguments = _own_copy(request.arguments)
+                if type(arguments) is dict and type(request.arguments) is str:
+                    request.arguments = arguments  # so that the span need not parse them again
+                self._await(Pending(turn, request.id, request.name, arguments, request.paused))
+            if reply.goes_on and not self._asked:
+                self._await(Pending(turn, None, GOING_ON, {}, started=True))
+
+    def _await(self, pending: Pending) -> None:
+        self._asked.append(pending)
+        self._turn.run.session.waiting.add(pending)
 
     def _write(self, reply: Reply, error: BaseException | None, failed: bool) -> None:
         run, attributes = self._turn.run, self._attributes

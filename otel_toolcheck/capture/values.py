@@ -57,10 +57,10 @@ def fields(value: Any) -> Fields:
         return value
     if value is None:
         return _NOTHING
-    extra = getattr(value, "__pydantic_extra__", None)
+    extra = getattr(value, "__pydantic_extra__", _NOTHING)
     if extra:
         return {**value.__dict__, **extra}
-    if hasattr(value, "__pydantic_fields_set__"):
+    if extra is not _NOTHING or hasattr(value, "__pydantic_fields_set__"):
         return value.__dict__  # type: ignore[no-any-return]
     return value if isinstance(value, Mapping) else getattr(value, "__dict__", _NOTHING)
 
@@ -171,7 +171,11 @@ class Policy:
             if len(kept) == MAX_ARGUMENTS:
                 return kept | {CUT: True}
             name = name if type(name) is str else str(plain(name))
-            kept[name[:MAX_STRING]] = MASKED if is_secret(name) else self._keep(item, name, [MAX_ARGUMENT], MAX_DEPTH)
+            if is_secret(name):
+                item = MASKED
+            elif self._mask or type(item) is not str or len(item) > MAX_STRING:
+                item = self._keep(item, name, [MAX_ARGUMENT], MAX_DEPTH)
+            kept[name[:MAX_STRING]] = item
         return kept
 
     def keep_arguments(self, arguments: Any) -> Any:

@@ -54,6 +54,7 @@ class Waiting:
     def __init__(self) -> None:
         self._by_key: dict[str, dict[Pending, None]] = {}
         self._by_name: dict[str, dict[Pending, None]] = {}
+        self._without_id: set[Pending] = set()
         self._idle_since: OrderedDict[Run, float] = OrderedDict()
 
     def add(self, pending: Pending) -> None:
@@ -62,12 +63,15 @@ class Waiting:
             if len(held) >= _MAX_REQUESTS_OF_A_RUN:
                 self.remove(held[:1])
             held.append(pending)
+            if not pending.id:
+                self._without_id.add(pending)
             self._by_key.setdefault(pending.key, {})[pending] = None
             self._by_name.setdefault(pending.name, {})[pending] = None
 
     def remove(self, requests: list[Pending]) -> None:
         with state.lock:
             for pending in list(requests):
+                self._without_id.discard(pending)
                 for index, key in ((self._by_key, pending.key), (self._by_name, pending.name)):
                     if (same := index.get(key)) is not None:
                         same.pop(pending, None)
@@ -113,6 +117,8 @@ class Waiting:
         elif prompt.history and prompt.tail == len(prompt.history):
             result = Result(None, GOING_ON)
         else:
+            return None
+        if not self._without_id and result.id not in self._by_key:
             return None
         echo = echo_of(prompt, result)
         keys = {result.id, result.name, echo.name if echo else None}

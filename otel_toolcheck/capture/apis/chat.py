@@ -139,6 +139,12 @@ class _ChatAssembler(Assembler):
                     reply.finish_reason, reply.finished = text(choice.finish_reason), True
 
     def _add_fragment(self, fragment: Fragment) -> None:
+        function = fragment.function
+        if function and type(function.arguments) is str and not (fragment.id or function.name or fragment.custom):  # noqa: SIM102
+            if begun := self._at_index.get(fragment.index):  # nearly all only carry on with the arguments
+                if function.arguments:
+                    begun.pieces.append(function.arguments)
+                return
         custom = fragment.custom if fragment.custom and fragment.custom != _NO_CALLEE else None
         inner = custom or fragment.function or _NO_CALLEE
         call_id, name, index = fragment.id, inner.name, fragment.index

@@ -26,9 +26,9 @@ class Prompt:
             if sides[index] == "result":
                 self.results += api.results(history[index])
         self._echoes: list[Request] | None = None
-        if any(not result.id and not result.name for result in self.results):
-            for result, echo in zip(self.results, self.echoes(), strict=False):
-                result.name = result.name or (None if result.id else echo.name)
+        for place, result in enumerate(self.results):
+            if not result.id and not result.name and place < len(self.echoes()):
+                result.name = self.echoes()[place].name
 
     @property
     def history_on_server(self) -> bool:

@@ -17,6 +17,8 @@ from otel_toolcheck.capture.patching import Patch
 _APIS: dict[str, Api] = {"/chat/completions": Chat(), "/responses": Responses(), "/v1/messages": Messages()}
 _READABLE = (list, tuple, str, bytes, dict)
 
+_last_provider: tuple[object, object, dict[str, Any]] = (None, None, {})
+
 
 def _begin(sdk: str, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelCall | None:
     options: Any = args[1] if len(args) > 1 else kwargs.get("options")
@@ -47,9 +49,18 @@ def _model_call(sdk: str, client: Any, api: Api, options: Any, streamed: bool) -
     body = options.json_data
     if options.extra_json:
         body = {**body, **options.extra_json}
-    url = client.base_url
-    provider = provider_attributes(sdk, type(client).__name__, url.host, url.port)
-    return ModelCall(session, api, body, provider, streamed or body.get("stream") is True)
+    return ModelCall(session, api, body, _provider_of(sdk, client), streamed or body.get("stream") is True)
+
+
+def _provider_of(sdk: str, client: Any) -> dict[str, Any]:
+    """A URL is slow to take apart or to hash, and most calls go where the last one went."""
+    global _last_provider
+    url, kind = client.base_url, type(client)
+    last_url, last_kind, provider = _last_provider
+    if url is not last_url or kind is not last_kind:
+        provider = provider_attributes(sdk, kind.__name__, url.host, url.port)
+        _last_provider = url, kind, provider
+    return provider
 
 
 def _sync(sdk: str, original: Callable[..., Any]) -> Callable[..., Any]:
