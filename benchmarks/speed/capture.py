@@ -11,6 +11,7 @@ from pathlib import Path
 from benchmarks.speed import inputs, peers, stores
 from benchmarks.speed.bench import Bench, Figures, expect, say
 from benchmarks.speed.processes import Command, driver, run
+from otel_toolcheck.store.inbox import Inbox
 
 # Each side's environment, and whether its spans must hold the reply's tool request.
 _PEERS = {
@@ -22,6 +23,7 @@ _PEERS = {
 }
 _CASES = 1600
 _TOOLS = 5
+_LONG_RUN_TOOLS = 150
 _EARLIER_CALLS = 4  # with their results, the system prompt and the question: ten messages
 _TYPES = {str: "string", int: "integer", float: "number", bool: "boolean", list: "array", dict: "object"}
 _LAND = "import sys; from otel_toolcheck.store.lander import child_main; child_main(sys.argv[1])"
@@ -40,7 +42,28 @@ def measure(bench: Bench) -> Figures:
         for side, turns in found.items()
     }
     figures["ours"]["landing_us"] = statistics.median(each["landing_us"] for each in found["ours"])
+    figures["ours"]["long_run"] = _long_run(bench)
     return figures
+
+
+def _long_run(bench: Bench) -> Figures:
+    say("capture: a long run")
+    turns = 5 * bench.scale.plain_calls
+    with bench.scratch() as folder:
+        db = folder / "capture.duckdb"
+        added = run(sys.executable, driver("long_run"), turns, _LONG_RUN_TOOLS, db).json()["added_us"]
+        written = sum(file.size for file in Inbox(db).files())
+        run(sys.executable, "-c", _LAND, db)
+        expect("complete long runs", stores.count(db, "runs WHERE complete AND input IS NOT NULL"), 1)
+        expect("its calls with a result", stores.count(db, "tool_calls WHERE result IS NOT NULL"), turns - 1)
+        expect("its requests for offered tools", stores.count(db, "tool_requests WHERE offered"), turns - 1)
+    tenth = turns // 10
+    return {
+        "turns": turns,
+        "early_us": statistics.median(added[1 : tenth + 1]),
+        "late_us": statistics.median(added[-tenth:]),
+        "inbox_bytes": written,
+    }
 
 
 def _pooled(turns: list[list[float]]) -> Figures:

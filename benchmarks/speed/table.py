@@ -63,6 +63,14 @@ def _capture(capture: Figures, _: Results) -> Iterator[Row]:
             + ("too noisy" if ratio is None else _times(ratio)),
             None if ratio is None else ratio <= most,
         )
+    long_run = capture["ours"]["long_run"]
+    yield Row(
+        f'CPU on the request\'s thread at `capture="all"`, late in a run of {long_run["turns"]} turns with 150 tools',
+        f"{long_run['late_us']:,.0f} µs; the whole run writes {_megabytes(long_run['inbox_bytes'])}",
+        f"early in that run {long_run['early_us']:,.0f} µs",
+        "under 2,000 µs",
+        long_run["late_us"] < 2000,
+    )
 
 
 def _ingest(ingest: Figures, results: Results) -> Iterator[Row]:
