@@ -16,10 +16,14 @@ class ToolcheckError(Exception):
     exit_status = Exit.BAD_INPUT
 
 
-class StoreBusyError(ToolcheckError):
-    """Somebody else held the store for longer than the caller would wait."""
+class NotJudgedError(ToolcheckError):
+    """The input was sound, but the work could not be done."""
 
     exit_status = Exit.NOT_JUDGED
+
+
+class StoreBusyError(NotJudgedError):
+    """Somebody else held the store for longer than the caller would wait."""
 
 
 def missing_extra(feature: str, extra: str) -> ToolcheckError:

@@ -30,3 +30,19 @@ groups:
         for: 10m
         annotations:
           summary: The watch is not finishing its rounds
+  # A watch that runs by itself has only the first of these metrics.
+  - name: toolcheck-landing
+    rules:
+      - alert: ToolcheckTracesSetAside
+        expr: toolcheck_set_aside_traces > 0
+        annotations:
+          summary: "{{ $value }} traces could not land: `toolcheck doctor` says why, and `toolcheck retry` tries again"
+      - alert: ToolcheckLandingStuck
+        expr: toolcheck_inbox_oldest_seconds > 300
+        for: 1m
+        annotations:
+          summary: Spans wait in the inbox, and no check sees them
+      - alert: ToolcheckInboxFilesDamaged
+        expr: toolcheck_inbox_damaged_files > 0
+        annotations:
+          summary: "Spans were lost in damaged inbox files: `toolcheck doctor` lists them"

@@ -2,12 +2,12 @@
 
 from datetime import datetime
 
-from otel_toolcheck.contracts.judging import judge
+from otel_toolcheck.contracts.gate import judge_gate
 from otel_toolcheck.contracts.loading import Source, load_contracts
-from otel_toolcheck.contracts.results import Report, results, summarise
-from otel_toolcheck.store.access import reading
+from otel_toolcheck.contracts.results import Report, results
 from otel_toolcheck.store.paths import StorePath
 from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.unlanded import landed_reading
 
 
 def check(
@@ -25,8 +25,7 @@ def check(
     not pass; `passes` adds the rest. Bad input raises ToolcheckError.
     """
     loaded, selection = load_contracts(*contracts), Selection.parse(service, since, until)
-    with reading(db) as connection:
-        judge(connection, loaded, selection)
-        report = summarise(connection, loaded, max_unknown)
+    with landed_reading(db, selection) as (connection, unlanded):
+        report = judge_gate(connection, loaded, selection, max_unknown, unlanded)
         report.results = list(results(connection, passes))
     return report

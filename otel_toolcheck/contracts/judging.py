@@ -1,7 +1,7 @@
 """The one checker: it runs the files of queries/rules that the contracts use, on any connection to a store."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import times
 from otel_toolcheck.contracts import plan, questions
-from otel_toolcheck.contracts.language import ContractSet
+from otel_toolcheck.contracts.language import Contract, ContractSet
 from otel_toolcheck.contracts.prices import load_prices
 from otel_toolcheck.dialects.remedies import remedy
 from otel_toolcheck.errors import ToolcheckError
@@ -19,6 +19,7 @@ from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.rows import load_rows, run, scalar
 from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.time_limit import TimeLimitError, time_limit
 
 _EVERYTHING = Selection()
 _EARLIEST, _LATEST = datetime.min, datetime.max  # noqa: DTZ901
@@ -37,8 +38,13 @@ def judge(
     run_ids: Iterable[str] | None = None,
     health: bool = True,
     ended: bool = False,
+    unlanded: Collection[str] = (),
+    stopped: Mapping[str, str] | None = None,
 ) -> None:
     """Judge the runs that meet every given condition. `ended` takes each conversation as over.
+
+    `unlanded` are the ids of traces with spans that are not in the store. `stopped` is from stopped_queries(): those
+    contracts' SQL is not tried again.
 
     The outcome is in the temporary views check_results and check_findings until the next call, or until spans land.
     """
@@ -56,11 +62,20 @@ def judge(
         quiet_since = _LATEST if ended else times.now() - settings.conversation_idle(connection)
         run(connection, query("check/conversation_runs"))
         run(connection, query("check/conversations"), {"quiet_since": quiet_since})
+    if unlanded:
+        run(connection, query("check/unlanded"), {"trace_ids": json.dumps(list(unlanded))})
     if _pair(connection, contracts):
-        _run_contracts(connection, contracts, rules)
+        _run_contracts(connection, contracts, rules, stopped or {})
         _add_remedies(connection)
     if levels:
         _run_health(connection, contracts, levels)
+
+
+def stopped_queries(connection: Connection) -> dict[str, str]:
+    """The contracts whose SQL the last judge() had to stop, by name, with the reason."""
+    return dict(
+        connection.execute("SELECT name, stopped FROM check_stopped JOIN check_contracts USING (contract)").fetchall()
+    )
 
 
 def _prepare(connection: Connection, contract_rows: list[plan.Row], rule_rows: list[plan.Row]) -> None:
@@ -89,7 +104,9 @@ def _inserted(connection: Connection, name: str, parameters: dict[str, Any] | No
     return int(run(connection, query(name), parameters).fetchall()[0][0])
 
 
-def _run_contracts(connection: Connection, contracts: ContractSet, rows: list[plan.Row]) -> None:
+def _run_contracts(
+    connection: Connection, contracts: ContractSet, rows: list[plan.Row], stopped: Mapping[str, str]
+) -> None:
     def settings_of(rule: str) -> set[str]:
         return {row["setting"] for row in rows if row["rule"] == rule}
 
@@ -111,7 +128,7 @@ def _run_contracts(connection: Connection, contracts: ContractSet, rows: list[pl
                 load_prices(connection, contracts.prices)
                 _apply(connection, rule)
             case "sql":
-                _run_user_queries(connection, contracts)
+                _run_user_queries(connection, contracts, stopped)
             case "step_args":
                 pass  # a part of sequence
             case _:
@@ -125,15 +142,33 @@ def _add_remedies(connection: Connection) -> None:
         run(connection, query("check/remedies"))
 
 
-def _run_user_queries(connection: Connection, contracts: ContractSet) -> None:
+def _run_user_queries(connection: Connection, contracts: ContractSet, stopped: Mapping[str, str]) -> None:
+    applied = {number for (number,) in run(connection, "SELECT DISTINCT contract FROM check_cases").fetchall()}
     for number, contract in enumerate(contracts.contracts, 1):
-        for own in contract.sql:
-            reads: dict[str, Any] = {"reads_calls": own.reads_calls, "reads_requests": own.reads_requests}
-            try:
+        if not contract.sql or number not in applied:
+            continue
+        if reason := stopped.get(contract.name) or _run_queries_of(connection, number, contract):
+            statement = query("check/record").replace("{rule}", query("check/sql_stopped"))
+            run(connection, statement, {"rule": "sql", "severity": None, "contract": number, "reason": reason})
+            run(connection, "INSERT INTO check_stopped VALUES (?, ?)", [number, reason])
+
+
+def _run_queries_of(connection: Connection, number: int, contract: Contract) -> str | None:
+    """Says why, if one had to be stopped. The rest are then left out, so that the store is let go."""
+    limit = settings.sql_timeout(connection)
+    for own in contract.sql:
+        reads: dict[str, Any] = {"reads_calls": own.reads_calls, "reads_requests": own.reads_requests}
+        try:
+            with time_limit(connection, limit):
                 _apply(connection, "sql", contract=number, name=own.name, text=own.text, **reads)
-            except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
-                reason = str(error).split("\n\nLINE")[0]
-                raise ToolcheckError(f"{own.path}, in the contract {contract.name}: {reason}") from None
+        except TimeLimitError as error:
+            return f"{own.name}: {error} (the setting sql_timeout)"
+        except duckdb.OutOfMemoryException:  # a query without end often gets here first
+            return f"{own.name}: the query ran out of memory (TOOLCHECK_MEMORY)"
+        except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
+            reason = str(error).split("\n\nLINE")[0]
+            raise ToolcheckError(f"{own.path}, in the contract {contract.name}: {reason}") from None
+    return None
 
 
 def _run_health(connection: Connection, contracts: ContractSet, levels: dict[str, str]) -> None:

@@ -41,6 +41,7 @@ class Tally:
     failed: int
     unknown: int
     errors: int  # the failures that set the exit status
+    stopped: str | None = None  # why its own SQL did not finish
 
     @property
     def total(self) -> int:
@@ -71,6 +72,7 @@ class Report:
     causes: dict[str, int]  # how many groups each verdict has, as `groups` holds only the largest
     max_unknown: float
     results: list[Result] = field(default_factory=list, repr=False)
+    unlanded: str | None = None  # the spans that bear on the selection and are not in the store, in words
 
     @property
     def summary(self) -> dict[str, int]:
@@ -90,6 +92,10 @@ class Report:
         """Why too little could be judged, if so."""
         own = [tally for tally in self.contracts if tally.name != HEALTH]
         total, unknown = sum(tally.total for tally in own), sum(tally.unknown for tally in own)
+        if self.unlanded:
+            return self.unlanded
+        if stopped := [tally.name for tally in own if tally.stopped]:
+            return f"the SQL of {', '.join(stopped)} had to be stopped"
         if not self.runs:
             return "there is no run to check"
         if not self.contracts:
@@ -107,7 +113,7 @@ class Report:
 
     @property
     def exit_status(self) -> Exit:
-        if any(tally.errors for tally in self.contracts):
+        if any(tally.errors for tally in self.contracts) and not self.unlanded:
             return Exit.VIOLATION
         return Exit.NOT_JUDGED if self.reason else Exit.PASSED
 

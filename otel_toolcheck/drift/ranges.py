@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck.drift.results import Report
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.selection import SELECTED, Selection
@@ -37,6 +38,17 @@ def window_of(connection: Connection, selection: Selection, window: timedelta | 
     until = selection.until or _newest(first, last)
     since = selection.since or (first or until).replace(microsecond=0)
     return until, window or max(until - since, _SECOND)
+
+
+def covered(report: Report, selection: Selection, has_window: bool) -> Selection:
+    """The runs that would have counted. An end that the options leave open would have moved to take them in."""
+    plan = report.plan
+    since: datetime | None = plan.since
+    if plan.baseline_is_pinned:
+        since = min((look.comparison.window_start for look in report.looks), default=plan.window_start)
+    elif plan.compare and not has_window:
+        since = selection.since
+    return Selection(plan.service, since, plan.until if selection.since and has_window else selection.until)
 
 
 def up_to_now(selection: Selection) -> Selection:

@@ -163,6 +163,7 @@ class Look:
 class Report:
     plan: Plan
     looks: list[Look]
+    not_judged: str | None = None  # what the looks lacked: spans that did not land, or a contract's verdicts
 
     @property
     def findings(self) -> list[Finding]:
@@ -171,5 +172,7 @@ class Report:
 
     @property
     def exit_status(self) -> Exit:
+        if self.not_judged:
+            return Exit.NOT_JUDGED
         statuses = {look.status for look in self.looks}
         return Exit.VIOLATION if "drift" in statuses else Exit.PASSED if "steady" in statuses else Exit.NOT_JUDGED

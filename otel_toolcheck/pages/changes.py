@@ -38,6 +38,8 @@ def alert(visit: Visit) -> Page:
     shown = next((alert for alert in read_alerts(connection) if str(alert.id) == number), None)
     if shown is None:
         raise NotFoundError(f"there is no alert {number}")
+    if shown.source not in ("drift", "contract"):  # it has no runs to show
+        return Page("condition", {"alert": shown})
     window = Scope(shown.service or NO_NAME, shown.agent or NO_NAME, None, shown.window_start, shown.window_end)
     compared = transitions.compare(connection, window, shown.baseline_start, shown.baseline_end, _alerted(shown))
     verdicts.use_stored(connection)

@@ -7,18 +7,18 @@ from duckdb import DuckDBPyConnection as Connection
 from markupsafe import Markup
 
 from otel_toolcheck import times
-from otel_toolcheck.contracts.judging import judge
+from otel_toolcheck.contracts.gate import judge_gate
 from otel_toolcheck.contracts.language import ContractSet
-from otel_toolcheck.contracts.results import Report, summarise
+from otel_toolcheck.contracts.results import Report
 from otel_toolcheck.pages import details, summaries, verdicts
 from otel_toolcheck.pages.links import ReportLinks, check_trace_url
 from otel_toolcheck.pages.rendering import STATIC, render
 from otel_toolcheck.pages.scope import EARLIEST, LATEST, Scope, read_agents
 from otel_toolcheck.pages.visit import Page
 from otel_toolcheck.report.runs import run_details
-from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.paths import StorePath
 from otel_toolcheck.store.selection import SELECTED, Selection
+from otel_toolcheck.store.unlanded import landed_reading
 
 _MOST_CAUSES = 100
 _MOST_EXAMPLES = 20
@@ -29,9 +29,8 @@ def build(
 ) -> tuple[Report, str]:
     """The outcome, as `toolcheck check` has it, and the HTML."""
     check_trace_url(trace_url)
-    with reading(db) as connection:
-        judge(connection, contracts, selection)
-        outcome = summarise(connection, contracts, max_unknown)
+    with landed_reading(db, selection) as (connection, unlanded):
+        outcome = judge_gate(connection, contracts, selection, max_unknown, unlanded)
         read_agents(connection)
         scope = _covered(connection, selection)
         scope.apply(connection)
@@ -45,6 +44,7 @@ def build(
     css = (STATIC / "pages.css").read_text(encoding="utf-8")
     context |= {
         "outcome": outcome,
+        "unlanded": outcome.unlanded,
         "tallies": tallies,
         "rules": {name: summaries.rules_of(contracts, name) for name in tallies},
         "examples": examples,

@@ -16,6 +16,7 @@ from otel_toolcheck.pages.scope import NotFoundError, Query, extent, read_agents
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.unlanded import at_a_glance
 
 _log = logging.getLogger(__name__)
 
@@ -58,7 +59,9 @@ class Site:
             return 200, render(self._page(path, asked, origin), links)
         except ToolcheckError as error:
             status = 404 if isinstance(error, NotFoundError) else 503 if isinstance(error, StoreBusyError) else 400
-            return status, render(Page("error", {"status": status, "message": str(error)}), links)
+            return status, render(
+                Page("error", {"status": status, "message": str(error), "unlanded": at_a_glance(self._db)}), links
+            )
 
     def _page(self, path: str, asked: Query, origin: str) -> Page:
         section, _, name = path.removesuffix("/").partition("/")
@@ -72,6 +75,7 @@ class Site:
                 page = view(Visit(connection, contracts, {**asked, "id": name}, agents))
             else:
                 page = Page("empty", {"spans": scalar(connection, "SELECT count(*) FROM spans"), "origin": origin})
+            page.context["unlanded"] = at_a_glance(self._db)
             page.context["open_alerts"] = scalar(connection, "SELECT count(*) FROM alerts WHERE state = 'open'")
         page.context.update(latest_run=extent(agents)[1] if agents else None, has_contracts=bool(contracts.contracts))
         return page

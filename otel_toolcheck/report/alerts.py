@@ -14,8 +14,15 @@ _SLACK_WIDTH = 2900
 
 
 def title(event: str, alert: Alert) -> str:
-    subject = "drift in" if alert.source == "drift" else "failures of"
-    return f"Alert {alert.id} {event}: {subject} {shorten(agent_name(alert.service, alert.agent), 160)}"
+    agent = shorten(agent_name(alert.service, alert.agent), 160)
+    subject = {
+        "drift": f"drift in {agent}",
+        "contract": f"failures of {agent}",
+        "landing": f"spans of {agent} are missing" if alert.service else "spans are missing",
+        "query": "a contract's SQL does not finish",
+        "traffic": f"{agent} is silent",
+    }[alert.source]
+    return f"Alert {alert.id} {event}: {subject}"
 
 
 def _lines(event: str, alert: Alert) -> Iterator[tuple[str, str]]:

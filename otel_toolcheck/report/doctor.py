@@ -14,6 +14,8 @@ from otel_toolcheck.sql import query
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.store.selection import SELECTED, Selection
+from otel_toolcheck.store.set_aside import SetAside
+from otel_toolcheck.times import iso
 
 
 class _Need(NamedTuple):
@@ -21,6 +23,7 @@ class _Need(NamedTuple):
     rules: tuple[str, ...]
 
 
+_MOST_SET_ASIDE = 20
 _NAMES = ("sequence", "forbidden", "allowed")
 _OF_CALLS = ("arguments", "results", "functions")
 _NEEDS = {
@@ -41,13 +44,23 @@ _NEEDS = {
 def examine(connection: Connection, path: Path, selection: Selection) -> dict[str, Any]:
     connection.execute(f"CREATE TEMP TABLE selected AS FROM runs WHERE {SELECTED}", selection.parameters())
     setups = [_setup(row) for row in dicts(connection, query("report/coverage"))]
-    inbox = Inbox(path)
+    inbox, aside = Inbox(path), SetAside(path)
     return {
         "store": str(path),
         "spans": scalar(connection, "SELECT count(*) FROM spans"),
         "runs": sum(setup["runs"] for setup in setups),
         "waiting": inbox.waiting(),
         "damaged": [str(file) for file in inbox.damaged()],
+        "set_aside": [
+            {
+                "trace_id": trace.trace_id,
+                "reason": trace.reason,
+                "since": iso(trace.since),
+                "services": trace.services,
+                "records": aside.records(trace.trace_id).waiting(),
+            }
+            for trace in aside.traces()
+        ],
         "setups": setups,
         "other_scopes": [row[0] for row in connection.execute(query("report/other_scopes")).fetchall()],
     }
@@ -82,6 +95,16 @@ def print_examination(console: Console, found: dict[str, Any]) -> None:
         say(f"waiting in the inbox: {count(found['waiting'], 'span')}", "yellow")
     for file in found["damaged"]:
         say(f"a damaged inbox file was set aside: {file}", "red")
+    if found["damaged"]:
+        say("mend: send those spans again, or accept their loss; then delete the file, so that gates can pass", "", 2)
+    for trace in found["set_aside"][:_MOST_SET_ASIDE]:
+        services = ", ".join(service or "(no service name)" for service in trace["services"]) or "an unknown service"
+        records = count(trace["records"], "span")
+        say(f"the trace {trace['trace_id']} of {services} was set aside, with {records}: {trace['reason']}", "red")
+    if rest := found["set_aside"][_MOST_SET_ASIDE:]:
+        say(f"… and {count(len(rest), 'more trace')}; --format json lists them", "red")
+    if found["set_aside"]:
+        say("mend: remove the cause, then run `toolcheck retry`", "", 2)
     for setup in found["setups"]:
         console.print()
         emitters = ", ".join(scope or "an unnamed scope" for scope in setup["emitters"])
@@ -96,5 +119,5 @@ def print_examination(console: Console, found: dict[str, Any]) -> None:
     if found["other_scopes"]:
         console.print()
         say(f"scopes in traces with no model, tool or agent span: {', '.join(found['other_scopes'])}")
-    if not found["spans"]:
+    if not any(found[key] for key in ("spans", "waiting", "damaged", "set_aside")):
         say("Nothing has arrived. Call toolcheck.instrument(), run `toolcheck serve`, or use `toolcheck import`.")

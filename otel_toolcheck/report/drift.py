@@ -23,6 +23,7 @@ def as_json(report: Report) -> dict[str, Any]:
         "drift": bool(report.findings),
         "findings": [finding_json(finding) for finding in report.findings],
         "agents": [_look_json(look, report.plan) for look in report.looks],
+        "not_judged": report.not_judged,
     }
 
 
@@ -187,3 +188,6 @@ def print_report(report: Report) -> None:
                 line(f"    {label:<16} {text}")
         for note in notes(look, plan):
             line(f"  {note}", "dim")
+    if report.not_judged:
+        line()
+        line(f"Not judged: {report.not_judged}. The above covers only the rest.", "bold cyan")

@@ -73,7 +73,8 @@ def _check_blocks(report: "Report") -> Iterator[str]:
     errors = sum(tally.errors for tally in report.contracts)
     yield f"### toolcheck check: {word}"
     if report.exit_status == Exit.NOT_JUDGED:
-        yield f"Not judged: {report.reason}."
+        quotes = report.unlanded or any(tally.stopped for tally in report.contracts)  # a path, or a contract's name
+        yield f"Not judged: {_code(report.reason or '') if quotes else report.reason}."
     numbers = count(errors, "violation"), count(report.summary["fail"] - errors, "warning")
     yield f"{', '.join(numbers)} and {report.summary['unknown']:,} unknown in {count(report.runs, 'run')}."
     if tallies := sorted(report.contracts, key=lambda tally: (-tally.errors, -tally.failed, -tally.unknown)):

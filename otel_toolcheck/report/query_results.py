@@ -3,7 +3,7 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -20,6 +20,7 @@ from otel_toolcheck.store.model import TABLES
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.store.statements import select_nodes
+from otel_toolcheck.store.time_limit import time_limit
 
 _FETCH_ROWS = 5000
 _WIDEST_CELL = 500
@@ -39,13 +40,14 @@ def narrow(connection: Connection, selection: Selection) -> None:
 
 
 @contextlib.contextmanager
-def running(connection: Connection, query: str) -> Iterator[Connection]:
+def running(connection: Connection, query: str, limit: timedelta | None = None) -> Iterator[Connection]:
     """The connection is read-only and reaches no other file, but a COPY could still overwrite the store's own."""
     try:
         connection.extract_statements(query)  # for DuckDB's own account of a syntax error
         if select_nodes(connection, _EXPLAIN.sub("", query)) is None:
             raise ToolcheckError("toolcheck sql only reads: give one SELECT (a PIVOT must list its values with IN)")
-        yield connection.execute(query)
+        with time_limit(connection, limit):
+            yield connection.execute(query)
     except duckdb.Error as error:
         raise ToolcheckError(f"the query failed: {error}") from None
 

@@ -99,6 +99,9 @@ def _table(report: "Report", everything: bool) -> Iterator[Text]:
         yield Text(line)
     if rest:
         yield Text(f"… and {count(rest, 'more contract')}; --all lists them", style="dim")
+    for tally in report.contracts:
+        if tally.stopped:
+            yield plain(f"{tally.name} is unknown: {tally.stopped}", "yellow")
     if unmatched:
         listed = ", ".join(unmatched)
         yield plain(
@@ -110,9 +113,10 @@ def _table(report: "Report", everything: bool) -> Iterator[Text]:
 
 
 def conclusion(report: "Report") -> Text:
-    if report.exit_status == Exit.NOT_JUDGED:
-        return Text(f"Not judged: {report.reason}.", style="bold cyan")
     errors = sum(tally.errors for tally in report.contracts)
+    if report.exit_status == Exit.NOT_JUDGED:
+        so_far = f" The spans that did land show {count(errors, 'violation')}." if errors else ""
+        return plain(f"Not judged: {report.reason}.{so_far}", "bold cyan")
     numbers = {
         "violation": errors,
         "warning": report.summary["fail"] - errors,
@@ -130,6 +134,8 @@ def json_pieces(report: "Report", batches: Iterable[str]) -> Iterator[str]:
         "runs": report.runs,
         "exit_status": report.exit_status,
         "not_judged": report.reason,
+        "unlanded": report.unlanded,
+        "stopped_contracts": [tally.name for tally in report.contracts if tally.stopped],
         "unmatched_contracts": report.unmatched_contracts,
         "contracts": [
             {"name": tally.name, "pass": tally.passed, "fail": tally.failed, "unknown": tally.unknown}

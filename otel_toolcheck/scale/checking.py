@@ -80,7 +80,8 @@ def _outcomes(connection: Connection, name: str, parameters: dict[str, int], mor
 
 def _added(*tallies: Tally) -> Tally:
     counts = {name: sum(map(attrgetter(name), tallies)) for name in ("passed", "failed", "unknown", "errors")}
-    return replace(tallies[0], **counts)  # type: ignore[arg-type,unused-ignore]
+    stopped = next((tally.stopped for tally in tallies if tally.stopped), None)
+    return replace(tallies[0], stopped=stopped, **counts)  # type: ignore[arg-type,unused-ignore]
 
 
 def _add_groups(report: Report, shares: Shares, outcomes: DataFrame, contracts: ContractSet) -> None:

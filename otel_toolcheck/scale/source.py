@@ -16,6 +16,8 @@ from otel_toolcheck.report.terminal import note
 from otel_toolcheck.report.text import count, shorten
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.access import reading
+from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.unlanded import Unlanded, landed_reading
 
 if TYPE_CHECKING:
     from otel_toolcheck.contracts.language import ContractSet
@@ -29,11 +31,12 @@ class Source:
     db: Path | None
     spans: Sequence[str] | None = None
     master: str | None = None
+    unlanded: Unlanded = field(default_factory=Unlanded, init=False)  # of the store, once it is opened
     _faulty: "dict[Place, Outcome]" = field(default_factory=dict, init=False)
 
     @contextlib.contextmanager
     def opened(
-        self, *, files: bool = False, conversations: bool = True, baseline: object = None
+        self, selection: Selection, *, files: bool = False, conversations: bool = True, baseline: object = None
     ) -> Iterator[tuple[Connection, "Shares | None"]]:
         """A connection to the runs. On Spark the runs are in the shares, and the connection has only the rest.
 
@@ -42,7 +45,7 @@ class Source:
         if not self.spans:
             if self.master is not None:
                 raise ToolcheckError("--spark needs --spans: Spark reads files, such as those of `toolcheck export`")
-            with reading(self.db, files=files) as connection:
+            with landed_reading(self.db, selection, files=files) as (connection, self.unlanded):
                 yield connection, None
             return
         with _ending_on_sigterm(), contextlib.ExitStack() as stack:

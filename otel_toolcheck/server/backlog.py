@@ -8,7 +8,8 @@ from typing import NamedTuple
 from otel_toolcheck.otlp.limits import MIB
 from otel_toolcheck.report.text import count
 from otel_toolcheck.server.refusals import Reason, Refusal
-from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.inbox import Inbox, InboxFile
+from otel_toolcheck.store.set_aside import SetAside
 
 # Listing the inbox must stay quick, however small its files are.
 _MAX_FILES = 100_000
@@ -16,6 +17,8 @@ _MAX_FILES = 100_000
 _RESERVE_BYTES = 256 * MIB
 _RESERVE_SHARE_OF_A_SMALL_DISK = 0.1
 _UNREADY_AFTER_FAILURE_SECONDS = 5
+# Longer than a contract's query may hold the store by default.
+_STUCK_AFTER_SECONDS = 60
 
 
 class Piece(NamedTuple):
@@ -35,8 +38,9 @@ class Waiting(NamedTuple):
 class Backlog:
     """Measured now and then, since others add to the inbox and land it too; our own writes count at once."""
 
-    def __init__(self, inbox: Inbox, max_bytes: int) -> None:
+    def __init__(self, inbox: Inbox, set_aside: SetAside, max_bytes: int) -> None:
         self._inbox = inbox
+        self._set_aside = set_aside
         self._max_bytes = max_bytes
         self._counting = threading.Lock()
         self._room = 0
@@ -45,6 +49,10 @@ class Backlog:
         self.waiting = Waiting()
         self.oldest_seconds = 0.0
         self.damaged_files = 0
+        self.set_aside_traces = 0
+        self._first: InboxFile | None = None  # landing goes oldest first, so it is stuck while this stays the same
+        self._first_since = 0.0
+        self._landing_failed = False
 
     def measure(self) -> None:
         files = self._inbox.files()
@@ -55,6 +63,10 @@ class Backlog:
             self.waiting = Waiting(len(files), sum(file.records for file in files), sum(file.size for file in files))
             self._room = disk.free - reserve if disk.total else self._max_bytes  # some mounts report no size
         self.damaged_files = len(self._inbox.damaged())
+        self.set_aside_traces = len(self._set_aside.trace_ids())
+        if (first := files[0] if files else None) != self._first:
+            self._first_since, self._landing_failed = time.monotonic(), False
+            self._first = first
         try:
             self.oldest_seconds = max(0.0, time.time() - files[0].path.stat().st_mtime) if files else 0.0
         except FileNotFoundError:  # it has just landed
@@ -66,6 +78,18 @@ class Backlog:
             return "the disk is full, but for the room that landing needs"
         if self.waiting.size >= self._max_bytes or self.waiting.files >= _MAX_FILES:
             return f"landing is behind: the inbox holds {count(self.waiting.records, 'record')}"
+        return None
+
+    def note_failed_landing(self) -> None:
+        self._landing_failed = True
+
+    def why_stuck(self) -> str | None:
+        """Why what was added is not reaching the store. More can still be added. Anybody may read it."""
+        waits = f"the inbox holds {count(self.waiting.records, 'record')}"
+        if self._first and self._landing_failed:
+            return f"landing fails, and the log says why: {waits}"
+        if self._first and (seconds := time.monotonic() - self._first_since) > _STUCK_AFTER_SECONDS:
+            return f"landing has been stuck for {seconds:.0f} s: {waits}"
         return None
 
     def recent_failure(self) -> str | None:

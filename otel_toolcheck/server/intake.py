@@ -62,7 +62,7 @@ class Intake:
         metrics.ready.set_function(lambda: self.why_not_ready() is None)
 
     def why_not_ready(self) -> str | None:
-        return self._obstacle() or self._backlog.recent_failure()
+        return self._obstacle() or self._backlog.recent_failure() or self._backlog.why_stuck()
 
     def _obstacle(self) -> str | None:
         return "the receiver is shutting down" if self.stopping else self._backlog.obstacle()

@@ -55,6 +55,7 @@ class _Keeper:
             if time.monotonic() - self._held_since >= quiet_seconds:
                 self._notes.warn("held", f"spans wait in the inbox: {busy}")
         except (ToolcheckError, OSError) as error:
+            report(failed_landings=1)
             self._failed("land", error)
             return False
         else:

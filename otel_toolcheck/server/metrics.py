@@ -29,12 +29,13 @@ class Metrics:
             self.accepted.labels(signal.name)
             self.rejected.labels(signal.name)
 
-        self.ready = self._gauge("ready", "1 while spans are taken, else 0.")
+        self.ready = self._gauge("ready", "1 while spans are taken and landed, else 0.")
         for name, meaning, read in (
             ("inbox_records", "Spans and log events that wait to be landed.", lambda: backlog.waiting.records),
             ("inbox_bytes", "The size of what waits.", lambda: backlog.waiting.size),
             ("inbox_oldest_seconds", "How long the oldest file has waited.", lambda: backlog.oldest_seconds),
             ("inbox_damaged_files", "Files that could not be read, and were set aside.", lambda: backlog.damaged_files),
+            ("set_aside_traces", "Traces that could not land, and wait for a retry.", lambda: backlog.set_aside_traces),
         ):
             self._gauge(name, meaning).set_function(read)
 

@@ -32,6 +32,7 @@ from otel_toolcheck.server.worker import Worker
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.paths import store_path
+from otel_toolcheck.store.set_aside import SetAside
 
 _log = logging.getLogger(__name__)
 
@@ -68,10 +69,13 @@ def _pages(settings: Settings) -> list[BaseRoute]:
     return routes(store_path(settings.db), contracts, settings.trace_url)
 
 
-def _start_workers(settings: Settings, db: Path, metrics: Metrics) -> list[Worker]:
+def _start_workers(settings: Settings, db: Path, metrics: Metrics, backlog: Backlog) -> list[Worker]:
     def add_counts(counts: Mapping[str, int]) -> None:
         for name, number in counts.items():
-            getattr(metrics, name).inc(number)
+            if name == "failed_landings":
+                backlog.note_failed_landing()
+            else:
+                getattr(metrics, name).inc(number)
 
     keeping = {"db": str(db), "retain_seconds": settings.retain.total_seconds() if settings.retain else None}
     workers = [Worker("landing", "otel_toolcheck.server.keeper:keep", keeping, add_counts)]
@@ -99,7 +103,7 @@ def _with_config(settings: Settings) -> Settings:
 async def _serve(settings: Settings, on_ready: Callable[[Addresses], None] | None, stop: threading.Event) -> None:
     db, guard, listener = store_path(settings.db), Guard(settings), Listener(settings)
     inbox = Inbox(db)
-    backlog = Backlog(inbox, settings.max_inbox_bytes)
+    backlog = Backlog(inbox, SetAside(db), settings.max_inbox_bytes)
     metrics = Metrics(backlog)
     intake = Intake(backlog, metrics)
     http = _HttpServer(
@@ -120,7 +124,7 @@ async def _serve(settings: Settings, on_ready: Callable[[Addresses], None] | Non
         grpc_port = None if settings.grpc_port is None else listener.bind_grpc(grpc, settings.grpc_port)
         _prepare_store(db, inbox)
         backlog.measure()
-        workers = _start_workers(settings, db, metrics)
+        workers = _start_workers(settings, db, metrics, backlog)
         addresses = Addresses(
             listener.url(http_socket.getsockname()[1]), listener.url(grpc_port) if grpc_port else None
         )

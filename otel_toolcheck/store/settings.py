@@ -8,7 +8,7 @@ from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.times import parse_duration
 
 # Those that a user may change, with their defaults.
-DEFAULTS = {"intent_attribute": "", "conversation_attribute": "", "conversation_idle": "30m"}
+DEFAULTS = {"intent_attribute": "", "conversation_attribute": "", "conversation_idle": "30m", "sql_timeout": "30s"}
 
 
 def read(connection: Connection) -> dict[str, str]:
@@ -25,7 +25,15 @@ def parse_changes(changes: list[str]) -> dict[str, str]:
         wanted[key] = value or DEFAULTS[key]
     if "conversation_idle" in wanted:
         parse_duration(wanted["conversation_idle"], "conversation_idle")
+    if "sql_timeout" in wanted:
+        parse_timeout(wanted["sql_timeout"], "sql_timeout")
     return wanted
+
+
+def parse_timeout(text: str, place: str) -> timedelta:
+    if not (limit := parse_duration(text, place)):
+        raise ToolcheckError(f"{place}: {text!r} leaves a query no time; write it like 30s or 5m")
+    return limit
 
 
 def put(connection: Connection, key: str, value: str) -> None:
@@ -34,6 +42,11 @@ def put(connection: Connection, key: str, value: str) -> None:
         WHEN MATCHED THEN UPDATE WHEN NOT MATCHED THEN INSERT""",
         {"key": key, "value": value},
     )
+
+
+def sql_timeout(connection: Connection) -> timedelta:
+    """How long one contract's own SQL may take."""
+    return parse_timeout(read(connection)["sql_timeout"], "sql_timeout")
 
 
 def conversation_idle(connection: Connection) -> timedelta:

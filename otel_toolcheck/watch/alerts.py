@@ -13,6 +13,7 @@ from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.times import iso
 
 State = Literal["open", "resolved", "accepted"]
+Source = Literal["drift", "contract", "landing", "query", "traffic"]
 
 
 class Tracking(msgspec.Struct):
@@ -23,7 +24,7 @@ class Tracking(msgspec.Struct):
     feature: Feature | None = None  # what those are shares of, for drift
     features: list[Feature] = []  # all that shifted with it
     frozen: str | None = None  # the name of the baseline that was frozen for it
-    ended: bool = False  # an accepted contract failure has stopped, so the next one is news
+    ended: bool = False  # what was accepted has stopped, so the next one is news
     version: int = 1
 
 
@@ -31,7 +32,7 @@ class Alert(msgspec.Struct, kw_only=True):
     """A row of the table alerts."""
 
     id: int = 0
-    source: Literal["drift", "contract"]
+    source: Source
     state: State = "open"
     service: str | None
     agent: str | None
@@ -76,7 +77,7 @@ def as_json(alert: Alert, base_url: str | None = None) -> dict[str, Any]:
 
 
 def link(alert: Alert, base_url: str | None) -> str | None:
-    return base_url and f"{base_url.rstrip('/')}/alerts/{alert.id}"
+    return base_url and f"{base_url.rstrip('/')}/alerts/{alert.id or ''}"  # alert 0 is not in the store
 
 
 def fire(connection: Connection, alert: Alert, targets: Sequence[str]) -> Event:

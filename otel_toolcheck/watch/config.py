@@ -93,6 +93,12 @@ class Failures(Strict):
     tolerate: float = Field(default=0, ge=0, le=1, strict=True)
 
 
+class Silence(Strict):
+    enabled: bool = Field(default=True, strict=True)
+    after: Length = timedelta(minutes=30)
+    min_runs: int = Field(default=20, ge=2, strict=True)
+
+
 class Drift(Strict):
     enabled: bool = Field(default=True, strict=True)
     window: Length = DAY
@@ -119,6 +125,7 @@ class Config(Strict):
     base_url: Address | None = None
     failures: Failures = Field(default_factory=Failures)
     drift: Drift = Field(default_factory=Drift)
+    silence: Silence = Field(default_factory=Silence)
     notify: list[Target] = Field(default_factory=list)
 
     @field_validator("contracts", mode="before")

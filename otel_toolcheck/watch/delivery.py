@@ -58,18 +58,9 @@ def deliver(db: StorePath | None, config: Config, now: datetime, stop: threading
             held.add((name, alert_id))
             left += 1
             continue
-        alert, target = msgspec.json.decode(stored, type=Alert), targets[name]
-        if target.slack:
-            body = slack_message(event, alert, config.base_url)
-        else:
-            key = f"{alert_id}:{event}:{iso(created_at)}"
-            body = {"version": _PAYLOAD_VERSION, "id": key, "event": event, "alert": as_json(alert, config.base_url)}
-        failure = _send(target, json_text(body).encode(), stop)
+        failure = send(targets[name], event, msgspec.json.decode(stored, type=Alert), created_at, config, stop)
         interval = min(_LONGEST_INTERVAL, _FIRST_INTERVAL * 2 ** min(attempts, 10))
         if failure:
-            _log.warning(
-                "Alert %s could not be sent to %s, and will be tried again: %s", alert_id, name, failure.reason
-            )
             held.add((name, None if failure.passing else alert_id))
             interval = failure.retry_after or interval
             left += 1
@@ -82,12 +73,25 @@ def deliver(db: StorePath | None, config: Config, now: datetime, stop: threading
     return left
 
 
-def _send(target: Target, body: bytes, stop: threading.Event) -> _Failure | None:
+def send(
+    target: Target, event: str, alert: Alert, created_at: datetime, config: Config, stop: threading.Event
+) -> _Failure | None:
+    """Send one notification. Gives None once the target has taken it."""
+    if target.slack:
+        message = slack_message(event, alert, config.base_url)
+    else:
+        key = f"{alert.id}:{event}:{iso(created_at)}"
+        message = {"version": _PAYLOAD_VERSION, "id": key, "event": event, "alert": as_json(alert, config.base_url)}
+    body = json_text(message).encode()
     failure = _post(target, body)
     for pause in _PAUSES_SECONDS:
         if not failure or not failure.passing or failure.retry_after or stop.wait(pause):
             break
         failure = _post(target, body)
+    if failure:
+        _log.warning(
+            "Alert %s could not be sent to %s, and will be tried again: %s", alert.id, target.label, failure.reason
+        )
     return failure
 
 

@@ -13,6 +13,8 @@ from otel_toolcheck.drift.statistics import Table, score
 from otel_toolcheck.report.text import count, shorten
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
+from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.unlanded import Unlanded
 from otel_toolcheck.watch import alerts, progress
 from otel_toolcheck.watch.alerts import Alert, Event, Tracking
 from otel_toolcheck.watch.config import Config
@@ -26,13 +28,19 @@ _ACCEPTED_RUNS = 1000
 Row = dict[str, Any]
 
 
-def review(connection: Connection, config: Config, contracts: ContractSet, now: datetime) -> list[Event]:
+def review(
+    connection: Connection, config: Config, contracts: ContractSet, unlanded: Unlanded, now: datetime
+) -> list[Event]:
     """Fire, keep or resolve each agent's alert for each contract. Call it in a transaction."""
     state = progress.read(connection)
     until = now - config.settle
     since, reviewed = until - config.failures.window, times.now()
     parameters = {"recent": since, "alerted": state.alerted or reviewed}
-    last = {(old.service, old.agent, old.contract): old for old in alerts.read_alerts(connection) if old.contract}
+    last = {
+        (old.service, old.agent, old.contract): old
+        for old in alerts.read_alerts(connection)
+        if old.source == "contract"
+    }
 
     events = []
     rows = list(dicts(connection, query("watch/failing"), parameters))
@@ -40,7 +48,7 @@ def review(connection: Connection, config: Config, contracts: ContractSet, now: 
     for key, group in groupby(rows, itemgetter("service", "agent", "contract")):
         parts, old = list(group), last.get(key)
         failing = [row for row in parts if row["failures"] > config.failures.tolerate * row["judged"]]
-        is_over = not failing and parts[0]["recent"]
+        is_over = not failing and parts[0]["recent"] and not unlanded.bearing_on(Selection(key[0], since))
         if key[2] not in names:
             continue
         if old and old.state == "open":

@@ -17,6 +17,8 @@ from otel_toolcheck.sql import query
 from otel_toolcheck.store.access import reading, writing
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.paths import StorePath
+from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.unlanded import Unlanded
 from otel_toolcheck.watch import alerts, progress
 from otel_toolcheck.watch.alerts import Event
 from otel_toolcheck.watch.config import Config
@@ -28,12 +30,15 @@ _HEALTH_LEFT_OUT = "(FROM verdicts WHERE contract <> 'health')"
 
 
 def catch_up(
-    db: StorePath | None, config: Config, now: datetime, stop: threading.Event
+    db: StorePath | None, config: Config, unlanded: Unlanded, now: datetime, stop: threading.Event
 ) -> tuple[list[Look], list[Event]]:
-    """Look at each window that has ended since the last time, or has had many runs arrive late."""
+    """Look at each window that has ended since the last time, or has had many runs arrive late.
+
+    A window that waiting spans belong to is left until they have landed, and so are those after it.
+    """
     window = config.drift.window
     newest = EPOCH + (now - config.settle - EPOCH) // window * window
-    with reading(db) as connection:
+    with reading(db, land_first=False) as connection:
         state = progress.read(connection)
         first = min(state.first_window or newest, newest)
         since = max(first, min(state.last_window or newest, newest - _LATE_FOR)) - window
@@ -44,16 +49,17 @@ def catch_up(
 
     looks, events = [], []
     for end in sorted(due):
-        if stop.is_set():
+        plan = config.drift.plan(end)
+        if stop.is_set() or unlanded.of_kind("waiting").bearing_on(Selection(None, plan.window_start, end)):
             break
-        taken, caused = _look(db, config, config.drift.plan(end), now, first)
+        taken, caused = _look(db, config, plan, unlanded, now, first)
         looks += taken
         events += caused
     return looks, events
 
 
 def _look(
-    db: StorePath | None, config: Config, plan: Plan, now: datetime, first: datetime
+    db: StorePath | None, config: Config, plan: Plan, unlanded: Unlanded, now: datetime, first: datetime
 ) -> tuple[list[Look], list[Event]]:
     changes = Changes()
     with reading(db, land_first=False) as connection:
@@ -72,6 +78,11 @@ def _look(
             if plan.until >= past.until:
                 current.append(look)
                 weigh(connection, plan, look, past, changes, now)
+    changes.resolved = [
+        old
+        for old in changes.resolved
+        if not unlanded.bearing_on(Selection(old.service, plan.window_start, plan.until))
+    ]
 
     with writing(db) as connection, transaction(connection):
         for baseline in changes.frozen:

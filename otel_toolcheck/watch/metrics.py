@@ -5,6 +5,7 @@ from datetime import UTC
 
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
+from prometheus_client import CollectorRegistry, Gauge
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -13,6 +14,7 @@ from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import connections
 from otel_toolcheck.store.paths import StorePath, store_path
+from otel_toolcheck.store.set_aside import SetAside
 from otel_toolcheck.watch import progress
 
 # Well inside Prometheus's scrape timeout. A busy store is answered for by the last values that were read.
@@ -58,6 +60,12 @@ class WatchCollector(Collector):
             fresh = 0
         fresh_help = "1 if the store could be read for this scrape; else the watch's metrics are the last that were."
         return [*self._last, GaugeMetricFamily("toolcheck_watch_metrics_fresh", fresh_help, fresh)]
+
+
+def add_set_aside_gauge(registry: CollectorRegistry, db: StorePath | None) -> None:
+    """For a watch that runs by itself. The receiver has this metric among its own."""
+    gauge = Gauge("toolcheck_set_aside_traces", "Traces that could not land, and wait for a retry.", registry=registry)
+    gauge.set_function(lambda: len(SetAside(db).trace_ids()))
 
 
 def _read(connection: Connection) -> list[Metric]:

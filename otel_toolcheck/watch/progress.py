@@ -25,6 +25,9 @@ class Progress(msgspec.Struct):
     alerted: datetime | None = None  # verdicts up to here were considered for alerts; None after judging anew
     first_window: datetime | None = None  # where drift was first looked for: earlier windows are history
     last_window: datetime | None = None
+    stopped: dict[str, str] = {}  # the contracts whose SQL had to be stopped, and why
+    stopped_at: datetime = EPOCH
+    stopped_from: datetime = EPOCH  # runs that landed after this lack those contracts' verdicts
     succeeded: datetime | None = None
 
 

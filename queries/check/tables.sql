@@ -56,3 +56,6 @@ CREATE OR REPLACE TEMP TABLE check_found (
     message VARCHAR,
     units BIGINT[]
 );
+
+-- The contracts whose own SQL ran out of time or memory.
+CREATE OR REPLACE TEMP TABLE check_stopped (contract INTEGER, stopped VARCHAR);

@@ -8,6 +8,7 @@ WITH totals AS (
     GROUP BY contract
 )
 SELECT name, severity, coalesce(total, 0) - coalesce(failed + unknown, 0) AS passed,
-    coalesce(failed, 0) AS failed, coalesce(unknown, 0) AS unknown, coalesce(errors, 0) AS errors
-FROM check_contracts LEFT JOIN totals USING (contract) LEFT JOIN found USING (contract)
+    coalesce(failed, 0) AS failed, coalesce(unknown, 0) AS unknown, coalesce(errors, 0) AS errors, stopped
+FROM check_contracts
+LEFT JOIN totals USING (contract) LEFT JOIN found USING (contract) LEFT JOIN check_stopped USING (contract)
 ORDER BY contract = health_contract(), contract

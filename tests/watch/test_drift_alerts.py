@@ -39,7 +39,7 @@ def db(tmp_path, fired):
 
 @pytest.fixture
 def settings(db):
-    return config(db, drift=DRIFT)
+    return config(db, drift=DRIFT, silence={"enabled": False})  # traffic here stops between rounds
 
 
 def test_the_alert_and_the_look_are_stored(db, cli):

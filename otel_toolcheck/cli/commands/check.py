@@ -31,9 +31,9 @@ def check(
     markdown: Markdown = None,
 ) -> None:
     """Judge runs by contracts and the health checks; with no file, by the health checks alone."""
-    from otel_toolcheck.contracts.judging import judge
+    from otel_toolcheck.contracts.gate import judge_gate
     from otel_toolcheck.contracts.loading import load_contracts
-    from otel_toolcheck.contracts.results import result_batches, summarise
+    from otel_toolcheck.contracts.results import result_batches
     from otel_toolcheck.report.terminal import spooled_json
     from otel_toolcheck.report.verdicts import json_pieces, print_report
     from otel_toolcheck.scale.findings import FindingsFolder
@@ -42,7 +42,7 @@ def check(
 
     loaded, selection = load_contracts(contracts or ()), Selection.parse(service, since, until)
     source, folder = Source(db, spans, spark), None if findings is None else FindingsFolder.claim(findings)
-    opened = source.opened(files=bool(folder), conversations=needs_conversations(loaded))
+    opened = source.opened(selection, files=bool(folder), conversations=needs_conversations(loaded))
     with spooled_json() as write, opened as (connection, shares):
         if shares:
             from otel_toolcheck.scale.checking import Check, check_shares
@@ -50,8 +50,8 @@ def check(
             wanted = Check(loaded, selection, max_unknown, folder, output_format == Format.JSON, everything)
             report, batches = check_shares(shares, wanted)
         else:
-            judge(connection, loaded, selection)
-            report, batches = summarise(connection, loaded, max_unknown), result_batches(connection, passes=everything)
+            report = judge_gate(connection, loaded, selection, max_unknown, source.unlanded)
+            batches = result_batches(connection, passes=everything)
             if folder:
                 folder.write(connection)
                 folder.finish()

@@ -70,7 +70,8 @@ def drift(
 ) -> None:
     """Tell whether each agent's tool use has changed, since when, and with what.
 
-    The window ends at --until, or else with the newest run. Exit status: 0 no drift, 1 drift, 3 too few runs.
+    The window ends at --until, or else with the newest run. Exit status: 0 no drift, 1 drift, 3 too few runs,
+    or spans that could not be landed.
     """
     from otel_toolcheck.drift import baselines, engine, ranges
     from otel_toolcheck.drift import plan as plans
@@ -91,7 +92,7 @@ def drift(
     period = plans.parse_season(season, "--season")
 
     source = Source(db, spans, spark)
-    with source.opened(baseline=before) as (connection, shares):
+    with source.opened(Selection(service, None, selection.until), baseline=before) as (connection, shares):
         if shares:
             from otel_toolcheck.scale.drifting import drift_shares, outline_runs
 
@@ -109,6 +110,10 @@ def drift(
             report = drift_shares(shares, connection, plan, contracts)
         else:
             report = engine.drift(connection, plan, _verdicts(connection, contracts, plan))
+            lacking = _stopped(connection) if contracts else []
+            if unlanded := source.unlanded.bearing_on(ranges.covered(report, selection, window is not None)):
+                lacking.insert(0, str(unlanded))
+            report.not_judged = "; ".join(lacking) or None
         if arms and not any(look.window_runs for look in report.looks):
             values = ", ".join(ranges.compared_values(connection))
             note(f"The values of {arms.attribute} are: {values}" if values else f"No run has {arms.attribute}.")
@@ -199,6 +204,12 @@ def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan
 
     judge(connection, load_contracts(contracts), Selection(plan.service, plan.since, plan.until), health=False)
     return "check_results"
+
+
+def _stopped(connection: "Connection") -> list[str]:
+    from otel_toolcheck.contracts.judging import stopped_queries
+
+    return [f"the contract {name} is unknown: {reason}" for name, reason in stopped_queries(connection).items()]
 
 
 def register(app: typer.Typer) -> None:

@@ -21,6 +21,10 @@ def sql(
     since: Since = None,
     until: Until = None,
     output: OutputFormat = Format.TEXT,
+    timeout: Annotated[
+        str | None,
+        typer.Option("--timeout", metavar="LENGTH", help="Stop after this long, such as 30s, and exit with 3."),
+    ] = None,
 ) -> None:
     """Query the store, read-only.
 
@@ -33,16 +37,20 @@ def sql(
     from otel_toolcheck.report import query_results, terminal
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.selection import Selection
+    from otel_toolcheck.store.settings import parse_timeout
     from otel_toolcheck.textfiles import read_text
 
     selection = Selection.parse(service, since, until)
+    if timeout and timeout.replace(".", "", 1).isdecimal():
+        timeout += "s"  # a bare number is seconds, as for the timeout command
+    limit = None if timeout is None else parse_timeout(timeout, "--timeout")
     if query == "-":
         query = sys.stdin.read().removeprefix("\ufeff")
     elif query.endswith(".sql") and "\n" not in query and (" " not in query or Path(query).is_file()):
         query = read_text(Path(query))
     with terminal.spooled_json() as write, reading(db) as connection:
         query_results.narrow(connection, selection)
-        with process.dying_of_ctrl_c(), query_results.running(connection, query) as result:
+        with process.dying_of_ctrl_c(), query_results.running(connection, query, limit) as result:
             if output is Format.JSON:
                 query_results.write_json(result, write)
                 return

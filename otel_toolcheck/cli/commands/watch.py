@@ -29,7 +29,8 @@ def watch(
 ) -> None:
     """Run contracts and drift on a schedule, store the verdicts, and send alerts.
 
-    Exit status with --once: 0 no alert is open, 1 one is, 3 some work failed or a notification still waits.
+    Exit status with --once: 0 no alert is open, 1 one is, 3 spans could not be landed, some work failed or a
+    notification still waits.
     """
     import signal
     import threading
@@ -37,7 +38,7 @@ def watch(
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.report.terminal import note
     from otel_toolcheck.store.access import reading
-    from otel_toolcheck.store.paths import store_path
+    from otel_toolcheck.store.paths import inbox_path, store_path
     from otel_toolcheck.watch import loop
     from otel_toolcheck.watch.config import Config, load_config
 
@@ -45,8 +46,9 @@ def watch(
         raise ToolcheckError("--metrics-port needs a watch that keeps running, so it cannot go with --once")
     config = load_config(config_file) if config_file else Config()
     if once:
-        with reading(db):
-            pass  # a misspelt --db is an error here, not a new and empty store that looks fine for ever
+        if not inbox_path(db).exists():
+            with reading(db):
+                pass  # a misspelt --db is an error here, not a new and empty store that looks fine for ever
         outcome = loop.tick(db, config)
         _tell(outcome, config.base_url, output)
         for problem in outcome.problems:
@@ -82,6 +84,7 @@ def _tell(outcome: "Outcome", base_url: str | None, output: Format) -> None:
                 "open_alerts": [alert.id for alert in outcome.open_alerts],
                 "undelivered": outcome.undelivered,
                 "problems": outcome.problems,
+                "not_judged": outcome.not_judged,
             }
         )
         return
@@ -90,7 +93,10 @@ def _tell(outcome: "Outcome", base_url: str | None, output: Format) -> None:
     too_few = sum(look.status == "too_few" for look in outcome.looks)
     looked = count(len(outcome.looks), "look") + " for drift" + (f" ({too_few} with too few runs)" if too_few else "")
     waiting = f"; {count(outcome.undelivered, 'notification')} not delivered yet" if outcome.undelivered else ""
-    note(f"Judged {count(outcome.judged, 'run')}; {looked}; {count(len(outcome.open_alerts), 'alert')} open{waiting}.")
+    opened = f"{count(len(outcome.open_alerts), 'alert')} open" if outcome.finished else "the round did not finish"
+    for reason in outcome.not_judged:
+        note(f"Not judged: {reason}.")
+    note(f"Judged {count(outcome.judged, 'run')}; {looked}; {opened}{waiting}.")
 
 
 def _serve_metrics(db: Path | None, host: str, port: int) -> None:
@@ -100,10 +106,11 @@ def _serve_metrics(db: Path | None, host: str, port: int) -> None:
         from prometheus_client import CollectorRegistry, start_http_server
     except ImportError:
         raise missing_extra("--metrics-port", "server") from None
-    from otel_toolcheck.watch.metrics import WatchCollector
+    from otel_toolcheck.watch.metrics import WatchCollector, add_set_aside_gauge
 
     registry = CollectorRegistry()
     registry.register(WatchCollector(db))
+    add_set_aside_gauge(registry, db)
     try:
         start_http_server(port, host, registry)
     except OSError as error:

@@ -1,0 +1,162 @@
+"""Alerts that are open for as long as a condition holds: spans that do not land, stopped SQL, and silent agents."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.report.drift import clock
+from otel_toolcheck.report.text import count, shorten
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.rows import dicts, scalar
+from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.unlanded import Part, Unlanded
+from otel_toolcheck.watch import alerts, progress
+from otel_toolcheck.watch.alerts import Alert, Event, Source, Tracking
+from otel_toolcheck.watch.config import Config
+
+_MOST_EVIDENCE = 4
+_REASON_WIDTH = 300
+
+
+def review_landing(
+    connection: Connection, config: Config, unlanded: Unlanded, now: datetime, *, told_already: bool
+) -> list[Event]:
+    """One alert for stuck landing, one for damaged files, and one for each service with traces set aside.
+
+    `told_already` says that the targets know of stuck landing by last_resort.
+    """
+    holding = list(_set_aside(unlanded, now))
+    waiting = unlanded.of_kind("waiting")
+    if waiting and not told_already:
+        holding.append(stuck(waiting, now))
+    if damaged := unlanded.of_kind("damaged").parts:
+        message = f"spans were lost in {count(len(damaged), 'damaged inbox file')}; `toolcheck doctor` says what to do"
+        holding.append(_of_parts("damaged", message, damaged, now, evidence=[part.reason for part in damaged]))
+    return _review(connection, config, "landing", holding, now, is_over=lambda old: old.kind != "stuck" or not waiting)
+
+
+def stuck(waiting: Unlanded, now: datetime) -> Alert:
+    alert = _of_parts("stuck", f"landing is stuck: {waiting}", waiting.parts, now)
+    alert.window_end = alert.window_start  # more spans behind the first are no news
+    return alert
+
+
+def _set_aside(unlanded: Unlanded, now: datetime) -> Iterator[Alert]:
+    by_service: dict[str | None, list[Part]] = defaultdict(list)
+    for part in unlanded.of_kind("set_aside").parts:
+        for service in part.services or {None}:
+            by_service[service].append(part)
+    for service, parts in by_service.items():
+        message = f"{count(len(parts), 'trace')} could not land; `toolcheck retry` tries what was set aside again"
+        evidence = [f"{part.trace_id}: {shorten(part.reason, _REASON_WIDTH)}" for part in parts]
+        yield _of_parts("set_aside", message, parts, now, service=service, evidence=evidence)
+
+
+def _of_parts(
+    kind: str, message: str, parts: Sequence[Part], now: datetime, evidence: Sequence[str] = (), **fields: Any
+) -> Alert:
+    times = [part.since for part in parts]
+    shown = list(evidence[-_MOST_EVIDENCE:])
+    return _alert("landing", kind, message, min(times), max(times), now, evidence=shown, **fields)
+
+
+def review_queries(connection: Connection, config: Config, stopped: Mapping[str, str], now: datetime) -> list[Event]:
+    """One alert for each contract whose SQL had to be stopped, since it can raise none of its own."""
+    holding = [
+        _alert("query", "stopped", f"the contract {name} is unknown: {reason}", now, now, now, contract=name)
+        for name, reason in stopped.items()
+    ]
+    return _review(connection, config, "query", holding, now, renews=False)
+
+
+def review_traffic(connection: Connection, config: Config, unlanded: Unlanded, now: datetime) -> list[Event]:
+    """One alert for each agent that had steady traffic and has none now."""
+    if not config.silence.enabled:
+        return _review(connection, config, "traffic", [], now)
+
+    def is_in_doubt(alert: Alert) -> bool:
+        return bool(unlanded.bearing_on(Selection(alert.service, alert.window_start + timedelta(microseconds=1))))
+
+    def is_back(alert: Alert) -> bool:
+        later = """SELECT true FROM runs WHERE service IS NOT DISTINCT FROM ? AND agent IS NOT DISTINCT FROM ?
+            AND end_time > ? AND start_time <= ? LIMIT 1"""
+        return bool(scalar(connection, later, [alert.service, alert.agent, alert.window_start, now]))
+
+    parameters = {
+        "now": now,
+        "settled": now - config.settle,
+        "after": config.silence.after,
+        "min_runs": config.silence.min_runs,
+        "watched": min(progress.read(connection).succeeded or now, now),
+    }
+    silent = []
+    for row in dicts(connection, query("watch/silent"), parameters):
+        message = f"no run since {clock(row['latest'])} UTC, after {count(row['runs'], 'run')} in the week before"
+        agent = {"service": row["service"], "agent": row["agent"]}
+        silent.append(_alert("traffic", "silent", message, row["latest"], now, now, **agent))
+    holding = [alert for alert in silent if not is_in_doubt(alert)]
+    return _review(connection, config, "traffic", holding, now, renews=False, is_over=is_back)
+
+
+def _review(
+    connection: Connection,
+    config: Config,
+    source: Source,
+    holding: Sequence[Alert],
+    now: datetime,
+    *,
+    renews: bool = True,
+    is_over: Callable[[Alert], bool] = lambda _: True,
+) -> list[Event]:
+    """Fire those of `holding` that are news, and resolve the source's other alerts if they are over.
+
+    An accepted alert is quiet until it is over or, if it `renews`, until its window reaches past its acceptance.
+    """
+    last = {_subject(old): old for old in alerts.read_alerts(connection) if old.source == source}
+    events = []
+    for alert in holding:
+        old = last.pop(_subject(alert), None)
+        if old and old.state == "open":
+            old.last_seen = now
+            alerts.update(connection, old)
+        elif (
+            not old
+            or old.state == "resolved"
+            or old.tracking.ended
+            or (renews and alert.window_end > (old.closed_at or now))
+        ):
+            events.append(alerts.fire(connection, alert, [target.label for target in config.notify]))
+    for old in last.values():
+        if old.state == "open" and is_over(old):
+            events += alerts.close(connection, old, "resolved", now, now)
+        elif old.state == "accepted" and not old.tracking.ended and is_over(old):
+            old.tracking.ended = True
+            alerts.update(connection, old)
+    return events
+
+
+def _subject(alert: Alert) -> tuple[str | None, ...]:
+    return alert.kind, alert.service, alert.agent, alert.contract
+
+
+def _alert(
+    source: Source, kind: str, message: str, since: datetime, until: datetime, now: datetime, **fields: Any
+) -> Alert:
+    fields = {"service": None, "agent": None} | fields
+    return Alert(
+        source=source,
+        kind=kind,
+        message=message,
+        onset=since,
+        window_start=since,
+        window_end=until,
+        baseline_start=since,
+        baseline_end=since,
+        opened_at=now,
+        last_seen=now,
+        tracking=Tracking(0, 1),
+        **fields,
+    )
