@@ -87,7 +87,7 @@ def build(db: Path, contracts: Path, published: list[trajectories.Run], runs: in
     spans += trajectories.to_spans(forbidden, rng, time.time_ns() - 10**9)
     with writing(db) as connection:
         landing.add(connection, spans, [])
-    tick(db, Config.model_validate({"contracts": [contracts], "settle": "0"}))
+    tick(db, Config.model_validate({"contracts": [contracts], "settle": "0", "silence": {"enabled": False}}))
     with writing(db) as connection:
         connection.execute(
             """CREATE TEMP TABLE seeds AS SELECT run_id, start_time AS began, start_time::DATE AS day,

@@ -43,9 +43,9 @@ def tell(db: Path) -> None:
         )
     )
     here = Path(__file__).parent
-    outcome = tick(
-        db, Config.model_validate({"contracts": [here / "contracts.yaml", here / "week.yaml"], "settle": "0"})
-    )
+    contracts = [here / "contracts.yaml", here / "week.yaml"]
+    silence = {"enabled": False}  # the generated traffic ends
+    outcome = tick(db, Config.model_validate({"contracts": contracts, "settle": "0", "silence": silence}))
     if outcome.problems:
         raise ToolcheckError("\n".join(outcome.problems))
     for alert in outcome.open_alerts:
