@@ -5,13 +5,14 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.contracts.judging import judge
+from otel_toolcheck.contracts.judging import judge, stopped_queries
 from otel_toolcheck.contracts.language import ContractSet
 from otel_toolcheck.contracts.loading import load_contracts
 from otel_toolcheck.drift import baselines, counts, engine, ranges
 from otel_toolcheck.drift.counts import Counts
 from otel_toolcheck.drift.plan import Plan
 from otel_toolcheck.drift.results import Report
+from otel_toolcheck.errors import NotJudgedError
 from otel_toolcheck.scale import scratch
 from otel_toolcheck.scale.shares import Shares
 from otel_toolcheck.sql import query
@@ -44,6 +45,8 @@ def drift_shares(shares: Shares, connection: Connection, plan: Plan, contracts: 
 def _count(plan: Plan, contracts: ContractSet | None, connection: Connection) -> Answer:
     if contracts:
         judge(connection, contracts, Selection(plan.service, plan.since, plan.until), health=False)
+        for name, reason in stopped_queries(connection).items():
+            raise NotJudgedError(f"the contract {name} is unknown: {reason}")
     counted = counts.count(connection, plan, "check_results" if contracts else counts.NO_VERDICTS)
     return counted, ranges.compared_values(connection)
 

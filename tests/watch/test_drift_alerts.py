@@ -8,6 +8,7 @@ from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.model import rebuild
 from otel_toolcheck.store.prune import prune
+from otel_toolcheck.store.set_aside import SetAside
 from otel_toolcheck.watch.alerts import accept
 from tests.drift.traffic import BOOKING, DAY, SKIPPED, START, mixed, steady
 from tests.watch.rounds import config, events, rows, work
@@ -71,6 +72,14 @@ def test_recovery_resolves_and_is_not_drift_itself_and_a_relapse_fires_again(db,
     assert (events(outcome), [look.status for look in outcome.looks]) == ([("resolved", 1)], ["drift", *["steady"] * 4])
     assert rows(db, "SELECT name FROM baselines") == []
     assert events(work(db, settings, 9, skipping(8))) == [("fired", 2)]
+
+
+@pytest.mark.slow
+def test_a_window_that_lacks_spans_does_not_resolve_it(db, settings):
+    spans = steady(3.5, 0.1, 1, SKIPPED)
+    SetAside(db).add(spans[0].trace_id, "it is too large", spans)
+    assert events(work(db, settings, 4, sound(3))) == [("fired", 2)]
+    assert events(work(db, settings, 5, sound(4))) == [("resolved", 1)]
 
 
 def test_too_few_runs_do_not_resolve_it(db, settings):
