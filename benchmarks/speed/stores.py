@@ -11,13 +11,13 @@ from benchmarks.speed import inputs
 from benchmarks.speed.bench import Bench, expect
 from benchmarks.speed.processes import TOOLCHECK, run
 from benchmarks.trajectories import START_NS, to_spans
-from otel_toolcheck.store import access, model, schema
+from otel_toolcheck.store import access, model, rebuild
 
 START = datetime.fromisoformat("2026-09-01")
 # What the largest store covers: drift's default baseline and window. Smaller ones have the same runs an hour.
 PERIOD = timedelta(days=8)
 
-_TABLES = ("spans", "traces", *model.TABLES)
+_TABLES = ("padded_spans", "span_facts", "traces", *model.TABLES)
 _BLANK = "@@blank@@"
 _TRACE_ID = "places.fresh_id"
 _SPAN_ID = "md5({column} || places.fresh_id)[:16]"
@@ -30,6 +30,8 @@ _REWRITTEN = {
     "parent_span_id": _SPAN_ID,
     "start_time": _TIME,
     "end_time": _TIME,
+    "start_ns": "{column} + places.shift_ns",
+    "end_ns": "{column} + places.shift_ns",
     "attributes": _TEXT,
     "args": _TEXT,
     "landed_at": "date_trunc('minute', make_timestamp_ns(places.start_ns)) + INTERVAL 2 MINUTE",
@@ -65,6 +67,7 @@ def multiplied(bench: Bench, runs: int) -> Path:
         with access.writing(db) as connection:
             quoted = str(seed).replace("'", "''")
             connection.execute(f"ATTACH '{quoted}' AS seed (READ_ONLY)")
+            connection.execute("INSERT INTO resources FROM seed.resources")
             for done in range(0, runs, each):
                 place = {"first_ns": START_NS + done * gap_ns, "gap_ns": gap_ns, "runs": min(each, runs - done)}
                 connection.execute(_PLACES, place)
@@ -82,7 +85,7 @@ def _layout() -> str:
         tables = connection.execute(
             "SELECT sql FROM duckdb_tables() WHERE table_name IN ? ORDER BY table_name", [list(_TABLES)]
         ).fetchall()
-    return hashlib.sha256(repr((tables, schema.MODEL_VERSION)).encode()).hexdigest()[:8]
+    return hashlib.sha256(repr((tables, rebuild.MODEL_VERSION)).encode()).hexdigest()[:8]
 
 
 def _import_seed(bench: Bench, db: Path) -> None:

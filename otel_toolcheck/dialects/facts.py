@@ -36,7 +36,6 @@ class Answer(msgspec.Struct, omit_defaults=True, gc=False):
 class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     """None always means "not recorded"."""
 
-    line: int = -1
     trace_id: str = ""
     span_id: str = ""
     parent_span_id: str | None = None

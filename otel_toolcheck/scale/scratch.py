@@ -11,6 +11,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.store import landing, settings
 from otel_toolcheck.store.access import writing
+from otel_toolcheck.store.batches import BATCH_BYTES
 
 _LANDING_RECORDS = 50_000
 
@@ -36,7 +37,7 @@ def gathered(pieces: Iterable[Decoded]) -> Iterator[Decoded]:
     batch = Decoded()
     for piece in pieces:
         batch.extend(piece)
-        if batch.size >= landing.BATCH_BYTES or len(batch.spans) + len(batch.logs) >= _LANDING_RECORDS:
+        if batch.size >= BATCH_BYTES or len(batch.spans) + len(batch.logs) >= _LANDING_RECORDS:
             yield batch
             batch = Decoded()
     if batch.spans or batch.logs:

@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.report.text import count
-from otel_toolcheck.store import connections, landing, locks, schema
+from otel_toolcheck.store import batches, connections, landing, locks, schema
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.landing import Landed
 from otel_toolcheck.store.paths import StorePath, store_path
@@ -56,15 +56,15 @@ def landings(db: StorePath | None, *, wait: float | None = None, politely: bool 
             raise StoreBusyError(f"{path} is wanted by another process")
 
     files = inbox.files()
-    behind = sum(file.size for file in files) > landing.BATCH_BYTES / 2
+    behind = sum(file.size for file in files) > batches.BATCH_BYTES / 2
     # A batch is read before the store is taken. If another process lands it first, its spans are duplicates.
-    with contextlib.closing(read_ahead(map(landing.read_batch, landing.in_batches(files)))) as batches:
-        for first in batches:
+    with contextlib.closing(read_ahead(batches.read_inbox(files))) as prepared:
+        for first in prepared:
             with writing(path, wait=0 if politely else wait) as connection:
                 if behind:  # merging row groups can wait for a quieter time
                     connection.execute("SET max_vacuum_tasks = 0")
-                taken = chain([first], batches)
-                landed = landing.add_several(connection, inbox, taken, enough=wanted, between_steps=between_steps)
+                taken = chain([first], prepared)
+                landed = batches.add_several(connection, path, taken, enough=wanted, between_steps=between_steps)
             yield landed
 
 

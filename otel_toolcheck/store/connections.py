@@ -119,7 +119,7 @@ def created(path: Path) -> Iterator[Connection]:
 
 
 @contextlib.contextmanager
-def transaction(connection: Connection) -> Iterator[None]:
+def transaction(connection: Connection, *, keep: bool = True) -> Iterator[None]:
     connection.execute("BEGIN")
     try:
         yield
@@ -127,4 +127,4 @@ def transaction(connection: Connection) -> Iterator[None]:
         with contextlib.suppress(duckdb.Error):
             connection.execute("ROLLBACK")
         raise
-    connection.execute("COMMIT")
+    connection.execute("COMMIT" if keep else "ROLLBACK")

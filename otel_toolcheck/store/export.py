@@ -27,7 +27,6 @@ from otel_toolcheck.store import settings
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.inbox import sync_folder
 from otel_toolcheck.store.paths import StorePath
-from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.textfiles import read_text
 
@@ -35,17 +34,18 @@ SETTINGS_FILE = "toolcheck-settings.json"
 
 # Small enough to write and to read in little memory, with spans that hold whole prompts.
 _ROW_GROUP_ROWS = 10_000
+_FILE_KIB = 128 << 10
 
 
 class _Table(NamedTuple):
     name: str
     time: str
-    identity: tuple[str, ...]
+    identity: str  # a short value that only equal rows share
 
 
 _TABLES = (
-    _Table("spans", "start_time", ("trace_id", "span_id")),
-    _Table("log_events", "time", ("trace_id", "span_id", "name", "time", "body", "attributes")),
+    _Table("spans", "start_time", "trace_id || span_id"),
+    _Table("log_events", "time", "md5((trace_id, span_id, name, time, body::VARCHAR, attributes::VARCHAR)::VARCHAR)"),
 )
 
 
@@ -85,44 +85,52 @@ def export(db: StorePath | None, folder: Path, selection: Selection | None = Non
         for table, day, rows in days:
             # The store is let go between days, so that others can land spans.
             with reading(db, land_first=False, files=True) as connection:
-                added = _export_day(connection, table, day, folder / table.name / f"day={day}", wanted, bound)
-            exported.added[table.name] += added
-            exported.known += max(rows - added, 0)
-            exported.files += bool(added)
+                files = _export_day(connection, table, day, folder / table.name / f"day={day}", wanted, bound)
+            exported.added[table.name] += sum(files)
+            exported.known += max(rows - sum(files), 0)
+            exported.files += len(files)
     return exported
 
 
 def _export_day(
     connection: Connection, table: _Table, day: date, folder: Path, wanted: str, bound: dict[str, Any]
-) -> int:
+) -> list[int]:
+    """Returns how many rows each new file has."""
     existing = [glob.escape(str(path)) for path in sorted(folder.glob("*.parquet"))]
     on_day = f"{table.time} >= '{day}' AND {table.time} < (DATE '{day}' + 1)::TIMESTAMP_NS"
-    same = " AND ".join(
-        f"stored.{column}::VARCHAR IS NOT DISTINCT FROM old.{column}::VARCHAR" for column in table.identity
-    )
-    less_old = f"ANTI JOIN read_parquet($existing, hive_partitioning = false) AS old ON {same}" if existing else ""
-    new = f"""SELECT stored.* EXCLUDE (place)
-        FROM (SELECT *, rowid AS place FROM {table.name} WHERE {on_day} AND {wanted}) AS stored {less_old}"""
-    parameters = bound | ({"existing": existing} if existing else {})
+    old = f"SELECT {table.identity} AS identity FROM read_parquet($existing, hive_partitioning = false)"
     try:
-        if not scalar(connection, f"SELECT count(*) FROM ({new})", parameters):
-            return 0
+        connection.execute(
+            f"""CREATE OR REPLACE TEMP TABLE unexported AS
+            SELECT place, sum(size) OVER (ORDER BY place ROWS UNBOUNDED PRECEDING) // {_FILE_KIB} AS file
+            FROM (
+                SELECT rowid AS place, size, trace_id, {table.identity if existing else "NULL"} AS identity
+                FROM padded_{table.name} WHERE size > 0 AND {on_day}
+            ) {f"ANTI JOIN ({old}) USING (identity)" if existing else ""}
+            WHERE {wanted}""",
+            bound | ({"existing": existing} if existing else {}),
+        )
     except (duckdb.InvalidInputException, duckdb.BinderException, duckdb.IOException) as error:
         reason = str(error).partition("\n")[0]
         raise ToolcheckError(f"cannot tell what {folder} already holds: {reason}. Move that file away") from None
-    folder.mkdir(parents=True, exist_ok=True)
+    files = connection.execute("SELECT min(place), max(place), count(*) FROM unexported GROUP BY file ORDER BY file")
     # Log events of one span and one time are told apart only by their order.
-    order = "ORDER BY place" if table.name == "log_events" else ""
-    with _written_whole(folder / f"{time.time_ns():020d}-{secrets.token_hex(4)}.parquet") as draft:
-        return int(
-            scalar(
-                connection,
-                f"""COPY ({new} {order}) TO $draft (
+    order = "ORDER BY rowid" if table.name == "log_events" else ""
+    written = []
+    for first, last, rows in files.fetchall():
+        folder.mkdir(parents=True, exist_ok=True)
+        with _written_whole(folder / f"{time.time_ns():020d}-{secrets.token_hex(4)}.parquet") as draft:
+            connection.execute(
+                f"""COPY (
+                    SELECT * EXCLUDE (size) FROM padded_{table.name}
+                    WHERE rowid BETWEEN {first} AND {last} AND rowid IN (SELECT place FROM unexported) {order}
+                ) TO $draft (
                     FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE {_ROW_GROUP_ROWS},
                     KV_METADATA {{'{VERSION_KEY}': '{FORMAT_VERSION}', '{TABLE_KEY}': '{table.name}'}})""",
-                parameters | {"draft": str(draft)},
+                {"draft": str(draft)},
             )
-        )
+        written.append(rows)
+    return written
 
 
 @contextlib.contextmanager

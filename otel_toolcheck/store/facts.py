@@ -1,44 +1,51 @@
-"""The facts of whole traces, as the temporary tables that queries/model starts from."""
+"""What the dialects make of spans, on its way into the tables `span_facts`, `resources` and `tool_definitions`."""
 
+import hashlib
 from collections import defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from itertools import chain
 from operator import attrgetter
 from typing import Any, Self
 
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
+from msgspec import inspect
 
 from otel_toolcheck.dialects import Reader
+from otel_toolcheck.dialects.abridge import SMALL_BYTES, abridge
+from otel_toolcheck.dialects.definitions import Definition
+from otel_toolcheck.dialects.facts import Facts
 from otel_toolcheck.dialects.values import text
 from otel_toolcheck.otlp.records import Event, LogEvent, Span
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.lines import Lines
-from otel_toolcheck.store.links import Node, links
-from otel_toolcheck.store.rows import encode_lines, load_rows, with_lines
+from otel_toolcheck.store.lines import Lines, has_line_over
+from otel_toolcheck.store.rows import encode_lines, with_lines
+
+_SQL_TYPES = {inspect.BoolType: "BOOLEAN", inspect.IntType: "BIGINT", inspect.StrType: "VARCHAR"}
 
 
-def _typed(**groups: str) -> dict[str, str]:
-    return {name: kind for kind, listed in groups.items() for name in listed.split()}
+def _columns(struct: inspect.Type) -> dict[str, str]:
+    assert isinstance(struct, inspect.StructType)
+    return {field.name: _sql_type(field.type) for field in struct.fields}
 
 
-_REQUEST = "name VARCHAR, call_id VARCHAR, args VARCHAR, args_state VARCHAR, server BOOLEAN, paused BOOLEAN"
-_FACTS = _typed(
-    INTEGER="""line resource numbered numbered_turn counted_llm_calls counted_tool_calls input_tokens
-        output_tokens cache_read_tokens cache_write_tokens earlier_turns replayed_results""",
-    BIGINT="start_ns end_ns",
-    BOOLEAN="""error paused lossy dropped_labels traces_tools abandoned resumes
-        transport handoff refused unfinished stops_for_tools""",
-    VARCHAR="""trace_id span_id parent_span_id scope kind agent intent conversation_id input output tool_set_id provider
-        model response_id tool_choice system_fingerprint name call_id args args_state result error_message function
-        tools_fingerprint""",
-    JSON="labels",
-) | {
-    "requests": f"STRUCT({_REQUEST}, error BOOLEAN, result VARCHAR)[]",
-    "answers": "STRUCT(call_id VARCHAR, name VARCHAR, error BOOLEAN, result VARCHAR, fresh BOOLEAN)[]",
-}
-_RESOURCES = _typed(INTEGER="resource", VARCHAR="service service_version", JSON="labels")
-_DEFINITIONS = _typed(VARCHAR="tool_set_id name description fingerprint", JSON="parameters annotations")
+def _sql_type(kind: inspect.Type) -> str:
+    match kind:
+        case inspect.UnionType():  # a type or None
+            return _sql_type(kind.types[0])
+        case inspect.ListType():
+            return f"{_sql_type(kind.item_type)}[]"
+        case inspect.StructType():
+            return "STRUCT({})".format(", ".join(f'"{name}" {column}' for name, column in _columns(kind).items()))
+        case inspect.LiteralType():
+            return "VARCHAR"
+    return _SQL_TYPES.get(type(kind), "JSON")
+
+
+_FACTS = _columns(inspect.type_info(Facts))
+_DEFINITIONS = _columns(inspect.type_info(Definition))
+_RESOURCES = {"resource": "BIGINT", "service": "VARCHAR", "service_version": "VARCHAR", "labels": "JSON"}
 
 # Every SDK adds these, and nobody selects runs by them.
 _RESOURCE_NOISE = ("telemetry.", "process.")
@@ -46,30 +53,32 @@ _RESOURCE_NOISE = ("telemetry.", "process.")
 _READING_SETTINGS = ("intent_attribute", "conversation_attribute")
 
 
-class FactTables:
-    """Gathered in Python, with no need of the store, and then loaded in one go."""
+def create_table(connection: Connection) -> None:
+    """Make `span_facts` anew: a row for each span, so that refreshing a trace needs none of its raw attributes."""
+    columns = ", ".join(f'"{name}" {kind}' for name, kind in _FACTS.items())
+    connection.execute(f"CREATE OR REPLACE TABLE span_facts ({columns}, size INTEGER, landed_at TIMESTAMP)")
+
+
+class NewFacts:
+    """Gathered in Python, with no need of the store, and then inserted in one go."""
 
     def __init__(self, settings: Mapping[str, str]) -> None:
         self._settings = [settings[key] for key in _READING_SETTINGS]
         self._reader = Reader(*self._settings)
-        self._lines = Lines()
-        self._lines_read = 0
-        self._nodes: list[Node] = []
-        self._links: str | None = None
-        self._resources: dict[bytes, int] = {}
+        self._resources: dict[int, dict[str, Any]] = {}
+        self.lines = Lines()  # one for each span, in their order
 
     def obeys(self, settings: Mapping[str, str]) -> bool:
         return self._settings == [settings[key] for key in _READING_SETTINGS]
 
     def read(self, spans: Sequence[Span], logs: Sequence[LogEvent] = ()) -> Self:
-        """`spans` are new to these tables, and `logs` are all that there are of them."""
+        """`logs` are all that there are of these spans."""
         rows = self._reader.read_all(with_events(spans, logs))
-        resource, resource_id, note = None, 0, self._nodes.append
-        for line, (span, facts) in enumerate(zip(spans, rows, strict=True), self._lines_read):
-            if span.resource is not resource:
+        resource, resource_id = None, 0
+        for span, facts in zip(spans, rows, strict=True):
+            if span.resource is not resource and span.resource != resource:
                 resource = span.resource
-                resource_id = self._resources.setdefault(msgspec.json.encode(resource), len(self._resources))
-            facts.line = line
+                resource_id = self._note_resource(resource)
             facts.resource = resource_id
             facts.trace_id = span.trace_id
             facts.span_id = span.span_id
@@ -77,35 +86,37 @@ class FactTables:
             facts.scope = span.scope_name
             facts.start_ns = span.start_ns or span.end_ns
             facts.end_ns = span.end_ns if span.end_ns > span.start_ns else span.start_ns
-            note(Node(facts.start_ns, span.end_ns, span.span_id, line, span.trace_id, facts.parent_span_id))
-        self._lines.add(encode_lines(rows))
-        self._lines_read += len(rows)
-        self._links = None
+        lines = encode_lines(rows)
+        if has_line_over(lines, SMALL_BYTES):
+            for facts in rows:
+                abridge(facts)
+            lines = encode_lines(rows)
+        self.lines.add(lines)
         return self
 
-    def discard(self, trace_ids: Container[str]) -> None:
-        self._nodes = [node for node in self._nodes if node.trace_id not in trace_ids]
-        self._links = None
+    def insert(self, connection: Connection, landed_at: datetime) -> None:
+        if self.lines.size:
+            with_lines(connection, query("store/insert_facts"), _FACTS, self.lines, {"landed_at": landed_at})
+        definitions = list(chain(*self._reader.tool_sets.values()))
+        _insert_missing(connection, "tool_definitions", "tool_set_id", _DEFINITIONS, definitions)
+        _insert_missing(connection, "resources", "resource", _RESOURCES, list(self._resources.values()))
 
-    def link(self) -> str:
-        """All that there is of each trace must have been read."""
-        self._links = self._links or links(self._nodes)
-        return self._links
+    def _note_resource(self, attributes: dict[str, Any]) -> int:
+        labels = {key: value for key, value in attributes.items() if not key.startswith(_RESOURCE_NOISE)}
+        number = int.from_bytes(hashlib.blake2b(msgspec.json.encode(labels), digest_size=8).digest()) >> 1
+        self._resources[number] = {
+            "resource": number,
+            "service": text(attributes.get("service.name")),
+            "service_version": text(attributes.get("service.version")),
+            "labels": labels,
+        }
+        return number
 
-    def load(self, connection: Connection) -> None:
-        resources = [_resource(number, msgspec.json.decode(written)) for written, number in self._resources.items()]
-        with_lines(connection, query("store/link_facts"), _FACTS, self._lines, {"links": self.link()})
-        load_rows(connection, "resources", _RESOURCES, resources)
-        load_rows(connection, "definitions", _DEFINITIONS, list(chain(*self._reader.tool_sets.values())))
 
-
-def _resource(number: int, attributes: dict[str, Any]) -> dict[str, Any]:
-    return {
-        "resource": number,
-        "service": text(attributes.get("service.name")),
-        "service_version": text(attributes.get("service.version")),
-        "labels": {key: value for key, value in attributes.items() if not key.startswith(_RESOURCE_NOISE)},
-    }
+def _insert_missing(connection: Connection, table: str, key: str, columns: dict[str, str], rows: list[Any]) -> None:
+    if rows:
+        insert = f"INSERT INTO {table} BY NAME FROM incoming ANTI JOIN {table} USING ({key})"
+        with_lines(connection, insert, columns, Lines(encode_lines(rows)), {})
 
 
 def with_events(spans: Sequence[Span], logs: Sequence[LogEvent]) -> Sequence[Span]:

@@ -15,6 +15,7 @@ from otel_toolcheck.otlp.files import Outcome, Problems, read_batches
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.store import connections, landing, locks, settings
 from otel_toolcheck.store.access import writing
+from otel_toolcheck.store.batches import add_several
 from otel_toolcheck.store.export import SETTINGS_FILE, saved_settings
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.landing import Landed
@@ -119,10 +120,10 @@ def _gathered(sources: Sequence[Source], imported: Imported, advance: Callable[[
             gathered.add(batch.spans, batch.logs)
             room -= batch.size
             if (room <= 0 and gathered.records) or gathered.records >= _LANDING_RECORDS:
-                yield gathered.finish()
+                yield gathered
                 gathered, room = landing.begin(), _LANDING_BYTES
     if gathered.records:
-        yield gathered.finish()
+        yield gathered
 
 
 def _read(source: Source, imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:
@@ -153,7 +154,7 @@ def _store(db: Path, first: Prepared, more: Iterator[Prepared], imported: Import
     """Straight into the tables, which spares reading it again. The inbox is for when they are held."""
     try:
         with writing(db, wait=0 if imported.busy else connections.patience()) as connection:
-            imported.landed += landing.add_several(connection, Inbox(db), chain([first], more), enough=enough)
+            imported.landed += add_several(connection, db, chain([first], more), enough=enough)
     except StoreBusyError as busy:
         first.put_in(Inbox(db))
         imported.busy = busy
@@ -165,7 +166,9 @@ def _restore_settings(db: StorePath | None, path: Path, imported: Imported) -> N
     saved = saved_settings(path)
     if "conversation_idle" in saved:
         parse_duration(saved["conversation_idle"], f"{path}: conversation_idle")
-    if saved == settings.DEFAULTS:
+    if "sql_timeout" in saved:
+        settings.parse_timeout(saved["sql_timeout"], f"{path}: sql_timeout")
+    if saved.items() <= settings.DEFAULTS.items():
         return
     with writing(db) as connection, connections.transaction(connection):
         own = settings.read(connection)

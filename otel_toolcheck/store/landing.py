@@ -1,33 +1,24 @@
-"""Landing: from the inbox into the tables, in one transaction, skipping what is already there."""
+"""Landing: adding records to the tables, skipping what is already there, and refreshing the traces that they touch."""
 
-import contextlib
-import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Self
 
+import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.sql import query
-from otel_toolcheck.store import model, settings
+from otel_toolcheck.store import model, rereading, settings
 from otel_toolcheck.store.connections import transaction
-from otel_toolcheck.store.inbox import Inbox, InboxFile
+from otel_toolcheck.store.facts import NewFacts
+from otel_toolcheck.store.limits import Limits
 from otel_toolcheck.store.lines import Lines
 from otel_toolcheck.store.prepared import Prepared
 from otel_toolcheck.store.rows import encode_lines, run, scalar, with_lines
-from otel_toolcheck.store.salvage import read_records
 from otel_toolcheck.times import now
-
-_log = logging.getLogger(__name__)
-
-# How much of the inbox is read at once. It bounds memory, and how long others wait for the store.
-BATCH_BYTES = 32 << 20
-# DuckDB stores what a transaction adds as a row group, and compresses it over again unless it is nearly this full.
-_ROW_GROUP_ROWS = 122_880
-_TRANSACTION_BYTES = 128 << 20
 
 _SPAN_COLUMNS = {
     name: "JSON" if name in ("attributes", "events", "links", "resource", "scope_attributes") else "VARCHAR"
@@ -52,6 +43,7 @@ class Landed:
     duplicates: int = 0
     logs: int = 0
     damaged: tuple[Path, ...] = ()
+    set_aside: int = 0  # spans and log events
 
     def __add__(self, other: Self) -> "Landed":
         return Landed(
@@ -59,30 +51,8 @@ class Landed:
             self.duplicates + other.duplicates,
             self.logs + other.logs,
             self.damaged + other.damaged,
+            self.set_aside + other.set_aside,
         )
-
-
-def in_batches(files: Sequence[InboxFile]) -> list[list[InboxFile]]:
-    batches: list[list[InboxFile]] = []
-    room = 0
-    for file in files:
-        if file.size > room or not batches:
-            batches.append([])
-            room = BATCH_BYTES
-        batches[-1].append(file)
-        room -= file.size
-    return batches
-
-
-def read_batch(files: Sequence[InboxFile]) -> Prepared:
-    prepared = begin()
-    for file in files:
-        with contextlib.suppress(FileNotFoundError):  # another process landed it
-            spans: list[Span] = []
-            logs: list[LogEvent] = []
-            fault = read_records(file, Span, spans) if file.kind == "spans" else read_records(file, LogEvent, logs)
-            prepared.add(spans, logs).files.append((file, fault))
-    return prepared.finish()
 
 
 def begin() -> Prepared:
@@ -90,81 +60,84 @@ def begin() -> Prepared:
 
 
 def add(connection: Connection, spans: Sequence[Span], logs: Sequence[LogEvent] = ()) -> Landed:
-    """Store what is new, and derive the model afresh for the traces that it touches."""
+    """Store what is new, in a transaction of its own. Raises TracesRefusedError if a trace is too large."""
     with transaction(connection):
-        return _add(connection, begin().add(spans, logs).finish(), lambda: None)
+        return add_prepared(connection, begin().add(spans, logs))
 
 
-def add_several(
-    connection: Connection,
-    inbox: Inbox,
-    batches: Iterator[Prepared],
-    *,
-    enough: Callable[[], bool],
-    between_steps: Callable[[], None] = lambda: None,
-) -> Landed:
-    """Add as many batches as suit one transaction, or until `enough` says so. `between_steps` may raise, to undo it."""
-    landed, size, files = Landed(), 0, []
-    with transaction(connection):
-        for batch in batches:
-            landed += _add(connection, batch, between_steps)
-            size += batch.span_lines.size
-            files += batch.files
-            # The next batch is taken to be like this one.
-            full = landed.spans + batch.spans > _ROW_GROUP_ROWS or size + batch.span_lines.size > _TRANSACTION_BYTES
-            if full or enough():
-                break
-    # A crash before this point leaves the files to land again, as duplicates.
-    return landed + Landed(damaged=tuple(_remove(inbox, files)))
-
-
-def _remove(inbox: Inbox, files: Sequence[tuple[InboxFile, str | None]]) -> Iterator[Path]:
-    """Yields where the damaged ones are kept."""
-    for file, fault in files:
-        with contextlib.suppress(FileNotFoundError):
-            if fault is None:
-                file.path.unlink()
-            else:
-                kept = inbox.keep_as_damaged(file)
-                _log.warning("a damaged inbox file was set aside as %s: %s", kept, fault)
-                yield kept
-    inbox.sweep()
-
-
-def _add(connection: Connection, prepared: Prepared, between_steps: Callable[[], None]) -> Landed:
-    if not prepared.records:
+def add_prepared(connection: Connection, offered: Prepared, between_steps: Callable[[], None] = lambda: None) -> Landed:
+    """As add, in the caller's transaction. `between_steps` may raise, to stop it."""
+    if not offered.records:
         return Landed()
+    touched = offered.traces()
+    if large := [record for record in offered.large_records if record[0] in touched]:
+        Limits.of(connection).check_records(large)
     chosen = settings.read(connection)
     _last_settings.update(chosen)
-    prepared.obey(chosen)
-    landed_at = _next_landing_time(connection, chosen.get("landed_at"))
-    if since := _note_arrivals(connection, touched := prepared.traces(), landed_at):
-        prepared.join(*model.stored(connection, since))
-        if not prepared.records:
-            connection.execute("DROP TABLE temp.arrivals")
-            return Landed(duplicates=prepared.offered)
-        if (changed := prepared.traces()) != touched:
-            _note_arrivals(connection, changed, landed_at)
-        model.forget(connection, since)
-    _insert(connection, "spans", _SPAN_COLUMNS, prepared.span_lines, landed_at)
-    _insert(connection, "log_events", _LOG_COLUMNS, Lines(encode_lines(prepared.logs)), landed_at)
-    run(connection, "INSERT INTO traces SELECT trace_id::UUID, landed_at FROM arrivals WHERE is_new")
-    model.derive(connection, prepared.facts, between_steps)
-    return Landed(prepared.spans, prepared.offered - prepared.spans, len(prepared.logs))
+    landed_at = next_landing_time(connection, chosen)
+    since = note_touched(connection, touched, landed_at)
+    new = _without_known(connection, offered.obeying(chosen), since if since < landed_at else None)
+    landed = Landed(new.spans, offered.repeats + offered.spans - new.spans, len(new.logs))
+    if not new.records:
+        connection.execute("DROP TABLE temp.touched")
+        return landed
+    if new.records < offered.records:
+        since = note_touched(connection, new.traces(), landed_at)
+    _insert(connection, "spans", _SPAN_COLUMNS, new.span_lines, landed_at)
+    _insert(connection, "log_events", _LOG_COLUMNS, Lines(encode_lines(new.logs)), landed_at)
+    run(connection, "INSERT INTO traces SELECT trace_id::UUID, landed_at FROM touched WHERE is_new")
+    new.facts.insert(connection, landed_at)
+    if new.logs or since < landed_at:
+        _read_with_log_events(connection, chosen, since, landed_at)
+    model.refresh(connection, since, between_steps)
+    return landed
 
 
-def _next_landing_time(connection: Connection, last: str | None) -> datetime:
+def next_landing_time(connection: Connection, chosen: dict[str, str]) -> datetime:
     """Later than every landing before it, whatever the clock does."""
+    last = chosen.get("landed_at")
     time = max(now(), datetime.fromisoformat(last) + timedelta(microseconds=1)) if last else now()
     settings.put(connection, "landed_at", time.isoformat())
     return time
 
 
-def _note_arrivals(connection: Connection, trace_ids: set[str], landed_at: datetime) -> datetime | None:
-    """Fill `arrivals`, and return when the oldest of these traces was first seen, if any was."""
-    run(connection, query("store/note_arrivals"), {"trace_ids": ",".join(trace_ids), "landed_at": landed_at})
-    since: datetime | None = scalar(connection, "SELECT min(first_landed_at) FROM arrivals")
+def note_touched(connection: Connection, trace_ids: Collection[str], landed_at: datetime) -> datetime:
+    """Fill the temporary table `touched`, and return when the oldest of these traces was first seen."""
+    run(connection, query("store/note_touched"), {"trace_ids": ",".join(trace_ids), "landed_at": landed_at})
+    since: datetime = scalar(connection, "SELECT min(first_landed_at) FROM touched")
     return since
+
+
+def _without_known(connection: Connection, offered: Prepared, since: datetime | None) -> Prepared:
+    """Less what is stored already. `since` is None if all the traces are new."""
+
+    def stored(name: str, keys: Collection[str]) -> list[str]:
+        if not since or not keys:
+            return []
+        rows = run(connection, query(f"store/{name}"), {"since": since, "keys": ",".join(keys)}).fetchall()
+        return [row[0] for row in rows]
+
+    known_spans = set(stored("known_spans", offered.span_keys))
+    # A log record has no id, so it is known by all that it holds.
+    encode, decode = msgspec.json.Encoder(order="sorted").encode, msgspec.json.Decoder(LogEvent).decode
+    logs = {encode(log): log for log in offered.logs}
+    for record in stored("known_log_events", {log.trace_id + log.span_id for log in offered.logs}):
+        logs.pop(encode(decode(record)), None)
+    if not known_spans and not offered.logs:
+        return offered
+    return offered.part(lambda key: key not in known_spans, list(logs.values()))
+
+
+def _read_with_log_events(connection: Connection, chosen: dict[str, str], since: datetime, landed_at: datetime) -> None:
+    """A span's log events may come before it, with it or after it, so its facts are read again from the store."""
+    run(connection, query("store/unread_logs"), {"since": since, "landed_at": landed_at})
+    if not scalar(connection, "SELECT count(*) FROM unread"):
+        connection.execute("DROP TABLE temp.unread")
+        return
+    stale = "landed_at >= ? AND trace_id || span_id IN (SELECT trace_id || span_id FROM unread)"
+    run(connection, f"DELETE FROM span_facts WHERE {stale}", [since])
+    for spans, logs, _ in rereading.unread_spans(connection, since):
+        NewFacts(chosen).read(spans, logs).insert(connection, landed_at)
 
 
 def _insert(connection: Connection, table: str, columns: dict[str, str], lines: Lines, landed_at: datetime) -> None:

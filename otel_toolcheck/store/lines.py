@@ -36,16 +36,16 @@ class Lines:
         if self.is_large and lines:
             self._write()
         self.size += len(lines)
-        if _has_long_line(lines):
+        if has_line_over(lines, _DEFAULT_LINE_BYTES):
             self.line_room = min(max(len(lines), self.line_room), _MAX_LINE_BYTES)
         self._unwritten += lines
 
     def read(self) -> bytes:
         return (self._file.read_bytes() if self._file else b"") + self._unwritten
 
-    def only(self, wanted: Iterable[bool]) -> bytes:
+    def only(self, wanted: Iterable[bool]) -> "Lines":
         """The lines that `wanted`, which has an item for each, is true for."""
-        return b"".join(compress(self.read().splitlines(keepends=True), wanted))
+        return Lines(b"".join(compress(self.read().splitlines(keepends=True), wanted)))
 
     def _write(self) -> Path:
         try:
@@ -69,6 +69,7 @@ def _temporary_file(owner: object) -> Path:
     return Path(name)
 
 
-def _has_long_line(lines: bytes) -> bool:
-    half = _DEFAULT_LINE_BYTES // 2
+def has_line_over(lines: bytes, size: int) -> bool:
+    """Quick, and also true of some lines that are only half as long."""
+    half = size // 2
     return any(lines.find(b"\n", start, start + half) < 0 for start in range(0, len(lines) - half, half))

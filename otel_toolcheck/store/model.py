@@ -1,31 +1,51 @@
-"""Deriving runs, model calls, requests and calls from spans."""
+"""Deriving runs, model calls, requests and calls from the stored facts of whole traces."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from datetime import datetime
 
-import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.sql import query
-from otel_toolcheck.store import settings
-from otel_toolcheck.store.facts import FactTables
+from otel_toolcheck.store.limits import Limits
 from otel_toolcheck.store.rows import run, scalar
 
 TABLES = ("runs", "llm_calls", "tool_requests", "tool_calls")
+# Every table with rows that belong to one trace, named by their `trace_id`. Those above have it in `run_id`.
+TRACE_TABLES = ("padded_spans", "padded_log_events", "span_facts", "set_aside_traces")
 
-_SCRATCH = """facts resources definitions arrivals tree suspects members turns asked answered pairs outlines requests
-    calls"""
-# What a rebuild holds in Python at once.
-_REBUILD_BYTES = 64 << 20
-_SPAN_OVERHEAD_BYTES = 500
+_SCRATCH = "facts arrivals tree suspects members turns asked answered pairs outlines requests calls"
 
 
-def derive(connection: Connection, facts: FactTables, between_steps: Callable[[], None] = lambda: None) -> None:
-    """Add the model's rows for whole traces. The temporary table `arrivals` gives each trace's landed_at."""
+def refresh(connection: Connection, since: datetime, between_steps: Callable[[], None] = lambda: None) -> None:
+    """Replace the model's rows for the traces in the temporary table `touched`, none first seen before `since`.
+
+    Raises TracesRefusedError for those that are too large.
+    """
+    limits = Limits.of(connection)
+    run(connection, query("store/slice_traces"), {"since": since, "bytes": limits.trace_bytes // 3})
+    slices = connection.execute(
+        """SELECT slice, min(first_landed_at), bool_and(is_new), list((trace_id, size)) FILTER (size > ?)
+        FROM trace_slices GROUP BY slice ORDER BY slice""",
+        [limits.trace_bytes],
+    ).fetchall()
+    limits.check_traces(trace for *_, too_large in slices for trace in too_large or ())
+    for number, first_seen, all_new, _ in slices:
+        run(connection, "CREATE OR REPLACE TEMP TABLE arrivals AS FROM trace_slices WHERE slice = ?", [number])
+        if not all_new:
+            _forget(connection, first_seen)
+        derive(connection, first_seen, between_steps)
+    run(connection, query("store/mark_set_aside"), {"landed_at": None})
+    connection.execute("DROP TABLE temp.trace_slices; DROP TABLE temp.touched")
+
+
+def derive(connection: Connection, since: datetime, between_steps: Callable[[], None]) -> None:
+    """Add the model's rows for the traces in the temporary table `arrivals`, which gives each one's landed_at."""
     between_steps()
-    facts.load(connection)
+    run(connection, query("store/number_facts"), {"since": since})
     run(connection, query("model/macros") + query("model/1_tree"))
+    if scalar(connection, "SELECT (SELECT count(*) FROM tree) < (SELECT count(*) FROM facts)"):
+        _break_cycles(connection)
+        run(connection, query("model/1_tree"))
     if scalar(connection, "SELECT EXISTS (FROM suspects) OR EXISTS (FROM tree WHERE id <> original)"):
         run(connection, query("model/2_twins") + query("model/3_merge_twins"))
     for step in ("4_members", "5_turns", "6_pairs", "7_steps", "8_store"):
@@ -35,45 +55,27 @@ def derive(connection: Connection, facts: FactTables, between_steps: Callable[[]
     run(connection, "".join(f"DROP TABLE temp.{table};" for table in _SCRATCH.split()))
 
 
-def forget(connection: Connection, since: datetime) -> None:
-    """Remove the model's rows for the traces in `arrivals`, all of which first landed at or after `since`."""
+def _break_cycles(connection: Connection) -> None:
+    """Spans that are their own ancestors are reached from no root, and would vanish from their run."""
+    parents = dict(connection.execute("SELECT id, parent FROM facts ANTI JOIN tree USING (id) ORDER BY id").fetchall())
+    visited_from: dict[int, int] = {}
+    roots = []
+    for start in [child for child, parent in parents.items() if parent >= child]:
+        at = start
+        while at not in visited_from:
+            visited_from[at] = start
+            if visited_from.get(parents[at]) == start:
+                roots.append(at)
+            at = parents[at]
+    connection.execute("UPDATE facts SET parent = NULL, missing_parent = parent_span_id WHERE id IN ?", [roots])
+
+
+def _forget(connection: Connection, since: datetime) -> None:
     for table in TABLES:
-        connection.execute(
-            f"DELETE FROM {table} WHERE landed_at >= $since AND run_id[:32] IN (SELECT trace_id FROM arrivals)",
-            {"since": since},
-        )
-
-
-def stored(connection: Connection, since: datetime) -> tuple[list[Span], list[LogEvent]]:
-    """The spans and log events of the traces in `arrivals`, all of which first landed at or after `since`."""
-    spans = connection.execute(query("store/read_spans"), {"since": since}).fetchall()
-    logs = connection.execute(query("store/read_log_events"), {"since": since}).fetchall()
-    span_decoder, log_decoder = msgspec.json.Decoder(Span), msgspec.json.Decoder(LogEvent)
-    return [span_decoder.decode(row[0]) for row in spans], [log_decoder.decode(row[0]) for row in logs]
-
-
-def rebuild(connection: Connection) -> None:
-    """Make the whole model anew. Call it in a transaction."""
-    connection.execute(query("model/tables"))
-    chosen = settings.read(connection)
-    for since in _slices(connection):
-        derive(connection, FactTables(chosen).read(*stored(connection, since)))
-
-
-def _slices(connection: Connection) -> Iterator[datetime]:
-    """Fill `arrivals` with a few traces at a time, in the order in which they landed."""
-    connection.execute(query("store/slice_traces"), {"bytes": _REBUILD_BYTES, "overhead": _SPAN_OVERHEAD_BYTES})
-    slices: Sequence[tuple[int, datetime]] = connection.execute(
-        "SELECT slice, min(first_landed_at) FROM slices GROUP BY slice ORDER BY slice"
-    ).fetchall()
-    for number, since in slices:
-        connection.execute(
-            "CREATE OR REPLACE TEMP TABLE arrivals AS SELECT trace_id, landed_at FROM slices WHERE slice = ?", [number]
-        )
-        yield since
-    connection.execute("DROP TABLE temp.slices")
+        delete = f"DELETE FROM {table} WHERE landed_at >= $since AND run_id[:32] IN (SELECT trace_id FROM arrivals)"
+        run(connection, delete, {"since": since})
 
 
 def clear(connection: Connection) -> None:
     """Empty a store, which is quicker than making another."""
-    connection.execute("".join(f"TRUNCATE {table};" for table in (*TABLES, "spans", "log_events", "traces")))
+    run(connection, "".join(f"TRUNCATE {table};" for table in (*TABLES, *TRACE_TABLES, "traces")))

@@ -52,7 +52,7 @@ def _delete(connection: Connection) -> None:
     # Findings quote arguments, and both tables grow with every run.
     for table in (*model.TABLES, "verdicts", "findings"):
         connection.execute(f"DELETE FROM {table} WHERE run_id[:32] IN {_GOING}")
-    for table in ("spans", "log_events"):
+    for table in model.TRACE_TABLES:
         connection.execute(f"DELETE FROM {table} WHERE trace_id IN {_GOING}")
     connection.execute(f"DELETE FROM traces WHERE trace_id IN (SELECT trace_id::UUID FROM {_GOING})")
     connection.execute(query("keep/unused_definitions"))

@@ -1,30 +1,48 @@
-"""Reading an inbox file, and saving what can be saved of a damaged one."""
+"""Reading an inbox file a piece at a time, and saving what can be saved of a damaged one."""
 
 import re
-from typing import TypeVar
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.store.inbox import InboxFile
 
-Record = TypeVar("Record", Span, LogEvent)
-
 _IDS = re.compile(r"[0-9a-f]{32} [0-9a-f]{16}")
 _INT32, _INT64 = 2**31, 2**63
+_PIECE_BYTES = 4 << 20
 
 
-def read_records(file: InboxFile, kind: type[Record], into: list[Record]) -> str | None:
-    """Add the file's sound records to `into`, and say what is wrong with it, if anything is."""
+class Piece(NamedTuple):
+    spans: list[Span]
+    logs: list[LogEvent]
+    size: int
+    fault: str | None = None  # what is wrong with the file
+
+
+def read_records(file: InboxFile) -> Iterator[Piece]:
+    """The file's sound records, and then an empty piece that says what is wrong with it, if anything is."""
+    decoder = msgspec.json.Decoder(Span if file.kind == "spans" else LogEvent)
+    found, fault = 0, None
     try:
-        content = file.path.read_bytes()
+        with file.path.open("rb") as opened:
+            while content := opened.read(_PIECE_BYTES) + opened.readline():
+                sound = [record for record in _decoded(decoder, content) if _fits(record)]
+                found += len(sound)
+                yield Piece(sound, [], len(content)) if file.kind == "spans" else Piece([], sound, len(content))
     except FileNotFoundError:
         raise
     except OSError as error:
-        return str(error)
-    decoder = msgspec.json.Decoder(kind)
+        fault = str(error)
+    if found != file.records:
+        fault = fault or f"{found:,} of its {file.records:,} records were landed"
+    yield Piece([], [], 0, fault)
+
+
+def _decoded(decoder: msgspec.json.Decoder[Any], content: bytes) -> list[Any]:
     try:
-        records = decoder.decode_lines(content)
+        return decoder.decode_lines(content)
     except (ValueError, RecursionError):
         records = []
         for line in content.splitlines():
@@ -32,9 +50,7 @@ def read_records(file: InboxFile, kind: type[Record], into: list[Record]) -> str
                 records.append(decoder.decode(line))
             except (ValueError, RecursionError):
                 continue
-    sound = [record for record in records if _fits(record)]
-    into += sound
-    return None if len(sound) == file.records else f"{len(sound):,} of its {file.records:,} records were landed"
+        return records
 
 
 def _fits(record: Span | LogEvent) -> bool:

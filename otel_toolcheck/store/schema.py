@@ -7,13 +7,12 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.sql import QUERIES, query
-from otel_toolcheck.store import model, settings
+from otel_toolcheck.store import settings
 from otel_toolcheck.store.connections import transaction
+from otel_toolcheck.store.rebuild import MODEL_VERSION, rebuild
 
 # Numbered files, applied in order. The schema version is how many have been applied; a released one never changes.
 MIGRATIONS = sorted(f"store/{path.stem}" for path in (QUERIES / "store").glob("[0-9]*.sql"))
-# Raise this when a dialect or queries/model changes what spans mean: every store then rebuilds its model once.
-MODEL_VERSION = 2
 
 
 def is_current(connection: Connection, path: Path) -> bool:
@@ -21,7 +20,7 @@ def is_current(connection: Connection, path: Path) -> bool:
 
 
 def bring_up_to_date(connection: Connection, path: Path) -> None:
-    """Create or migrate, in one transaction."""
+    """Create or migrate, in one transaction, and then rebuild the model if spans are now read differently."""
     schema_version, model_version = _versions(connection, path)
     if (schema_version, model_version) == (len(MIGRATIONS), MODEL_VERSION):
         return
@@ -29,9 +28,8 @@ def bring_up_to_date(connection: Connection, path: Path) -> None:
         for migration in MIGRATIONS[schema_version:]:
             connection.execute(query(migration))
         settings.put(connection, "schema_version", str(len(MIGRATIONS)))
-        if model_version != MODEL_VERSION:
-            model.rebuild(connection)
-            settings.put(connection, "model_version", str(MODEL_VERSION))
+    if model_version != MODEL_VERSION:
+        rebuild(connection, path)
 
 
 def _versions(connection: Connection, path: Path) -> tuple[int, int]:

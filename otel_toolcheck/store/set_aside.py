@@ -46,13 +46,25 @@ class SetAside:
         """The trace's spans and log events that are not in the store, as an inbox of their own."""
         return Inbox(self._db, folder=self.folder / trace_id)
 
-    def add(self, trace_id: str, reason: str, spans: Sequence[Span] = (), logs: Sequence[LogEvent] = ()) -> None:
-        """Return once the records are safe on disk. A trace that is here already keeps its reason. Raises OSError."""
+    def add(
+        self,
+        trace_id: str,
+        reason: str,
+        spans: Sequence[Span] = (),
+        logs: Sequence[LogEvent] = (),
+        stored: Sequence[Span] = (),
+    ) -> None:
+        """Return once the records are safe on disk. Raises OSError.
+
+        `stored` spans only add their services and times to the note. With no `reason`, the trace keeps its last one.
+        """
         known = self._note(trace_id) if (self.folder / trace_id).is_dir() else SetAsideTrace(trace_id, reason, now())
-        services = [*known.services, *(span.resource.get("service.name") for span in spans)]
-        times = [known.start_ns, known.end_ns, *(time for span in spans for time in (span.start_ns, span.end_ns))]
+        seen = [*stored, *spans]
+        services = [*known.services, *(span.resource.get("service.name") for span in seen)]
+        times = [known.start_ns, known.end_ns, *(time for span in seen for time in (span.start_ns, span.end_ns))]
         note = msgspec.structs.replace(
             known,
+            reason=reason or known.reason,
             services=tuple(dict.fromkeys(None if name is None else str(name) for name in services)),
             start_ns=min(filter(None, times), default=None),
             end_ns=max(filter(None, times), default=None),

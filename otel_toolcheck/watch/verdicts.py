@@ -12,7 +12,7 @@ from otel_toolcheck.contracts.judging import judge, stopped_queries
 from otel_toolcheck.contracts.language import ContractSet
 from otel_toolcheck.drift.plan import EPOCH
 from otel_toolcheck.sql import query
-from otel_toolcheck.store import schema, settings
+from otel_toolcheck.store import rebuild, settings
 from otel_toolcheck.store.access import reading, writing
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.paths import StorePath
@@ -48,7 +48,7 @@ def refresh(
     of_conversations = [contract.name for contract in contracts.contracts if contract.scope == "conversation"]
     with reading(db, land_first=False) as connection:
         state, chosen = progress.read(connection), settings.read(connection)
-        basis = contracts, schema.MODEL_VERSION, [chosen[key] for key in settings.DEFAULTS]
+        basis = contracts, rebuild.MODEL_VERSION, [chosen[key] for key in settings.DEFAULTS]
         fingerprint = hashlib.sha256(repr(basis).encode()).hexdigest()
         if fingerprint != state.contracts:
             state.contracts, state.landed, state.alerted = fingerprint, EPOCH, None

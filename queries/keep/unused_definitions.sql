@@ -1,6 +1,4 @@
 DELETE FROM tool_definitions
-WHERE tool_set_id NOT IN (
-    SELECT tool_set_id FROM llm_calls WHERE tool_set_id IS NOT NULL
-    UNION
-    SELECT tool_set_id FROM tool_requests WHERE tool_set_id IS NOT NULL
-)
+WHERE tool_set_id NOT IN (SELECT DISTINCT tool_set_id FROM span_facts WHERE tool_set_id IS NOT NULL);
+
+DELETE FROM resources WHERE resource NOT IN (SELECT DISTINCT resource FROM span_facts);

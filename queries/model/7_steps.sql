@@ -60,7 +60,7 @@ JOIN (SELECT id, agent, tool_set_id FROM tree) AS tree USING (id)
 LEFT JOIN pairs ON pairs.request = asked.item
 LEFT JOIN answered ON answered.item = pairs.answer
 LEFT JOIN (SELECT id AS span, name, error, refused FROM facts WHERE error OR refused) AS ran USING (span)
-LEFT JOIN definitions AS definition ON definition.tool_set_id = tree.tool_set_id AND definition.name = asked.name;
+LEFT JOIN tool_definitions AS definition ON definition.tool_set_id = tree.tool_set_id AND definition.name = asked.name;
 
 CREATE OR REPLACE TEMP TABLE calls AS
 WITH

@@ -156,6 +156,3 @@ INSERT INTO tool_calls BY NAME
 SELECT calls.* EXCLUDE (run) REPLACE (coalesce(args_state, 'missing') AS args_state), landed_at
 FROM calls JOIN arrivals ON trace_id = run_id[:32]
 ORDER BY run, step;
-
-INSERT INTO tool_definitions BY NAME
-FROM definitions ANTI JOIN tool_definitions USING (tool_set_id);

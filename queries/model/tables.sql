@@ -106,3 +106,6 @@ CREATE OR REPLACE TABLE tool_definitions (
     annotations JSON,                   -- MCP's hints, such as readOnlyHint
     fingerprint VARCHAR NOT NULL        -- of this one definition
 );
+
+-- Internal. So is `span_facts`, whose columns are the fields of Facts in otel_toolcheck/dialects/facts.py.
+CREATE OR REPLACE TABLE resources (resource BIGINT NOT NULL, service VARCHAR, service_version VARCHAR, labels JSON);

@@ -35,7 +35,7 @@ def contents(db):
             table: connection.execute(f"SELECT COLUMNS(* EXCLUDE (landed_at))::VARCHAR FROM {table} {order}").fetchall()
             for table, order in [
                 *((table, "ORDER BY ALL") for table in ("spans", "runs", "llm_calls", "tool_requests", "tool_calls")),
-                ("log_events", "ORDER BY trace_id, time, rowid"),
+                ("padded_log_events", "WHERE size > 0 ORDER BY trace_id, time, rowid"),
             ]
         }
 

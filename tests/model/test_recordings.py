@@ -9,8 +9,9 @@ import pytest
 from msgspec.structs import replace
 
 from otel_toolcheck.otlp.decode import decode_logs, decode_traces
-from otel_toolcheck.store import landing, model
+from otel_toolcheck.store import landing, rereading
 from otel_toolcheck.store.access import in_memory
+from otel_toolcheck.store.rebuild import rebuild
 from tests.model.scenes import read_runs, steps
 
 FOLDER = Path(__file__).parent.parent / "data" / "emitters"
@@ -107,8 +108,9 @@ def test_arrival_order_batching_repeats_and_a_rebuild_change_nothing(spans, logs
         for part in range(3):
             landing.add(connection, shuffled[part::3], logs[part::2])
         assert timeless(read_runs(connection)) == timeless(runs_with_logs)
-        monkeypatch.setattr(model, "_REBUILD_BYTES", 3 << 20)
-        model.rebuild(connection)
+        monkeypatch.setattr(rereading, "_SLICE_KIB", 8 << 10)
+        monkeypatch.setattr("otel_toolcheck.store.rebuild._SPANS_AT_ONCE", len(spans) // 3)
+        rebuild(connection, Path(":memory:"))
         assert timeless(read_runs(connection)) == timeless(runs_with_logs)
 
 

@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from otel_toolcheck.store import schema
 from otel_toolcheck.store.paths import inbox_path
 
 DATA = Path(__file__).parent.parent / "data"
+RELEASED = sorted(int(folder.name[1:]) for folder in (DATA / "stores").glob("v*"))
 CASES = json.loads((DATA / "cases" / "basic" / "expected.json").read_text())
 
 
@@ -33,7 +33,7 @@ def assert_same_verdicts(cli):
     assert [found.get(case["case"], "unmatched") for case in CASES] == [case["verdict"] for case in CASES]
 
 
-@pytest.mark.parametrize("version", range(1, len(schema.MIGRATIONS) + 1))
+@pytest.mark.parametrize("version", RELEASED)
 def test_a_store_of_each_schema_version_opens_with_its_inbox(cli, db, version):
     restore(version, db)
     assert_same_verdicts(cli)

@@ -10,7 +10,7 @@ import pytest
 
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.otlp.records import Event, Link
-from otel_toolcheck.store import landing, locks, model, schema, settings
+from otel_toolcheck.store import batches, landing, locks, model, schema, settings
 from otel_toolcheck.store.access import land, landings, reading, writing
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.lines import Lines
@@ -129,8 +129,8 @@ def test_batches_share_a_transaction_until_it_is_full_or_the_store_is_wanted(db,
             Inbox(db).add(agent_run("a"))
         return [landed.spans for landed in landings(db)]
 
-    monkeypatch.setattr(landing, "BATCH_BYTES", 1)
-    monkeypatch.setattr(landing, "_ROW_GROUP_ROWS", 9)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
+    monkeypatch.setattr(batches, "_ROW_GROUP_ROWS", 9)
     assert transactions() == [8, 8, 4]
     monkeypatch.setattr(locks, "give_way", lambda *_: None)
     monkeypatch.setattr(locks, "is_wanted", lambda _: True)
@@ -139,7 +139,7 @@ def test_batches_share_a_transaction_until_it_is_full_or_the_store_is_wanted(db,
 
 
 def test_a_run_that_is_split_over_the_batches_of_one_transaction_is_whole(db, monkeypatch):
-    monkeypatch.setattr(landing, "BATCH_BYTES", 1)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
     spans = agent_run("a")
     for part in (spans[:2], spans[1:3], spans[:1], spans[3:]):
         Inbox(db).add(part)
@@ -149,14 +149,14 @@ def test_a_run_that_is_split_over_the_batches_of_one_transaction_is_whole(db, mo
 
 
 def test_a_batch_that_fails_keeps_the_files_of_its_whole_transaction(db, monkeypatch):
-    monkeypatch.setattr(landing, "BATCH_BYTES", 1)
+    monkeypatch.setattr(batches, "BATCH_BYTES", 1)
     with writing(db):
         for _ in range(3):
             Inbox(db).add(agent_run("a"))
     with monkeypatch.context() as patch:
-        steps = [model.derive, lambda *_: 1 / 0]
+        steps = [model.derive, lambda *_: open("/dev/full/disk")]  # noqa: SIM115
         patch.setattr(model, "derive", lambda *given: steps.pop(0)(*given))
-        with pytest.raises(ZeroDivisionError):
+        with pytest.raises(OSError, match="disk"):
             land(db)
     assert land(db) == landing.Landed(spans=12)
 
@@ -246,7 +246,6 @@ def test_an_older_store_is_migrated_in_one_transaction_by_whoever_opens_it(db, m
     land(db)
     real = schema.query
     monkeypatch.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, "next"])
-    monkeypatch.setattr(schema, "MODEL_VERSION", schema.MODEL_VERSION + 1)
     monkeypatch.setattr(schema, "query", lambda name: "CREATE TABLE added (a INT); FROM nowhere")
     with pytest.raises(duckdb.CatalogException):
         count(db, "runs")

@@ -6,8 +6,8 @@ import pytest
 
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.connections import transaction
-from otel_toolcheck.store.model import rebuild
 from otel_toolcheck.store.prune import prune
+from otel_toolcheck.store.rebuild import rebuild
 from otel_toolcheck.store.set_aside import SetAside
 from otel_toolcheck.watch.alerts import accept
 from tests.drift.traffic import BOOKING, DAY, SKIPPED, START, mixed, steady
@@ -59,8 +59,8 @@ def test_the_alert_and_the_look_are_stored(db, cli):
 def test_a_lasting_regression_fires_once_and_does_not_resolve_itself(db, settings):
     assert work(db, settings, 3.5).looks == []
     prune(db, START + 2 * DAY)
-    with writing(db) as connection, transaction(connection):
-        rebuild(connection)
+    with writing(db) as connection:
+        rebuild(connection, db)
     outcome = work(db, settings, 7, skipping(3, 4))
     assert (events(outcome), [look.status for look in outcome.looks]) == ([], ["drift"] * 4)
     assert [(alert.id, alert.last_seen) for alert in outcome.open_alerts] == [(1, START + 7 * DAY)]

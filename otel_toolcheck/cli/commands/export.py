@@ -23,11 +23,12 @@ def export(
 
     It adds only what the folder lacks, so one folder serves as backup and archive. `toolcheck import DIR` restores it.
     """
-    from otel_toolcheck.errors import StoreBusyError
+    from otel_toolcheck.errors import NotJudgedError, StoreBusyError
     from otel_toolcheck.report.text import count, printable
     from otel_toolcheck.store import export as exporting
     from otel_toolcheck.store.access import land
     from otel_toolcheck.store.selection import Selection
+    from otel_toolcheck.store.set_aside import SetAside
 
     selection = Selection.parse(service, since, until)
     # A reader would go on without what waits in the inbox. A backup must say that it is not whole.
@@ -43,3 +44,5 @@ def export(
     )
     if behind:
         raise StoreBusyError(f"what waits in the inbox may be missing from this export: {behind}")
+    if aside := SetAside(db).trace_ids():
+        raise NotJudgedError(f"this export lacks {count(len(aside), 'trace')} set aside: see `toolcheck doctor`")

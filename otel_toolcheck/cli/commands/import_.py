@@ -26,11 +26,11 @@ def import_(
 
     Reads OTLP JSON and protobuf, the Collector's files, Jaeger and Tempo JSON, the Python console exporter's output,
     `toolcheck export`, message histories and agentsnap goldens, plain or compressed.
-    A bad record is reported, the rest is kept, and the exit status is 2.
+    A bad record is reported, the rest is kept, and the exit status is 2. It is 3 if a trace had to be set aside.
     """
     from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
 
-    from otel_toolcheck.errors import ToolcheckError
+    from otel_toolcheck.errors import Exit, ToolcheckError
     from otel_toolcheck.report.terminal import console, note
     from otel_toolcheck.report.text import count, printable
     from otel_toolcheck.store.importing import find_sources, import_files
@@ -52,6 +52,8 @@ def import_(
     if problems.count:
         shown = f" (the first {len(problems.first)} places are above)" if problems.left_out else ""
         raise ToolcheckError(f"{count(problems.count, 'record')} could not be read{shown}; the rest was kept")
+    if imported.landed.set_aside:
+        raise typer.Exit(Exit.NOT_JUDGED)
 
 
 def _summary(imported: "Imported") -> str:
@@ -60,9 +62,10 @@ def _summary(imported: "Imported") -> str:
     records = [count(imported.spans, "span")] if imported.spans else []
     records += [count(imported.logs, "log event")] if imported.logs else []
     new = imported.landed.spans + imported.landed.logs
-    known = imported.spans + imported.logs - new - imported.waiting
+    known = imported.spans + imported.logs - new - imported.waiting - imported.landed.set_aside
     fates = [f"{new:,} new", f"{known:,} already known"] if new or known else []
     fates += [f"{imported.waiting:,} waiting in the inbox"] if imported.waiting else []
+    fates += [f"{imported.landed.set_aside:,} set aside"] if imported.landed.set_aside else []
     return f"Imported {' and '.join(records)} from {count(imported.files, 'file')}: {', '.join(fates)}."
 
 

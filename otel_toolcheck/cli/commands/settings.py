@@ -21,11 +21,10 @@ def settings(
 
     intent_attribute and conversation_attribute name the span or resource attributes that hold a run's intent and
     conversation id; a change applies to stored runs too. conversation_idle is how long a conversation must be quiet
-    to have ended.
+    to have ended. sql_timeout is how long a query in a contract may run.
     """
     from otel_toolcheck.report import terminal
     from otel_toolcheck.report.text import printable
-    from otel_toolcheck.store import model
     from otel_toolcheck.store import settings as stored
     from otel_toolcheck.store.access import reading, writing
     from otel_toolcheck.store.connections import transaction
@@ -36,7 +35,7 @@ def settings(
             for key, value in wanted.items():
                 stored.put(connection, key, value)
             if any(key.endswith("_attribute") and before[key] != value for key, value in wanted.items()):
-                model.rebuild(connection)
+                stored.put(connection, "model_version", "0")  # so opening the store, below, rebuilds it
     with reading(db) as connection:
         current = {key: value for key, value in stored.read(connection).items() if key in stored.DEFAULTS}
     if output is Format.JSON:
@@ -48,13 +47,13 @@ def settings(
 def rebuild(db: Db = None) -> None:
     """Derive all runs anew from the stored spans."""
     from otel_toolcheck.report.text import count
-    from otel_toolcheck.store import model
+    from otel_toolcheck.store import rebuild as rebuilding
     from otel_toolcheck.store.access import reading, writing
-    from otel_toolcheck.store.connections import transaction
+    from otel_toolcheck.store.paths import store_path
     from otel_toolcheck.store.rows import scalar
 
     with reading(db):  # refuses a store that is not there, which writing would create
         pass
-    with writing(db) as connection, transaction(connection):
-        model.rebuild(connection)
+    with writing(db) as connection:
+        rebuilding.rebuild(connection, store_path(db))
         print(f"rebuilt {count(scalar(connection, 'SELECT count(*) FROM runs'), 'run')}")

@@ -13,7 +13,6 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -22,10 +21,10 @@ from otel_toolcheck.dialects.values import first
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.otlp.values import plain_text
-from otel_toolcheck.store import model
+from otel_toolcheck.store import rereading
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.inbox import Inbox
-from otel_toolcheck.store.salvage import read_records
+from otel_toolcheck.store.salvage import Piece, read_records
 from otel_toolcheck.textfiles import detect_encoding
 
 INPUT_FILE, OUTPUT_FILE = "{input_file}", "{output_file}"
@@ -150,15 +149,10 @@ def _answer(text: str) -> str | None:
 
 
 def _recorded(db: Path) -> tuple[list[Span], list[LogEvent]]:
+    pieces: list[Piece | rereading.Slice] = []
     if db.exists():  # the program asked to land its own spans
         with reading(db) as connection:
-            connection.execute("CREATE TEMP TABLE arrivals AS SELECT DISTINCT trace_id FROM spans")
-            return model.stored(connection, datetime.min)  # noqa: DTZ901
-    spans: list[Span] = []
-    logs: list[LogEvent] = []
-    for file in Inbox(db).files():
-        if file.kind == "spans":
-            read_records(file, Span, spans)
-        else:
-            read_records(file, LogEvent, logs)
-    return spans, logs
+            pieces += rereading.every_span(connection)
+    else:
+        pieces += (piece for file in Inbox(db).files() for piece in read_records(file))
+    return [span for piece in pieces for span in piece.spans], [log for piece in pieces for log in piece.logs]
