@@ -1,5 +1,6 @@
 """Keeping the store: landing the inbox and pruning. It runs in a worker, since it needs a core and a GIL."""
 
+import contextlib
 import math
 import threading
 import time
@@ -7,10 +8,13 @@ from datetime import timedelta
 
 from otel_toolcheck import times
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
+from otel_toolcheck.report.text import count
 from otel_toolcheck.server.notes import Notes
 from otel_toolcheck.server.worker import report
+from otel_toolcheck.store import reserve
 from otel_toolcheck.store.access import landings
 from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.paths import store_path
 
 # A landing has a fixed cost, so it pays to let a little gather.
 _LAND_EVERY_SECONDS = 1.0
@@ -26,12 +30,13 @@ _PRUNE_RETRY_SECONDS = 30.0
 
 def keep(stop: threading.Event, db: str, retain_seconds: float | None) -> None:
     keeper = _Keeper(db, retain_seconds)
-    pause, prune_at = _LAND_EVERY_SECONDS, 0.0
+    pause, prune_at, pruned_at = _LAND_EVERY_SECONDS, 0.0, -math.inf
     while not stop.is_set():
         started = time.monotonic()
         pause = _LAND_EVERY_SECONDS if keeper.land() else min(2 * pause, _LONGEST_PAUSE_SECONDS)
-        if started >= prune_at and not stop.is_set():
-            prune_at = started + keeper.prune()
+        is_due = started >= prune_at or (started >= pruned_at + _PRUNE_RETRY_SECONDS and keeper.needs_room())
+        if is_due and not stop.is_set():
+            prune_at, pruned_at = started + keeper.prune(), time.monotonic()
         stop.wait(started + pause - time.monotonic())
     keeper.land(quiet_seconds=0)
 
@@ -68,6 +73,11 @@ class _Keeper:
         overdue = files and time.time() - files[0].added > _POLITE_SECONDS
         return not overdue and sum(file.size for file in files) < _POLITE_BYTES
 
+    def needs_room(self) -> bool:
+        with contextlib.suppress(OSError):
+            return reserve.spare_bytes(store_path(self._db)) < 0
+        return False
+
     def prune(self) -> float:
         """Remove what is too old, and say in how many seconds to do so again."""
         if self._retain_seconds is None:
@@ -77,10 +87,14 @@ class _Keeper:
         every = min(self._retain_seconds / 10, _PRUNE_EVERY_SECONDS)
         try:
             before = times.now() - timedelta(seconds=self._retain_seconds)
-            report(pruned=prune(self._db, before, wait=_WAIT_SECONDS).runs)
+            pruned = prune(self._db, before, wait=_WAIT_SECONDS)
         except (ToolcheckError, OSError) as error:
             self._failed("prune", error)
             return min(every, _PRUNE_RETRY_SECONDS)
+        report(pruned=pruned.runs)
+        if pruned.set_aside_traces or pruned.damaged_files:
+            traces = count(pruned.set_aside_traces, "set-aside trace")
+            self._notes.warn("removed", f"--retain removed {traces} and {count(pruned.damaged_files, 'damaged file')}")
         return every
 
     def _failed(self, work: str, error: Exception) -> None:

@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.report.text import count
-from otel_toolcheck.store import batches, connections, landing, locks, schema
+from otel_toolcheck.store import batches, connections, landing, locks, reserve, schema
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.landing import Landed
 from otel_toolcheck.store.paths import StorePath, store_path
@@ -36,6 +36,7 @@ def writing(db: StorePath | None, *, wait: float | None = None) -> Iterator[Conn
     with connections.opened(path, write=True, files=True, wait=wait) as connection:
         schema.bring_up_to_date(connection, path)
         yield connection
+        reserve.top_up(path)
 
 
 def land(db: StorePath | None, *, wait: float | None = None) -> Landed:

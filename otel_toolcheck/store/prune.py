@@ -1,19 +1,36 @@
-"""Removing old traces, and never a part of a run or of a conversation."""
+"""Removing old traces, and never a part of a run or of a conversation. It works on a full disk too."""
 
-from dataclasses import dataclass
-from datetime import datetime
+import contextlib
+import logging
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta
+from pathlib import Path
 
+import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck.dialects import Reader
+from otel_toolcheck.errors import StoreBusyError, ToolcheckError
+from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.sql import query
-from otel_toolcheck.store import model, settings
+from otel_toolcheck.store import model, reserve, settings
 from otel_toolcheck.store.access import land, writing
 from otel_toolcheck.store.connections import transaction
-from otel_toolcheck.store.paths import StorePath
-from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.inbox import Inbox, InboxFile
+from otel_toolcheck.store.paths import StorePath, store_path
+from otel_toolcheck.store.rows import load_rows, scalar
+from otel_toolcheck.store.set_aside import SetAside
+from otel_toolcheck.store.shrinking import shrink
 from otel_toolcheck.times import now
 
+_log = logging.getLogger(__name__)
+
 _GOING = "(SELECT trace_id FROM old_traces WHERE NOT needed)"
+# No merging of row groups, and commits go straight to the file's free blocks, past the write-ahead log.
+_WRITE_LITTLE = "SET max_vacuum_tasks = 0; SET checkpoint_threshold = '1B'; SET auto_checkpoint_skip_wal_threshold = 0"
+_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
+_UNLANDED = {"trace_id": "VARCHAR", "conversation_id": "VARCHAR", "time": "TIMESTAMP", "arrived": "TIMESTAMP"}
 
 
 @dataclass(frozen=True)
@@ -22,26 +39,88 @@ class Pruned:
     spans: int = 0
     logs: int = 0
     spared_runs: int = 0  # old enough, but their conversations go on
+    set_aside_traces: int = 0
+    damaged_files: int = 0
+    freed_bytes: int = field(default=0, compare=False)  # by which the file shrank, on a nearly full disk
 
 
 def prune(db: StorePath | None, before: datetime, *, wait: float | None = None, dry_run: bool = False) -> Pruned:
     """Remove the traces that ended before a time (UTC). Raises StoreBusyError after `wait` seconds."""
-    # What waits in the inbox may show that an old trace or conversation goes on.
-    land(db, wait=wait)
-    with writing(db, wait=wait) as connection:
+    path = store_path(db)
+    try:
+        land(path, wait=wait)
+    except StoreBusyError:
+        raise
+    except (ToolcheckError, OSError) as error:
+        _log.info("pruning while spans wait in the inbox: %s", error)
+    with writing(path, wait=wait) as connection:
+        _note_unlanded(connection, path)
         idle_since = now() - settings.conversation_idle(connection)
         connection.execute(query("keep/old_traces"), {"before": before, "idle_since": idle_since})
+        unlanded = connection.execute(f"SELECT DISTINCT trace_id FROM unlanded WHERE trace_id IN {_GOING}").fetchall()
+        damaged = [file for file in Inbox(path).damaged() if file.is_file() and _written(file) < before]
         pruned = Pruned(
             _count(connection, "runs", _GOING),
             _count(connection, "spans", _GOING),
             _count(connection, "log_events", _GOING),
             _count(connection, "runs", "(SELECT trace_id FROM old_traces WHERE needed)"),
+            len(unlanded),
+            len(damaged),
         )
-        if (pruned.spans or pruned.logs) and not dry_run:
-            with transaction(connection):
-                _delete(connection)
-            connection.execute("CHECKPOINT")
-    return pruned
+        if dry_run:
+            return pruned
+        size = path.stat().st_size
+        if is_nearly_full := reserve.spare_bytes(path) < 0:
+            reserve.release(path)
+            connection.execute(_WRITE_LITTLE)
+        with transaction(connection):
+            _delete(connection)
+        # Only now, or a crash would leave the stored part of a trace with nothing to say that more is missing.
+        for (trace_id,) in unlanded:
+            SetAside(path).remove(trace_id)
+        for file in damaged:
+            file.unlink(missing_ok=True)
+        connection.execute("CHECKPOINT")
+        if not is_nearly_full:
+            return pruned
+        waiting = sum(file.size for file in Inbox(path).files())
+        shrink(connection, path, lambda: reserve.spare_bytes(path) >= reserve.missing_bytes(path) + waiting)
+        return replace(pruned, freed_bytes=max(0, size - path.stat().st_size))
+
+
+def _note_unlanded(connection: Connection, path: Path) -> None:
+    """Fill the temporary table `unlanded` with the traces that wait or were set aside, and their conversations."""
+    chosen, aside = settings.read(connection), SetAside(path)
+    reader = Reader(chosen["intent_attribute"], chosen["conversation_attribute"])
+    never_old = datetime.max  # noqa: DTZ901
+    rows = [(*pair, never_old, never_old) for pair in _conversations(reader, Inbox(path).files())]
+    for trace in aside.traces():
+        files = aside.records(trace.trace_id).files()
+        arrived = max([trace.since, *(_written(file.path) for file in files)])
+        ended = _EPOCH + timedelta(microseconds=trace.end_ns // 1000) if trace.end_ns else arrived
+        rows += [(*pair, ended, arrived) for pair in {(trace.trace_id, None), *_conversations(reader, files)}]
+    load_rows(connection, "unlanded", _UNLANDED, [dict(zip(_UNLANDED, row, strict=True)) for row in rows])
+
+
+def _conversations(reader: Reader, files: Iterable[InboxFile]) -> set[tuple[str, str | None]]:
+    """The pairs of trace id and conversation id in these files."""
+    found: set[tuple[str, str | None]] = set()
+    for file in files:
+        with file.path.open("rb") as lines:
+            for line in lines:
+                with contextlib.suppress(ValueError, RecursionError):  # a damaged line will never land
+                    if file.kind == "logs":
+                        found.add((msgspec.json.decode(line, type=LogEvent).trace_id, None))
+                    else:
+                        span = msgspec.json.decode(line, type=Span)
+                        found.add((span.trace_id, reader.read_all([span])[0].conversation_id))
+    return found
+
+
+def _written(file: Path) -> datetime:
+    """When an inbox file was added, which its name tells."""
+    ns = file.name.partition("-")[0]
+    return _EPOCH + timedelta(microseconds=(int(ns) if ns.isdecimal() else file.stat().st_mtime_ns) // 1000)
 
 
 def _count(connection: Connection, table: str, traces: str) -> int:

@@ -4,11 +4,13 @@ from datetime import timedelta
 import pytest
 
 from otel_toolcheck import times
+from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.records import LogEvent
 from otel_toolcheck.store import landing, model
 from otel_toolcheck.store.access import reading, writing
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.prune import Pruned, prune
+from otel_toolcheck.store.set_aside import SetAside
 from tests.traces import Call, Trace, agent_run
 
 DAY_NS = 86_400 * 10**9
@@ -106,3 +108,32 @@ def test_stored_verdicts_and_findings_go_with_their_runs(db, cli, tmp_path):
     prune(db, START + timedelta(days=today - 2))
     for table in ("verdicts", "findings"):
         assert column(db, f"SELECT DISTINCT run_id FROM {table}") == [new[0].trace_id]
+
+
+def test_spans_that_cannot_land_keep_their_traces_and_conversations(db, monkeypatch):
+    def fail(*_, **__):
+        raise ToolcheckError("No space left on device")
+
+    long = run("long", 0)
+    with writing(db) as connection:
+        landing.add(connection, long[:-1] + run("talk", 0, conversation="c") + run("old", 0))
+    Inbox(db).add(long[-1:] + run("talk", 20, conversation="c"))
+    monkeypatch.setattr("otel_toolcheck.store.prune.land", fail)
+    assert prune(db, START + timedelta(days=10)) == Pruned(runs=1, spans=4, spared_runs=1)
+    assert column(db, "SELECT agent FROM runs WHERE complete") == ["long", "talk", "talk"]
+
+
+def test_old_set_aside_traces_and_damaged_files_go(db, cli):
+    Inbox(db).add(run("talk", 20, conversation="c") + run("earlier", 0, conversation="d"))
+    old, needed, new = run("old", 0), run("talk", 0, conversation="c"), run("new", 20, conversation="d")
+    for spans in old, needed, new:
+        SetAside(db).add(spans[0].trace_id, "too large", spans)
+    Inbox(db).damaged_folder.mkdir()
+    damaged = [Inbox(db).damaged_folder / f"{START_NS + day * DAY_NS:020d}-ab-1.spans.jsonl" for day in (0, 20)]
+    for file in damaged:
+        file.touch()
+    what = "1 set-aside trace and 1 damaged inbox file."
+    assert f"Would also remove {what}" in cli("prune", "--older-than", "2020-01-10", "--dry-run").stdout
+    assert f"Also removed {what}" in cli("prune", "--older-than", "2020-01-10").stdout
+    assert SetAside(db).trace_ids() == {needed[0].trace_id, new[0].trace_id}
+    assert (Inbox(db).damaged(), column(db, "SELECT agent FROM runs")) == (damaged[1:], ["earlier", "talk"])
