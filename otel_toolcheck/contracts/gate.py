@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.contracts.judging import judge
 from otel_toolcheck.contracts.language import ContractSet
 from otel_toolcheck.contracts.results import Report, summarise
+from otel_toolcheck.report.lost_traces import lost_traces
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.selection import Selection
@@ -21,6 +22,8 @@ def judge_gate(
     report = summarise(connection, contracts, max_unknown)
     if unlanded and (bearing := _bearing(connection, selection, unlanded)):
         report.unlanded = str(bearing)
+    if (lost := lost_traces(connection, selection)).traces:
+        report.notes.append(str(lost))
     return report
 
 

@@ -14,7 +14,7 @@ from otel_toolcheck.contracts import plan, questions
 from otel_toolcheck.contracts.language import Contract, ContractSet
 from otel_toolcheck.contracts.prices import load_prices
 from otel_toolcheck.dialects.remedies import remedy
-from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.report.text import shorten
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.rows import load_rows, run, scalar
@@ -22,6 +22,7 @@ from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.store.time_limit import TimeLimitError, time_limit
 
 _EVERYTHING = Selection()
+_REASON_WIDTH = 300
 _EARLIEST, _LATEST = datetime.min, datetime.max  # noqa: DTZ901
 
 # What each connection holds already, since a caller that makes many small checks pays for every statement.
@@ -72,7 +73,7 @@ def judge(
 
 
 def stopped_queries(connection: Connection) -> dict[str, str]:
-    """The contracts whose SQL the last judge() had to stop, by name, with the reason."""
+    """The contracts whose SQL did not finish in the last judge(), by name, with the reason."""
     return dict(
         connection.execute("SELECT name, stopped FROM check_stopped JOIN check_contracts USING (contract)").fetchall()
     )
@@ -154,7 +155,7 @@ def _run_user_queries(connection: Connection, contracts: ContractSet, stopped: M
 
 
 def _run_queries_of(connection: Connection, number: int, contract: Contract) -> str | None:
-    """Says why, if one had to be stopped. The rest are then left out, so that the store is let go."""
+    """Says why, if one failed or had to be stopped. The rest are then left out, so that the store is let go."""
     limit = settings.sql_timeout(connection)
     for own in contract.sql:
         reads: dict[str, Any] = {"reads_calls": own.reads_calls, "reads_requests": own.reads_requests}
@@ -166,8 +167,7 @@ def _run_queries_of(connection: Connection, number: int, contract: Contract) -> 
         except duckdb.OutOfMemoryException:  # a query without end often gets here first
             return f"{own.name}: the query ran out of memory (TOOLCHECK_MEMORY)"
         except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
-            reason = str(error).split("\n\nLINE")[0]
-            raise ToolcheckError(f"{own.path}, in the contract {contract.name}: {reason}") from None
+            return f"{own.name}: the query failed: {shorten(str(error).splitlines()[0], _REASON_WIDTH)}"
     return None
 
 

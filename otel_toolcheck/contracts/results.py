@@ -73,6 +73,7 @@ class Report:
     max_unknown: float
     results: list[Result] = field(default_factory=list, repr=False)
     unlanded: str | None = None  # the spans that bear on the selection and are not in the store, in words
+    notes: list[str] = field(default_factory=list)  # they do not change the exit status
 
     @property
     def summary(self) -> dict[str, int]:
@@ -95,7 +96,7 @@ class Report:
         if self.unlanded:
             return self.unlanded
         if stopped := [tally.name for tally in own if tally.stopped]:
-            return f"the SQL of {', '.join(stopped)} had to be stopped"
+            return f"the SQL of {', '.join(stopped)} did not finish"
         if not self.runs:
             return "there is no run to check"
         if not self.contracts:

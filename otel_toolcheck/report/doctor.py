@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.padding import Padding
 
 from otel_toolcheck.dialects.remedies import remedy
+from otel_toolcheck.report.lost_traces import LostTraces, lost_traces
 from otel_toolcheck.report.terminal import plain
 from otel_toolcheck.report.text import count
 from otel_toolcheck.sql import query
@@ -61,6 +62,7 @@ def examine(connection: Connection, path: Path, selection: Selection) -> dict[st
             }
             for trace in aside.traces()
         ],
+        "lost": lost_traces(connection, selection)._asdict(),
         "setups": setups,
         "other_scopes": [row[0] for row in connection.execute(query("report/other_scopes")).fetchall()],
     }
@@ -105,6 +107,9 @@ def print_examination(console: Console, found: dict[str, Any]) -> None:
         say(f"… and {count(len(rest), 'more trace')}; --format json lists them", "red")
     if found["set_aside"]:
         say("mend: remove the cause, then run `toolcheck retry`", "", 2)
+    if found["lost"]["traces"]:
+        say(str(LostTraces(**found["lost"])), "yellow")
+        say("mend: land the inbox more often, free disk space, or raise TOOLCHECK_MAX_INBOX_MB", "", 2)
     for setup in found["setups"]:
         console.print()
         emitters = ", ".join(scope or "an unnamed scope" for scope in setup["emitters"])

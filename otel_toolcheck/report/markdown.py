@@ -82,6 +82,7 @@ def _check_blocks(report: "Report") -> Iterator[str]:
         yield from _table(["Contract", "Pass", "Fail", "Unknown"], rows, "contract")
     if unmatched := report.unmatched_contracts:
         yield f"{count(len(unmatched), 'contract')} matched no run: {_code(', '.join(unmatched))}"
+    yield from (f"Note: {note}." for note in report.notes)
     shown = report.groups[:_MOST_ROWS]
     yield from map(_group, shown)
     if rest := sum(report.causes.values()) - len(shown):

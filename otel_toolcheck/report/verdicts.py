@@ -44,6 +44,7 @@ def _lines(report: "Report", everything: bool) -> Iterator[Text]:
     if report.runs:
         yield from _table(report, everything)
         yield Text()
+    yield from (plain(f"Note: {note}.", "yellow") for note in report.notes)
     yield conclusion(report)
 
 
@@ -135,6 +136,7 @@ def json_pieces(report: "Report", batches: Iterable[str]) -> Iterator[str]:
         "exit_status": report.exit_status,
         "not_judged": report.reason,
         "unlanded": report.unlanded,
+        "notes": report.notes,
         "stopped_contracts": [tally.name for tally in report.contracts if tally.stopped],
         "unmatched_contracts": report.unmatched_contracts,
         "contracts": [

@@ -2,7 +2,10 @@ import json
 
 import pytest
 
+from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.losses import Losses
 from tests.model.test_recordings import FOLDER
+from tests.traces import agent_run
 
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
 MENDS = {
@@ -36,3 +39,14 @@ def test_each_gap_names_its_rules_and_the_emitters_own_setting(cli, examined):
     assert (
         "incomplete, 1 run: attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)" in printed
     )
+
+
+def test_traces_that_lost_spans_are_counted_also_with_no_run_left(cli, db):
+    cut, gone, losses = agent_run("a"), agent_run("a", service="other"), Losses()
+    losses.add([cut.pop(), *gone])
+    Inbox(db).add(losses.batches()[0] + cut + agent_run("a", service="whole"))
+    assert json.loads(cli("doctor", "--format", "json").stdout)["lost"] == {"traces": 2, "without_runs": 1}
+    assert "2 traces lost spans" in cli("doctor").stdout
+    assert "no run is left of 1 of them" in cli("check", "--service", "other").stdout
+    for selection, notes in (("--service", "shop"), 1), (("--service", "whole"), 0), (("--until", "2001-01-01"), 0):
+        assert len(json.loads(cli("check", *selection, "--format", "json").stdout)["notes"]) == notes

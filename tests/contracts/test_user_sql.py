@@ -75,6 +75,5 @@ def test_a_row_for_any_run_of_a_conversation_fails_it(contract, verdicts):
 @pytest.mark.parametrize(
     "text", ["SELECT run_id FROM tool_calls WHERE name::INTEGER > 0", "SELECT run_id, 'bad' AS verdict FROM runs"]
 )
-def test_an_error_on_real_rows_names_the_file(contract, store, text):
-    with pytest.raises(ToolcheckError, match=r"own\.sql, in the contract c: "):
-        judged(store(written("a")), contract(text))
+def test_an_error_on_real_rows_makes_the_contract_unknown(contract, verdicts, text):
+    assert verdicts(contract(text), written("a")) == ["unknown"]

@@ -103,6 +103,17 @@ def test_endless_sql_stops_no_other_alert_and_is_tried_again_later(db, cli):
     assert rows(db, "SELECT verdict FROM verdicts WHERE contract = 'slow'") == [("pass",)]
 
 
+def test_sql_that_fails_on_real_rows_stops_no_other_alert(db, cli):
+    db.with_name("own.sql").write_text("SELECT run_id FROM tool_calls WHERE name::INTEGER > 0")
+    settings = config(db, QUOTED + "  - {name: broken, sql: [own.sql]}\n", drift=NO_DRIFT)
+    outcome = work(db, settings, 1, lately(1, SKIPPED))
+    assert (news(outcome), outcome.exit_status) == ([("fired", "contract", "shop"), ("fired", "query", None)], 3)
+    assert outcome.not_judged[0].startswith("the contract broken is unknown: own: the query failed: Conversion Error")
+    db.with_name("alone.yaml").write_text("contracts: [{name: broken, sql: [own.sql]}]")
+    done = cli("check", db.with_name("alone.yaml"), "--max-unknown", 1)
+    assert (done.returncode, "broken is unknown: own: the query failed" in done.stdout) == (3, True)
+
+
 def test_a_steady_agent_that_goes_silent_alerts_until_it_is_back(db):
     settings = config(db, drift=NO_DRIFT)
     others = (
