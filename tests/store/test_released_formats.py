@@ -6,10 +6,13 @@ Each folder was left by importing tests/data/cases/basic, with one more run wait
 import gzip
 import json
 import shutil
+import tarfile
 from pathlib import Path
 
+import duckdb
 import pytest
 
+from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.paths import inbox_path
 
 DATA = Path(__file__).parent.parent / "data"
@@ -51,3 +54,29 @@ def test_stored_verdicts_and_baselines_are_kept(cli, db):
 def test_an_export_imports(cli):
     assert cli("import", DATA / "stores" / "export-1").returncode == 0
     assert_same_verdicts(cli)
+
+
+def restore_blocked(db):
+    """Format 2, with log events and spans of 300 KB. Its last landing ran out of memory under a limit of 60 MB."""
+    with tarfile.open(DATA / "stores" / "blocked-2.tar.gz") as archive:
+        archive.extractall(db.parent, filter="data")
+
+
+@pytest.mark.parametrize("version", [*RELEASED, "blocked"])
+def test_a_migration_changes_no_span_or_log_event(db, version):
+    def records(connection):
+        tables = "spans", "log_events"
+        return [connection.execute(f"SELECT to_json(t) FROM {name} AS t ORDER BY 1").fetchall() for name in tables]
+
+    restore_blocked(db) if version == "blocked" else restore(version, db)
+    with duckdb.connect(db, read_only=True) as connection:
+        before = records(connection)
+    assert all(before) if version == "blocked" else before[0]
+    with reading(db, land_first=False) as connection:
+        assert records(connection) == before
+
+
+def test_a_blocked_store_recovers(cli, db):
+    restore_blocked(db)
+    found = answer(cli, "sql", "SELECT service, len(executed) AS calls FROM runs WHERE complete ORDER BY 1")
+    assert found == [{"service": "long", "calls": 20}, {"service": "second", "calls": 1}]
