@@ -33,6 +33,9 @@ _LOG_COLUMNS = dict.fromkeys(("trace_id", "span_id", "name"), "VARCHAR") | {
     "attributes": "JSON",
 }
 
+# zstd finds a replayed history only if the span that it repeats is near, so large spans are stored by trace.
+_SORT_FROM_SPAN_BYTES = 8 << 10
+
 # A guess at the store's settings before it is open. A wrong one only means that the spans are read again.
 _last_settings = dict(settings.DEFAULTS)
 
@@ -83,8 +86,7 @@ def add_prepared(connection: Connection, offered: Prepared, between_steps: Calla
         return landed
     if new.records < offered.records:
         since = note_touched(connection, new.traces(), landed_at)
-    _insert(connection, "spans", _SPAN_COLUMNS, new.span_lines, landed_at)
-    _insert(connection, "log_events", _LOG_COLUMNS, Lines(encode_lines(new.logs)), landed_at)
+    _insert_records(connection, new, landed_at)
     run(connection, "INSERT INTO traces SELECT trace_id::UUID, landed_at FROM touched WHERE is_new")
     new.facts.insert(connection, landed_at)
     if new.logs or since < landed_at:
@@ -140,6 +142,12 @@ def _read_with_log_events(connection: Connection, chosen: dict[str, str], since:
         NewFacts(chosen).read(spans, logs).insert(connection, landed_at)
 
 
-def _insert(connection: Connection, table: str, columns: dict[str, str], lines: Lines, landed_at: datetime) -> None:
-    if lines.size:
-        with_lines(connection, query(f"store/insert_{table}"), columns, lines, {"landed_at": landed_at})
+def _insert_records(connection: Connection, new: Prepared, landed_at: datetime) -> None:
+    if new.spans:
+        lines = new.span_lines
+        if lines.size > new.spans * _SORT_FROM_SPAN_BYTES:
+            lines = lines.sorted_by(list(new.span_keys.values()))
+        with_lines(connection, query("store/insert_spans"), _SPAN_COLUMNS, lines, {"landed_at": landed_at})
+    if new.logs:
+        lines = Lines(encode_lines(new.logs))
+        with_lines(connection, query("store/insert_log_events"), _LOG_COLUMNS, lines, {"landed_at": landed_at})

@@ -27,7 +27,7 @@ class Limits(NamedTuple):
     @classmethod
     def of(cls, connection: Connection) -> Self:
         memory = scalar(connection, "SELECT parse_formatted_bytes(current_setting('memory_limit'))")
-        return cls(memory // 14, memory // 7)
+        return cls(round(memory / 14 / _MB) * _MB, round(memory / 14 / _MB) * 2 * _MB)
 
     def check_records(self, sizes: Iterable[tuple[str, int]]) -> None:
         _check(sizes, self.record_bytes, "one of its spans or log events takes")
@@ -38,7 +38,7 @@ class Limits(NamedTuple):
 
 def _check(sizes: Iterable[tuple[str, int]], limit: int, subject: str) -> None:
     reasons = {
-        trace_id: f"{subject} {size / _MB:,.1f} MB, and the limit is {limit / _MB:,.1f} MB (TOOLCHECK_MEMORY raises it)"
+        trace_id: f"{subject} {size / _MB:,.1f} MB, and the limit is {limit // _MB:,} MB (TOOLCHECK_MEMORY raises it)"
         for trace_id, size in sizes
         if size > limit
     }

@@ -1,10 +1,11 @@
 """JSON lines on their way to DuckDB."""
 
+import io
 import os
 import tempfile
 import weakref
-from collections.abc import Iterable
-from itertools import compress
+from collections.abc import Iterable, Sequence
+from itertools import accumulate, compress, groupby
 from pathlib import Path
 
 # From this size on, reading a file beats binding a string.
@@ -45,7 +46,20 @@ class Lines:
 
     def only(self, wanted: Iterable[bool]) -> "Lines":
         """The lines that `wanted`, which has an item for each, is true for."""
-        return Lines(b"".join(compress(self.read().splitlines(keepends=True), wanted)))
+        return Lines(b"".join(compress(io.BytesIO(self.read()), wanted)))
+
+    def sorted_by(self, keys: Sequence[str]) -> "Lines":
+        """The lines in the order of `keys`, which has one for each. These same, if equal keys are together already."""
+        if not self.is_large or len(set(keys)) == len(list(groupby(keys))):
+            return self
+        ordered = Lines()
+        ordered.size, ordered.line_room = self.size, self.line_room
+        with self.file.open("rb", buffering=_FILE_FROM_BYTES) as source, ordered.file.open("ab") as target:
+            ends = list(accumulate(map(len, source), initial=0))
+            for number in sorted(range(len(keys)), key=keys.__getitem__):
+                source.raw.seek(ends[number])
+                target.write(source.raw.read(ends[number + 1] - ends[number]))
+        return ordered
 
     def _write(self) -> Path:
         try:

@@ -55,7 +55,7 @@ candidates AS (
 ),
 -- Identical calls made side by side all match one another: pair them one to one, so that two stay two.
 bursts AS (
-    SELECT *, count(*) FILTER (opens) OVER (PARTITION BY evidence ORDER BY start_ns, a, b) AS burst
+    SELECT *, sum((opens IS true)::INTEGER) OVER (PARTITION BY evidence ORDER BY start_ns, a, b) AS burst
     FROM (
         SELECT *, start_ns > max(end_ns) OVER (
             PARTITION BY evidence ORDER BY start_ns, a, b ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING

@@ -10,8 +10,10 @@ own_numbers AS (
     GROUP BY run HAVING count(DISTINCT numbered_turn) = count(*) AND max(numbered_turn) = count(*) AND min(numbered_turn) = 1
 ),
 numbered AS (
-    SELECT calls.*, coalesce(own_numbers.turn, count(*) FILTER (kind = 'llm') OVER (PARTITION BY run ORDER BY id))::INTEGER AS turn
+    SELECT calls.*, coalesce(own_numbers.turn, sum((kind = 'llm')::INTEGER) OVER so_far)::INTEGER AS turn
     FROM calls LEFT JOIN own_numbers USING (id)
+    -- A filtered count over this window would take quadratic time.
+    WINDOW so_far AS (PARTITION BY run ORDER BY id ROWS UNBOUNDED PRECEDING)
 )
 SELECT
     id, run, kind, turn,
@@ -43,4 +45,6 @@ SELECT (id::BIGINT << 24) + position AS item, * EXCLUDE (answer), unnest(answer)
 FROM (
     SELECT id, run, turn, asking_turn, resumes, unnest(answers) AS answer, generate_subscripts(answers, 1) AS position
     FROM turns JOIN (SELECT id, resumes, answers FROM facts WHERE len(answers) > 0) USING (id)
-);
+)
+-- An older result matters only if it answers the turn that last asked.
+WHERE answer.fresh IS NOT false OR (run, asking_turn, answer.call_id) IN (SELECT (run, turn, call_id) FROM asked);

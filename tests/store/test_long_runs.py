@@ -4,6 +4,7 @@ import base64
 import json
 import random
 
+import msgspec
 import pytest
 
 from benchmarks.long_runs import lines
@@ -12,12 +13,14 @@ from otel_toolcheck.otlp.records import LogEvent
 from otel_toolcheck.store import landing, model, schema
 from otel_toolcheck.store.access import in_memory, land, reading, writing
 from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.limits import Limits
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.set_aside import SetAside
 from tests.traces import agent_run
 
-# With this, a span may take 5 MB and a trace 10 MB.
-LITTLE_MEMORY = "70MB"
+
+def lower_limits(monkeypatch):
+    monkeypatch.setattr(Limits, "of", lambda _: Limits(record_bytes=3_000_000, trace_bytes=1_000_000))
 
 
 def rows(db, sql):
@@ -31,16 +34,15 @@ def tool_span(spans):
 
 def with_large_span(name="a"):
     spans = agent_run(name)
-    tool_span(spans).attributes["note"] = "x " * 2_750_000
+    tool_span(spans).attributes["note"] = "x " * 2_500_000
     return spans
 
 
 def with_large_results():
-    spans = agent_run(*["a"] * 12)
-    for span in spans:
-        if "gen_ai.tool.name" in span.attributes:
-            span.attributes["gen_ai.tool.call.result"] = "x " * 450_000
-    return spans
+    spans = agent_run("a")
+    call = tool_span(spans)
+    call.attributes["gen_ai.tool.call.result"] = "x " * 5_000
+    return [*(msgspec.structs.replace(call, span_id=f"{number:016x}") for number in range(1, 120)), *spans]
 
 
 def test_each_span_is_read_once_however_its_trace_arrives(db, monkeypatch):
@@ -67,6 +69,23 @@ def test_large_records_are_padded_and_the_padding_never_shows(db, cli, tmp_path)
     assert "5 were already there" in cli("export", "--out", tmp_path / "out").stdout
 
 
+def test_large_spans_of_runs_that_take_turns_are_stored_by_trace(db):
+    first, second = sorted([agent_run("a"), agent_run("b")], key=lambda spans: spans[0].trace_id)
+    for span in first + second:
+        span.attributes["note"] = span.span_id * 10_000
+    Inbox(db).add([span for pair in zip(second, first, strict=True) for span in pair])
+    stored = rows(db, "SELECT span_id, attributes ->> 'note' FROM spans")
+    assert stored == [(span.span_id, span.attributes["note"]) for span in first + second]
+
+
+def test_the_limits_follow_the_memory_limit(monkeypatch):
+    with in_memory() as connection:
+        assert Limits.of(connection) == (100_000_000, 200_000_000)
+    monkeypatch.setenv("TOOLCHECK_MEMORY", "15GB")
+    with in_memory() as connection:
+        assert Limits.of(connection).record_bytes > 1_000_000_000
+
+
 def test_an_image_in_a_result_is_cut_from_the_call_and_kept_in_the_span():
     spans, image = agent_run("screenshot"), base64.b64encode(random.Random(1).randbytes(750_000)).decode()
     result = json.dumps({"ok": True, "png": image, "log": "word " * 10_000})
@@ -80,12 +99,12 @@ def test_an_image_in_a_result_is_cut_from_the_call_and_kept_in_the_span():
 
 @pytest.mark.parametrize(
     ("make", "reason"),
-    [(with_large_span, "one of its spans or log events takes 5.5 MB"), (with_large_results, "its calls, arguments")],
+    [(with_large_span, "one of its spans or log events takes 5.0 MB"), (with_large_results, "its calls, arguments")],
 )
 def test_a_trace_past_a_limit_is_set_aside_whole_until_there_is_room(db, cli, monkeypatch, make, reason):
     large, other = make(), agent_run("b")
     with monkeypatch.context() as patch:
-        patch.setenv("TOOLCHECK_MEMORY", LITTLE_MEMORY)
+        lower_limits(patch)
         Inbox(db).add(large[:-1] + other)
         assert land(db) == landing.Landed(spans=4, set_aside=len(large) - 1)
         Inbox(db).add(large[-1:])
@@ -106,7 +125,7 @@ def test_a_stored_run_is_incomplete_while_a_part_of_its_trace_is_set_aside(db, c
     Inbox(db).add([span for span in spans if span is not late])
     assert rows(db, "SELECT complete FROM runs") == [(True,)]
     with monkeypatch.context() as patch:
-        patch.setenv("TOOLCHECK_MEMORY", LITTLE_MEMORY)
+        lower_limits(patch)
         Inbox(db).add([late])
         assert rows(db, "SELECT complete FROM runs") == [(False,)]
         cli("rebuild")
