@@ -10,6 +10,7 @@ from pathlib import Path
 
 # From this size on, reading a file beats binding a string.
 _FILE_FROM_BYTES = 1 << 20
+_READ_BYTES = 64 << 10
 _MAX_LINE_BYTES = 1 << 30
 _DEFAULT_LINE_BYTES = 1 << 24
 
@@ -54,11 +55,11 @@ class Lines:
             return self
         ordered = Lines()
         ordered.size, ordered.line_room = self.size, self.line_room
-        with self.file.open("rb", buffering=_FILE_FROM_BYTES) as source, ordered.file.open("ab") as target:
+        with self.file.open("rb", buffering=_READ_BYTES) as source, ordered.file.open("ab") as target:
             ends = list(accumulate(map(len, source), initial=0))
             for number in sorted(range(len(keys)), key=keys.__getitem__):
-                source.raw.seek(ends[number])
-                target.write(source.raw.read(ends[number + 1] - ends[number]))
+                source.seek(ends[number])
+                target.write(source.read(ends[number + 1] - ends[number]))
         return ordered
 
     def _write(self) -> Path:
