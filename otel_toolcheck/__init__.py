@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from otel_toolcheck.capture.api import flush, instrument, run, tool, uninstrument
-    from otel_toolcheck.contracts.api import check
-    from otel_toolcheck.contracts.processor import ToolCheckProcessor
+    from otel_toolcheck.checking.api import check
     from otel_toolcheck.errors import ToolcheckError
+    from otel_toolcheck.live.processor import ToolCheckProcessor
     from otel_toolcheck.store.exporter import DuckDBSpanExporter
     from otel_toolcheck.testing.histories import check_tool_choice
 
@@ -27,9 +27,9 @@ __all__ = [
 # Loaded on first use, so that importing the package costs a service nothing.
 _HOMES = {
     "DuckDBSpanExporter": "store.exporter",
-    "ToolCheckProcessor": "contracts.processor",
+    "ToolCheckProcessor": "live.processor",
     "ToolcheckError": "errors",
-    "check": "contracts.api",
+    "check": "checking.api",
     "check_tool_choice": "testing.histories",
     "flush": "capture.api",
     "instrument": "capture.api",

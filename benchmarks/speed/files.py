@@ -10,7 +10,7 @@ from typing import NamedTuple
 from benchmarks.speed import inputs, peers, stores
 from benchmarks.speed.bench import HERE, Bench, Figures, expect
 from benchmarks.speed.processes import TOOLCHECK, Finished, median_of, run
-from otel_toolcheck.contracts.language import Health
+from otel_toolcheck.rules.language import Health
 
 JUDGED = (0, 1)  # the statuses of a check that passed and of one that failed
 

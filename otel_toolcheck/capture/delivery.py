@@ -12,8 +12,8 @@ from collections.abc import Callable
 from otel_toolcheck.capture import state
 from otel_toolcheck.capture.guard import guarded, log, warn_once
 from otel_toolcheck.otlp.records import Span
-from otel_toolcheck.report.text import count
 from otel_toolcheck.store.losses import Losses, count_lost
+from otel_toolcheck.text import count
 
 MAX_QUEUE_BYTES = 64 * 2**20
 _BATCH_BYTES = 2 * 2**20  # under the 4 MiB that gRPC servers take by default

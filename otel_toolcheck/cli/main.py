@@ -12,7 +12,7 @@ import typer
 from otel_toolcheck import process
 from otel_toolcheck.cli import commands
 from otel_toolcheck.errors import Exit, ToolcheckError
-from otel_toolcheck.report.text import printable
+from otel_toolcheck.text import printable
 
 _BROKEN_PIPE = 141  # what a shell reports for a program that SIGPIPE ended
 

@@ -9,12 +9,12 @@ from importlib import resources
 from pathlib import Path
 
 from otel_toolcheck.capture.api import instrument, run, uninstrument
-from otel_toolcheck.contracts.api import check
+from otel_toolcheck.checking.api import check
 from otel_toolcheck.demo import clients, script, week
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.report.terminal import console, plain
 from otel_toolcheck.report.verdicts import print_report
 from otel_toolcheck.store.access import reading
+from otel_toolcheck.terminal import console, plain
 from otel_toolcheck.times import now
 
 _SERVICE = "reservo"

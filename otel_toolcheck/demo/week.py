@@ -12,8 +12,8 @@ from otel_toolcheck.drift.plan import DAY
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.records import STATUS_ERROR, Span
 from otel_toolcheck.report.alerts import print_alert
-from otel_toolcheck.report.terminal import console, plain
 from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.terminal import console, plain
 from otel_toolcheck.watch.config import Config
 from otel_toolcheck.watch.loop import tick
 

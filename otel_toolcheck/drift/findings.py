@@ -2,7 +2,7 @@
 
 from otel_toolcheck.drift.results import ANY_INTENT, INCOMPLETE, NOVEL, UNPAIRED, Feature, Finding, Look, Shift
 from otel_toolcheck.drift.sentences import NAME_WIDTH, sentence
-from otel_toolcheck.report.text import shorten
+from otel_toolcheck.text import shorten
 
 # Of shifts that are about as large, the plainest to read heads the finding.
 _PLAINEST_FIRST = ("error", "uses", "repeat", "next", "argument", "contract", "length", "novel")

@@ -1,7 +1,7 @@
 """Shifts and causes in words."""
 
 from otel_toolcheck.drift.results import Shift
-from otel_toolcheck.report.text import shorten
+from otel_toolcheck.text import shorten
 
 NAME_WIDTH = 80
 _FINGERPRINT_WIDTH = 12

@@ -5,9 +5,9 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from otel_toolcheck.contracts.documents import suggest
-from otel_toolcheck.contracts.patterns import matches
 from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.rules.documents import suggest
+from otel_toolcheck.rules.patterns import matches
 
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _READS = re.compile(

@@ -8,7 +8,7 @@ from otel_toolcheck.learn.effects import Guess
 from otel_toolcheck.learn.evidence import Group, Use
 from otel_toolcheck.learn.sequences import common_sequence
 from otel_toolcheck.learn.yaml_text import Line
-from otel_toolcheck.report.text import count
+from otel_toolcheck.text import count
 
 # The largest count seen is a limit if it is the usual one, or if there are so many runs that it is seldom beaten.
 _USUAL_SHARE = 0.5

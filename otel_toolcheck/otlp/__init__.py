@@ -1,1 +1,1 @@
-"""Span records, and the formats that they arrive in."""
+"""Span records, and the OTLP wire format."""

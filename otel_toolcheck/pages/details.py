@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.contracts.alignment import Alignment, align
-from otel_toolcheck.contracts.language import ContractSet
-from otel_toolcheck.contracts.prices import price_tiers
-from otel_toolcheck.contracts.values import changed
+from otel_toolcheck.checking.alignment import Alignment, align
+from otel_toolcheck.checking.prices import price_tiers
 from otel_toolcheck.dialects.remedies import remedy
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.pages import verdicts
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
 from otel_toolcheck.pages.visit import Page, Visit
-from otel_toolcheck.report.runs import NoSuchRunError, RunDetails, find_run, run_details
+from otel_toolcheck.rules.language import ContractSet
+from otel_toolcheck.rules.values import changed
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.runs import NoSuchRunError, RunDetails, find_run, run_details
 
 MOST_STEPS = 300
 _SHOWN_AS_FACTS = {"service.name", "service.version"}

@@ -8,7 +8,7 @@ import pygraphviz
 
 from otel_toolcheck.drift.sentences import percent
 from otel_toolcheck.pages.transitions import Step, Transitions
-from otel_toolcheck.report.text import printable
+from otel_toolcheck.text import printable
 
 # More than this cannot be read, so the rest are left to the table and to the view of one tool.
 _MOST_TOOLS = 12

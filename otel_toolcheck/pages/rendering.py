@@ -17,8 +17,8 @@ from otel_toolcheck.pages.links import Links
 from otel_toolcheck.pages.scope import NO_NAME
 from otel_toolcheck.pages.verdicts import STANDINGS
 from otel_toolcheck.pages.visit import Page
-from otel_toolcheck.report.runs import short_id
-from otel_toolcheck.report.text import count, printable, shorten
+from otel_toolcheck.store.runs import short_id
+from otel_toolcheck.text import count, printable, shorten
 
 _FOLDER = Path(__file__).parent
 STATIC = _FOLDER / "static"

@@ -7,16 +7,16 @@ from duckdb import DuckDBPyConnection as Connection
 from markupsafe import Markup
 
 from otel_toolcheck import times
-from otel_toolcheck.contracts.gate import judge_gate
-from otel_toolcheck.contracts.language import ContractSet
-from otel_toolcheck.contracts.results import Report
+from otel_toolcheck.checking.gate import judge_gate
+from otel_toolcheck.checking.results import Report
 from otel_toolcheck.pages import details, summaries, verdicts
 from otel_toolcheck.pages.links import ReportLinks, check_trace_url
 from otel_toolcheck.pages.rendering import STATIC, render
 from otel_toolcheck.pages.scope import EARLIEST, LATEST, Scope, read_agents
 from otel_toolcheck.pages.visit import Page
-from otel_toolcheck.report.runs import run_details
+from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.store.paths import StorePath
+from otel_toolcheck.store.runs import run_details
 from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.store.unlanded import landed_reading
 

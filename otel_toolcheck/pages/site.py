@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 
-from otel_toolcheck.contracts.language import ContractSet
-from otel_toolcheck.contracts.loading import load_contracts
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.pages import changes, details, listing, summaries
 from otel_toolcheck.pages.links import Links
 from otel_toolcheck.pages.rendering import compile_templates, render
 from otel_toolcheck.pages.scope import NotFoundError, Query, extent, read_agents
 from otel_toolcheck.pages.visit import Page, Visit
+from otel_toolcheck.rules.language import ContractSet
+from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.unlanded import at_a_glance
@@ -47,7 +47,7 @@ class Site:
     def warm_up(self) -> None:
         """Do what the first visitors would otherwise wait for."""
         compile_templates()
-        for module in ("genai_prices.data", "otel_toolcheck.contracts.schemas"):
+        for module in ("genai_prices.data", "otel_toolcheck.rules.schemas"):
             import_module(module)
 
     def get(self, path: str, asked: Query, origin: str = "http://localhost:4318") -> tuple[int, str]:

@@ -7,9 +7,9 @@ from datetime import datetime
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.contracts.judging import judge
-from otel_toolcheck.contracts.language import ContractSet
+from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.pages.scope import Row
+from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.store.selection import Selection

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.contracts.language import ContractSet
 from otel_toolcheck.pages.scope import Agent, Query, Scope
+from otel_toolcheck.rules.language import ContractSet
 
 _MOST_CHOICES = 300
 

@@ -5,8 +5,8 @@ from html import escape
 from typing import Any
 
 from otel_toolcheck.report.drift import agent_name, clock, details
-from otel_toolcheck.report.terminal import console, plain
-from otel_toolcheck.report.text import printable, shorten
+from otel_toolcheck.terminal import console, plain
+from otel_toolcheck.text import printable, shorten
 from otel_toolcheck.watch.alerts import Alert, link
 
 # Slack refuses a section of more than 3,000 characters.

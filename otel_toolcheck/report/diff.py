@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from rich.text import Text
 
-from otel_toolcheck.contracts.alignment import Alignment
-from otel_toolcheck.contracts.values import ABSENT
-from otel_toolcheck.report.terminal import plain
-from otel_toolcheck.report.text import count, printable, shorten
-from otel_toolcheck.testing.arguments import Change
-from otel_toolcheck.testing.comparison import Comparison, Row, SideComparison
-from otel_toolcheck.testing.steps import Step
+from otel_toolcheck.checking.alignment import Alignment
+from otel_toolcheck.diffs.arguments import Change
+from otel_toolcheck.diffs.comparison import Comparison, Row, SideComparison
+from otel_toolcheck.diffs.steps import Step
+from otel_toolcheck.rules.values import ABSENT
+from otel_toolcheck.terminal import plain
+from otel_toolcheck.text import count, printable, shorten
 
 _TITLES = {"requests": "The model's choice (requests)", "calls": "The code's calls"}
 _MARKS = {"replaced": "≠", "missing": "-", "extra": "+", "changed": "~"}

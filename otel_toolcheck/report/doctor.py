@@ -8,14 +8,14 @@ from rich.console import Console
 from rich.padding import Padding
 
 from otel_toolcheck.dialects.remedies import remedy
-from otel_toolcheck.report.lost_traces import LostTraces, lost_traces
-from otel_toolcheck.report.terminal import plain
-from otel_toolcheck.report.text import count
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.store.lost_traces import LostTraces, lost_traces
 from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.store.set_aside import SetAside
+from otel_toolcheck.terminal import plain
+from otel_toolcheck.text import count
 from otel_toolcheck.times import iso
 
 

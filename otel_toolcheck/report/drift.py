@@ -10,8 +10,8 @@ from otel_toolcheck.drift.results import Cause, Finding, Look, Report
 from otel_toolcheck.drift.sentences import percent
 from otel_toolcheck.drift.shifts import detectable
 from otel_toolcheck.drift.statistics import p_value
-from otel_toolcheck.report.terminal import console, plain
-from otel_toolcheck.report.text import count, shorten
+from otel_toolcheck.terminal import console, plain
+from otel_toolcheck.text import count, shorten
 from otel_toolcheck.times import iso
 
 _SHOWN_EVIDENCE = 4

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from rich.text import Text
 
-from otel_toolcheck.report.terminal import console, plain
+from otel_toolcheck.terminal import console, plain
 from otel_toolcheck.testing.evaluation.results import Evaluation, ScenarioResult
 
 _STYLES = {"PASS": "green", "FAIL": "bold red", "UNKNOWN": "bold cyan", "WARN": "yellow"}

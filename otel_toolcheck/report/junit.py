@@ -8,11 +8,11 @@ from xml.etree import ElementTree
 from otel_toolcheck.errors import Exit
 from otel_toolcheck.report.evaluation import times
 from otel_toolcheck.report.markdown import group_label
-from otel_toolcheck.report.text import count, printable
 from otel_toolcheck.report.verdicts import aligned_lines
+from otel_toolcheck.text import count, printable
 
 if TYPE_CHECKING:
-    from otel_toolcheck.contracts.results import Group, Report, Tally
+    from otel_toolcheck.checking.results import Group, Report, Tally
     from otel_toolcheck.testing.evaluation.results import Evaluation, ScenarioResult
 
 _MOST_CAUSES = 50

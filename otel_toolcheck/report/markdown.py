@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING
 
 from otel_toolcheck.errors import Exit
 from otel_toolcheck.report.evaluation import output_lines, times
-from otel_toolcheck.report.text import count, printable, shorten
 from otel_toolcheck.report.verdicts import aligned_lines
+from otel_toolcheck.text import count, printable, shorten
 
 if TYPE_CHECKING:
-    from otel_toolcheck.contracts.results import Group, Report
+    from otel_toolcheck.checking.results import Group, Report
     from otel_toolcheck.testing.evaluation.results import Evaluation, ScenarioResult
 
 # GitHub takes a comment of 65,536 characters.

@@ -14,13 +14,13 @@ from rich import box
 from rich.table import Table
 
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.report.terminal import json_text, plain
-from otel_toolcheck.report.text import shorten
 from otel_toolcheck.store.model import TABLES
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.store.statements import select_nodes
 from otel_toolcheck.store.time_limit import time_limit
+from otel_toolcheck.terminal import json_text, plain
+from otel_toolcheck.text import shorten
 
 _FETCH_ROWS = 5000
 _WIDEST_CELL = 500

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from otel_toolcheck.report.runs import Row, RunDetails, short_id
-from otel_toolcheck.report.terminal import plain
-from otel_toolcheck.report.text import count, shorten
+from otel_toolcheck.store.runs import Row, RunDetails, short_id
+from otel_toolcheck.terminal import plain
+from otel_toolcheck.text import count, shorten
 
 _LONGEST_PATH = 300
 _LONGEST_VALUE = 400

@@ -7,13 +7,13 @@ import msgspec
 from rich.text import Text
 
 from otel_toolcheck.errors import Exit
-from otel_toolcheck.report.runs import short_id
-from otel_toolcheck.report.terminal import console, json_text, plain
-from otel_toolcheck.report.text import count, printable, shorten
+from otel_toolcheck.store.runs import short_id
+from otel_toolcheck.terminal import console, json_text, plain
+from otel_toolcheck.text import count, printable, shorten
 
 if TYPE_CHECKING:
-    from otel_toolcheck.contracts.alignment import Alignment
-    from otel_toolcheck.contracts.results import Group, Report
+    from otel_toolcheck.checking.alignment import Alignment
+    from otel_toolcheck.checking.results import Group, Report
 
 # So that any number of failures fits a screen.
 _MOST_GROUPS = {"fail": 8, "unknown": 3}

@@ -12,16 +12,16 @@ from duckdb import DuckDBPyConnection as Connection
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
 
-from otel_toolcheck.contracts import results
-from otel_toolcheck.contracts.judging import judge
-from otel_toolcheck.contracts.language import ContractSet
-from otel_toolcheck.contracts.results import Group, Report, Tally
-from otel_toolcheck.report.terminal import note
+from otel_toolcheck.checking import results
+from otel_toolcheck.checking.judging import judge
+from otel_toolcheck.checking.results import Group, Report, Tally
+from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.scale.findings import FindingsFolder
 from otel_toolcheck.scale.shares import Shares
 from otel_toolcheck.scale.tasks import Batches, batched
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.terminal import note
 
 # A row is a share's totals, one of its groups or one of its results, as JSON. The last three columns order results.
 _OUTCOMES = pa.schema(

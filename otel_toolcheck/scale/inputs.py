@@ -7,9 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.otlp.files import Outcome, read_batches
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.scale.places import Place
+from otel_toolcheck.sources.files import Outcome, read_batches
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.export import SETTINGS_FILE, saved_settings
 

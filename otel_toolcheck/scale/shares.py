@@ -13,10 +13,10 @@ from pyspark import AccumulatorParam, StorageLevel
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from otel_toolcheck.otlp.files import Outcome
 from otel_toolcheck.scale import tasks
 from otel_toolcheck.scale.places import Place
 from otel_toolcheck.scale.tasks import BLOBS, PIECES, Batches
+from otel_toolcheck.sources.files import Outcome
 
 T = TypeVar("T")
 

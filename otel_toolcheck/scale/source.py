@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.report.terminal import note
-from otel_toolcheck.report.text import count, shorten
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.store.unlanded import Unlanded, landed_reading
+from otel_toolcheck.terminal import note
+from otel_toolcheck.text import count, shorten
 
 if TYPE_CHECKING:
-    from otel_toolcheck.contracts.language import ContractSet
-    from otel_toolcheck.otlp.files import Outcome
+    from otel_toolcheck.rules.language import ContractSet
     from otel_toolcheck.scale.places import Place
     from otel_toolcheck.scale.shares import Shares
+    from otel_toolcheck.sources.files import Outcome
 
 
 @dataclass
@@ -91,7 +91,7 @@ class Source:
         return path, shares
 
     def _note_faults(self) -> None:
-        from otel_toolcheck.otlp.files import Problems
+        from otel_toolcheck.sources.files import Problems
 
         problems = Problems()
         outcomes = sorted(self._faulty.values(), key=lambda outcome: outcome.name)

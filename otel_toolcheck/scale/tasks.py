@@ -18,12 +18,12 @@ from duckdb import DuckDBPyConnection as Connection
 from pyspark import TaskContext
 
 from otel_toolcheck.dialects import Reader
-from otel_toolcheck.otlp.files import Outcome
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.scale import scratch
 from otel_toolcheck.scale.inputs import read_file
 from otel_toolcheck.scale.places import Place
+from otel_toolcheck.sources.files import Outcome
 from otel_toolcheck.store import model
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.facts import with_events

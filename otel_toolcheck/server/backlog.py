@@ -6,10 +6,10 @@ import time
 from typing import NamedTuple
 
 from otel_toolcheck.otlp.limits import MIB
-from otel_toolcheck.report.text import count
 from otel_toolcheck.server.refusals import Reason, Refusal
 from otel_toolcheck.store.inbox import Inbox, InboxFile
 from otel_toolcheck.store.set_aside import SetAside
+from otel_toolcheck.text import count
 
 # Listing the inbox must stay quick, however small its files are.
 _MAX_FILES = 100_000

@@ -14,12 +14,12 @@ from google.protobuf.message import Message
 from otel_toolcheck.otlp.compression import decompress
 from otel_toolcheck.otlp.decode import Decoded, DecodeError, Encoding, TooLargeError
 from otel_toolcheck.otlp.limits import MAX_BODY_BYTES, MIB
-from otel_toolcheck.report.text import count
 from otel_toolcheck.server.backlog import Backlog, Piece
 from otel_toolcheck.server.metrics import Metrics
 from otel_toolcheck.server.notes import Notes, one_line
 from otel_toolcheck.server.refusals import Reason, Refusal
 from otel_toolcheck.server.signals import Signal
+from otel_toolcheck.text import count
 
 # How long a sender may take over one body.
 READ_SECONDS = 30

@@ -8,13 +8,13 @@ from datetime import timedelta
 
 from otel_toolcheck import times
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
-from otel_toolcheck.report.text import count
 from otel_toolcheck.server.notes import Notes
 from otel_toolcheck.server.worker import report
 from otel_toolcheck.store import reserve
 from otel_toolcheck.store.access import landings
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.paths import store_path
+from otel_toolcheck.text import count
 
 # A landing has a fixed cost, so it pays to let a little gather.
 _LAND_EVERY_SECONDS = 1.0

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Hashable
 
-from otel_toolcheck.report.text import printable, shorten
+from otel_toolcheck.text import printable, shorten
 
 _log = logging.getLogger(__name__)
 

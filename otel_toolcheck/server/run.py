@@ -18,7 +18,6 @@ from starlette.routing import BaseRoute
 
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.pages.routes import routes
-from otel_toolcheck.report.text import count
 from otel_toolcheck.server import otlp_grpc
 from otel_toolcheck.server.app import build_app
 from otel_toolcheck.server.backlog import Backlog
@@ -33,6 +32,7 @@ from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.paths import store_path
 from otel_toolcheck.store.set_aside import SetAside
+from otel_toolcheck.text import count
 
 _log = logging.getLogger(__name__)
 

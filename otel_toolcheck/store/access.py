@@ -12,12 +12,12 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.otlp.records import LogEvent, Span
-from otel_toolcheck.report.text import count
 from otel_toolcheck.store import batches, connections, landing, locks, reserve, schema
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.landing import Landed
 from otel_toolcheck.store.paths import StorePath, store_path
 from otel_toolcheck.store.read_ahead import read_ahead
+from otel_toolcheck.text import count
 
 _log = logging.getLogger(__name__)
 

@@ -22,7 +22,7 @@ import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.otlp.parquet import FORMAT_VERSION, TABLE_KEY, VERSION_KEY
+from otel_toolcheck.sources.parquet import FORMAT_VERSION, TABLE_KEY, VERSION_KEY
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.inbox import sync_folder

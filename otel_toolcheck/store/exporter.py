@@ -11,11 +11,11 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_toolcheck.otlp.records import Span
 from otel_toolcheck.otlp.sdk import from_readable
-from otel_toolcheck.report.text import count
 from otel_toolcheck.store.lander import Lander
 from otel_toolcheck.store.losses import Losses, count_lost
 from otel_toolcheck.store.paths import StorePath, store_path
 from otel_toolcheck.store.quota import CappedInbox, quota
+from otel_toolcheck.text import count
 
 _log = logging.getLogger(__name__)
 

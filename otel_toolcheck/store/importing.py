@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
-from otel_toolcheck.otlp.files import Outcome, Problems, read_batches
 from otel_toolcheck.otlp.values import Decoded
+from otel_toolcheck.sources.files import Outcome, Problems, read_batches
 from otel_toolcheck.store import connections, landing, locks, settings
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.batches import add_several

@@ -14,13 +14,13 @@ import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.errors import NotJudgedError, StoreBusyError, ToolcheckError
-from otel_toolcheck.report.text import count, shorten
 from otel_toolcheck.store import connections
 from otel_toolcheck.store.access import land, reading
 from otel_toolcheck.store.inbox import Inbox, InboxFile
 from otel_toolcheck.store.paths import StorePath, store_path
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.store.set_aside import SetAside
+from otel_toolcheck.text import count, shorten
 
 Kind = Literal["waiting", "set_aside", "damaged"]
 

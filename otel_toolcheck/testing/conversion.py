@@ -8,16 +8,16 @@ from typing import Any
 
 import yaml
 
-from otel_toolcheck.contracts.language import HEALTH, Contract
-from otel_toolcheck.contracts.loading import load_contracts
 from otel_toolcheck.dialects.values import canonical
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.limits import DecodeError
-from otel_toolcheck.report.text import count, printable, shorten
+from otel_toolcheck.rules.language import HEALTH, Contract
+from otel_toolcheck.rules.loading import load_contracts
+from otel_toolcheck.sources.agentsnap import Golden, is_golden, read_golden
 from otel_toolcheck.testing.documents import JSON_SUFFIXES, is_json, json_values
 from otel_toolcheck.testing.evaluation.scenarios import Scenario, read_scenarios
+from otel_toolcheck.text import count, printable, shorten
 from otel_toolcheck.textfiles import read_text
-from otel_toolcheck.transcripts.agentsnap import Golden, is_golden, read_golden
 
 _PLACES_SHOWN = 3
 _LOST, _STRICTER, _DIFFERENT = "Not carried over", "Stricter", "Different"

@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from otel_toolcheck.contracts.documents import Document
-from otel_toolcheck.contracts.language import Contract, Match
-from otel_toolcheck.contracts.sequences import Matcher, Seen, argument_keys
 from otel_toolcheck.dialects.facts import Request
-from otel_toolcheck.report.text import printable
-from otel_toolcheck.transcripts.exchanges import as_messages, exchanges
+from otel_toolcheck.rules.documents import Document
+from otel_toolcheck.rules.language import Contract, Match
+from otel_toolcheck.rules.sequences import Matcher, Seen, argument_keys
+from otel_toolcheck.sources.exchanges import as_messages, exchanges
+from otel_toolcheck.text import printable
 
 
 class ToolChoice(tuple[bool, list[str]]):

@@ -10,11 +10,11 @@ from typing import Any
 
 import pytest
 
-from otel_toolcheck.contracts.documents import Document, suggest
-from otel_toolcheck.contracts.language import Contract, ContractSet, Health
-from otel_toolcheck.contracts.loading import Part, load_parts, merged
+from otel_toolcheck.diffs.arguments import Ignored
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.testing.arguments import Ignored
+from otel_toolcheck.rules.documents import Document, suggest
+from otel_toolcheck.rules.language import Contract, ContractSet, Health
+from otel_toolcheck.rules.loading import Part, load_parts, merged
 
 _PLACE = "@pytest.mark.toolcheck"
 _FOLDER = "__toolcheck__"

@@ -10,21 +10,21 @@ import pytest
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.capture.api import flush, recording
-from otel_toolcheck.contracts.alignment import align
-from otel_toolcheck.contracts.judging import judge
-from otel_toolcheck.contracts.language import ContractSet
-from otel_toolcheck.contracts.loading import Part
-from otel_toolcheck.contracts.results import Result, results
+from otel_toolcheck.checking.alignment import align
+from otel_toolcheck.checking.judging import judge
+from otel_toolcheck.checking.results import Result, results
+from otel_toolcheck.diffs.steps import read_runs
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.records import Span
 from otel_toolcheck.report.diff import alignment_lines
-from otel_toolcheck.report.runs import choose_runs, listed_json
-from otel_toolcheck.report.text import count, printable
+from otel_toolcheck.rules.language import ContractSet
+from otel_toolcheck.rules.loading import Part
+from otel_toolcheck.store.runs import choose_runs, listed_json
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.testing import snapshots
 from otel_toolcheck.testing.markers import Wanted, read_markers
 from otel_toolcheck.testing.scratch import ScratchStore
-from otel_toolcheck.testing.steps import read_runs
+from otel_toolcheck.text import count, printable
 
 _NO_RUN = (
     "the test made no run: no call of an OpenAI or Anthropic client, an agent framework or a @toolcheck.tool was seen. "

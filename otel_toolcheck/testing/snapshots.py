@@ -7,14 +7,14 @@ from pathlib import Path
 
 import msgspec
 
+from otel_toolcheck.diffs.arguments import Ignored
+from otel_toolcheck.diffs.comparison import compare, without_ignored
+from otel_toolcheck.diffs.steps import SIDES, Run, Steps
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.report.diff import comparison_lines
-from otel_toolcheck.report.terminal import safe_json
-from otel_toolcheck.report.text import count, printable, shorten
-from otel_toolcheck.testing.arguments import Ignored
-from otel_toolcheck.testing.comparison import compare, without_ignored
+from otel_toolcheck.terminal import safe_json
 from otel_toolcheck.testing.documents import read_versioned
-from otel_toolcheck.testing.steps import SIDES, Run, Steps
+from otel_toolcheck.text import count, printable, shorten
 
 VERSION = 1
 _INPUT_WIDTH = 100

@@ -12,13 +12,13 @@ from otel_toolcheck.drift.comparisons import History
 from otel_toolcheck.drift.plan import EPOCH, WEEK, Plan
 from otel_toolcheck.drift.results import Look
 from otel_toolcheck.report.drift import finding_json
-from otel_toolcheck.report.terminal import json_text
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.access import reading, writing
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.paths import StorePath
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.store.unlanded import Unlanded
+from otel_toolcheck.terminal import json_text
 from otel_toolcheck.watch import alerts, progress
 from otel_toolcheck.watch.alerts import Event
 from otel_toolcheck.watch.config import Config

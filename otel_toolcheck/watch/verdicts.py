@@ -8,9 +8,9 @@ from datetime import datetime, timedelta
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import times
-from otel_toolcheck.contracts.judging import judge, stopped_queries
-from otel_toolcheck.contracts.language import ContractSet
+from otel_toolcheck.checking.judging import judge, stopped_queries
 from otel_toolcheck.drift.plan import EPOCH
+from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import rebuild, settings
 from otel_toolcheck.store.access import reading, writing

@@ -1,4 +1,4 @@
--- What the rules read, and what they leave for callers. check_contracts and check_rules come from contracts/plan.py.
+-- What the rules read, and what they leave for callers. check_contracts and check_rules come from rules/plan.py.
 --
 -- Every file in queries/rules selects the same columns, and no row for what passes:
 --   contract

@@ -1,5 +1,5 @@
 -- The model calls cost no more than this. A call with no known price is unknown, never free.
--- check_prices (contracts/prices.py) is in dollars per million tokens, with a row for each tier of input size.
+-- check_prices (checking/prices.py) is in dollars per million tokens, with a row for each tier of input size.
 WITH priced AS (
     SELECT unit, calls.model, error,
         coalesce(cache_read_tokens, 0) AS read, coalesce(cache_write_tokens, 0) AS written,

@@ -1,5 +1,5 @@
 -- The requests, and the calls, follow the steps. A literal sequence is compared here, and any other by
--- contracts/sequences.py; both see each distinct path once.
+-- rules/sequences.py; both see each distinct path once.
 --
 -- With gaps, a step that seems missing or misplaced may be on a lost span, so only a call with no step left can fail.
 WITH paths AS (

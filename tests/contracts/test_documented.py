@@ -10,10 +10,10 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from otel_toolcheck.contracts.editor_schema import editor_schema
-from otel_toolcheck.contracts.language import Contract, Health
-from otel_toolcheck.contracts.loading import load_contracts
-from otel_toolcheck.otlp.files import read_batches
+from otel_toolcheck.rules.editor_schema import editor_schema
+from otel_toolcheck.rules.language import Contract, Health
+from otel_toolcheck.rules.loading import load_contracts
+from otel_toolcheck.sources.files import read_batches
 from otel_toolcheck.sql import QUERIES
 from otel_toolcheck.store.access import in_memory
 from tests.contracts.support import judged, written

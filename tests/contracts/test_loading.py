@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_toolcheck import ToolcheckError
-from otel_toolcheck.contracts.loading import load_contracts
-from otel_toolcheck.contracts.patterns import matches
+from otel_toolcheck.rules.loading import load_contracts
+from otel_toolcheck.rules.patterns import matches
 
 START = "contracts:\n  - name: c\n    "
 GOOD = f"{START}forbidden: [löschen]\n    max_tool_calls: 3\n"
@@ -93,7 +93,7 @@ def test_a_file_without_contracts_is_refused(load, text):
 
 
 def test_endless_files_are_refused(load, monkeypatch):
-    monkeypatch.setattr("otel_toolcheck.contracts.documents._MAX_VALUES", 1000)
+    monkeypatch.setattr("otel_toolcheck.rules.documents._MAX_VALUES", 1000)
     doubling = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
     for text, says in [
         (doubling, "aliases"),

@@ -10,9 +10,9 @@ from openai import OpenAI
 
 import otel_toolcheck as toolcheck
 from otel_toolcheck.capture.api import recording
-from otel_toolcheck.contracts.alignment import align_path
-from otel_toolcheck.contracts.language import Contract
-from otel_toolcheck.contracts.sequences import Matcher, Seen
+from otel_toolcheck.checking.alignment import align_path
+from otel_toolcheck.rules.language import Contract
+from otel_toolcheck.rules.sequences import Matcher, Seen
 from otel_toolcheck.store import landing
 from tests.contracts import generators, reference
 from tests.contracts.support import judged

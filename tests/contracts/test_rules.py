@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from genai_prices import Usage, calc_price
 
-from otel_toolcheck.contracts.alignment import align
-from otel_toolcheck.contracts.language import Contract
-from otel_toolcheck.contracts.sequences import Matcher, Seen
+from otel_toolcheck.checking.alignment import align
 from otel_toolcheck.names import MASKED
+from otel_toolcheck.rules.language import Contract
+from otel_toolcheck.rules.sequences import Matcher, Seen
 from otel_toolcheck.store import landing
 from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.store.selection import Selection
@@ -183,7 +183,7 @@ def test_5000_calls_against_50_optional_steps(mode):
 
 
 def test_a_comparison_that_would_blow_up_is_unknown(monkeypatch):
-    monkeypatch.setattr("otel_toolcheck.contracts.matching._MAX_WORK", 50_000)
+    monkeypatch.setattr("otel_toolcheck.rules.matching._MAX_WORK", 50_000)
     contract = Contract(name="c", sequence=[{"parallel": ["a", "b"]}] * 20, match="superset")
     assert Matcher(contract).judge([Seen("a", turn) for turn in range(1, 100)], "whole").verdict == "unknown"
 

@@ -7,9 +7,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from otel_toolcheck import ToolcheckError
-from otel_toolcheck.contracts.loading import load_contracts
-from otel_toolcheck.contracts.schemas import Checker
 from otel_toolcheck.names import CUT, MASKED
+from otel_toolcheck.rules.loading import load_contracts
+from otel_toolcheck.rules.schemas import Checker
 from tests.contracts.support import judged
 from tests.traces import Call, agent_run
 
@@ -61,7 +61,7 @@ def test_a_value_is_not_passed_for_looking_like_one_that_passed():
 
 
 def test_references_that_double_are_given_up(monkeypatch):
-    monkeypatch.setattr("otel_toolcheck.contracts.schemas._MAX_KEYWORDS", 2000)
+    monkeypatch.setattr("otel_toolcheck.rules.schemas._MAX_KEYWORDS", 2000)
     levels = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)} | {"40": {}}
     assert verdict(Checker(json.dumps({"$defs": levels, "$ref": "#/$defs/0"})), 1) == "unknown"
 

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from otel_toolcheck.contracts.values import equal
 from otel_toolcheck.names import CUT, MASKED, PAUSED
-from otel_toolcheck.transcripts.spans import SCOPE
+from otel_toolcheck.rules.values import equal
+from otel_toolcheck.sources.transcripts import SCOPE
 from tests.contracts.support import judged, without, without_end, written
 from tests.traces import START_NS, Call, Trace, agent_run, reply, user
 from tests.traces import result as tool_result

@@ -5,7 +5,7 @@ import pickle
 import pytest
 
 from otel_toolcheck import ToolcheckError
-from otel_toolcheck.contracts.loading import load_contracts
+from otel_toolcheck.rules.loading import load_contracts
 from tests.contracts.support import judged, written
 
 

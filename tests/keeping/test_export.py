@@ -9,8 +9,8 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from otel_toolcheck.otlp.files import read_batches
 from otel_toolcheck.otlp.records import LogEvent
+from otel_toolcheck.sources.files import read_batches
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.access import reading, writing
 from otel_toolcheck.store.export import export

@@ -10,8 +10,8 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from otel_toolcheck.otlp.files import Outcome, read_batches
 from otel_toolcheck.otlp.records import Event, Link, LogEvent, Span
+from otel_toolcheck.sources.files import Outcome, read_batches
 
 TRACE = "5b8efff798038103d269b633813fc60c"
 START = 1_788_220_800_000_000_001

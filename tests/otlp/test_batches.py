@@ -6,10 +6,10 @@ import io
 import pytest
 import zstandard
 
-from otel_toolcheck.otlp import json_stream, parquet
-from otel_toolcheck.otlp.batches import MAX_BATCH_BYTES, size_of
-from otel_toolcheck.otlp.files import read_batches
 from otel_toolcheck.otlp.limits import MIB
+from otel_toolcheck.sources import json_stream, parquet
+from otel_toolcheck.sources.batches import MAX_BATCH_BYTES, size_of
+from otel_toolcheck.sources.files import read_batches
 from otel_toolcheck.store import access, landing
 from otel_toolcheck.store.export import export
 from tests.otlp.samples import as_json, as_protobuf, prefixed, read, request, text_pair, written_span

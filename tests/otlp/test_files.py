@@ -9,9 +9,9 @@ import pytest
 import zstandard
 
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.otlp import byte_stream, files, formats, json_stream
-from otel_toolcheck.otlp.files import read_batches
 from otel_toolcheck.otlp.limits import MIB
+from otel_toolcheck.sources import byte_stream, files, formats, json_stream
+from otel_toolcheck.sources.files import read_batches
 from tests.otlp.samples import (
     MEANT_LOG,
     TRACE,

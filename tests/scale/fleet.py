@@ -9,7 +9,7 @@ import duckdb
 import yaml
 
 from benchmarks.trajectories import otlp_line
-from otel_toolcheck.otlp.files import read_batches
+from otel_toolcheck.sources.files import read_batches
 from otel_toolcheck.store import landing
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.export import export

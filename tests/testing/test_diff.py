@@ -5,12 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from otel_toolcheck.diffs.arguments import Ignored, changes
+from otel_toolcheck.diffs.comparison import compare
+from otel_toolcheck.diffs.steps import Step, Steps
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.names import CUT, MASKED
 from otel_toolcheck.store.inbox import Inbox
-from otel_toolcheck.testing.arguments import Ignored, changes
-from otel_toolcheck.testing.comparison import compare
-from otel_toolcheck.testing.steps import Step, Steps
 from tests.traces import Call, agent_run
 
 paths = st.lists(st.builds(Step, st.sampled_from("abc"), st.integers(0, 1)), max_size=7)

@@ -8,7 +8,7 @@ from langchain_core.load import dumpd
 from langchain_core.messages import AIMessage, HumanMessage, messages_to_dict
 
 from otel_toolcheck import ToolcheckError, check_tool_choice
-from otel_toolcheck.otlp.formats import format_of
+from otel_toolcheck.sources.formats import format_of
 from tests.capture.wire import BOOK, QUESTION, QUOTE
 from tests.testing.support import client_options, golden, write_lines
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 from markdown_it import MarkdownIt
 
-from otel_toolcheck.contracts.results import Group, Report, Tally
+from otel_toolcheck.checking.results import Group, Report, Tally
 from otel_toolcheck.report.junit import check_junit, evaluation_junit
 from otel_toolcheck.report.markdown import check_markdown, evaluation_markdown
 from otel_toolcheck.store.inbox import Inbox

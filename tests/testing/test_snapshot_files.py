@@ -1,9 +1,9 @@
 import pytest
 
+from otel_toolcheck.diffs.arguments import Ignored
+from otel_toolcheck.diffs.steps import Run, Step
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.testing import snapshots
-from otel_toolcheck.testing.arguments import Ignored
-from otel_toolcheck.testing.steps import Run, Step
 
 STEP = Step("search", {"q": "naïve \u2028 \x1b", "n": 1e300, "none": None}, "app.search")
 

@@ -31,14 +31,14 @@ def check(
     markdown: Markdown = None,
 ) -> None:
     """Judge runs by contracts and the health checks; with no file, by the health checks alone."""
-    from otel_toolcheck.contracts.gate import judge_gate
-    from otel_toolcheck.contracts.loading import load_contracts
-    from otel_toolcheck.contracts.results import result_batches
-    from otel_toolcheck.report.terminal import spooled_json
+    from otel_toolcheck.checking.gate import judge_gate
+    from otel_toolcheck.checking.results import result_batches
     from otel_toolcheck.report.verdicts import json_pieces, print_report
+    from otel_toolcheck.rules.loading import load_contracts
     from otel_toolcheck.scale.findings import FindingsFolder
     from otel_toolcheck.scale.source import Source, needs_conversations
     from otel_toolcheck.store.selection import Selection
+    from otel_toolcheck.terminal import spooled_json
 
     loaded, selection = load_contracts(contracts or ()), Selection.parse(service, since, until)
     source, folder = Source(db, spans, spark), None if findings is None else FindingsFolder.claim(findings)

@@ -19,9 +19,9 @@ def convert(
     ] = None,
 ) -> None:
     """Turn llmci scenarios and agentsnap goldens into contracts, and say what is lost or stricter."""
+    from otel_toolcheck import terminal
     from otel_toolcheck.cli.outputs import write_file
     from otel_toolcheck.errors import ToolcheckError
-    from otel_toolcheck.report import terminal
     from otel_toolcheck.testing.conversion import Conversion
 
     if out and out.is_file():

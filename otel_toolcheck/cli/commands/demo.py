@@ -28,6 +28,6 @@ def demo(
     db = (db or _FOLDER / "traces.duckdb").expanduser()
     contracts = tell(db, db.parent)
     if serve:
-        from otel_toolcheck.pages.demo import show
+        from otel_toolcheck.demo.pages import show
 
         show(db, contracts)

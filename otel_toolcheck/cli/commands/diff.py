@@ -30,14 +30,14 @@ def diff(
     """
     from rich.text import Text
 
+    from otel_toolcheck import terminal
+    from otel_toolcheck.diffs.arguments import Ignored
+    from otel_toolcheck.diffs.comparison import compare
+    from otel_toolcheck.diffs.steps import read_runs
     from otel_toolcheck.errors import Exit
-    from otel_toolcheck.report import terminal
     from otel_toolcheck.report.diff import comparison_json, comparison_lines
-    from otel_toolcheck.report.runs import find_run, short_id
     from otel_toolcheck.store.access import reading
-    from otel_toolcheck.testing.arguments import Ignored
-    from otel_toolcheck.testing.comparison import compare
-    from otel_toolcheck.testing.steps import read_runs
+    from otel_toolcheck.store.runs import find_run, short_id
 
     ignored = Ignored(ignore_arg or ())
     with reading(db) as connection:

@@ -13,7 +13,7 @@ def doctor(
     db: Db = None, service: Service = None, since: Since = None, until: Until = None, output: OutputFormat = Format.TEXT
 ) -> None:
     """Say what the emitters record, and how to mend each gap."""
-    from otel_toolcheck.report import terminal
+    from otel_toolcheck import terminal
     from otel_toolcheck.report.doctor import examine, print_examination
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.paths import store_path

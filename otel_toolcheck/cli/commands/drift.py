@@ -77,10 +77,10 @@ def drift(
     from otel_toolcheck.drift import plan as plans
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.report.drift import as_json, print_report
-    from otel_toolcheck.report.terminal import note, print_json
     from otel_toolcheck.scale.source import Source
     from otel_toolcheck.store.rows import scalar
     from otel_toolcheck.store.selection import Selection
+    from otel_toolcheck.terminal import note, print_json
 
     if compare and baseline:
         raise ToolcheckError("--compare takes its first value as the baseline, so it cannot go with --baseline")
@@ -141,10 +141,10 @@ def save(
     from otel_toolcheck.drift.plan import Plan
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.report.drift import clock
-    from otel_toolcheck.report.text import count
     from otel_toolcheck.store.access import reading, writing
     from otel_toolcheck.store.connections import transaction
     from otel_toolcheck.store.selection import Selection
+    from otel_toolcheck.text import count
 
     selection = Selection.parse(service, since, until)
     with reading(db) as connection:
@@ -161,10 +161,10 @@ def save(
 def list_baselines(db: Db = None, output: OutputFormat = Format.TEXT) -> None:
     """List the saved baselines."""
     from otel_toolcheck.report.drift import clock
-    from otel_toolcheck.report.terminal import note, print_json
-    from otel_toolcheck.report.text import count, printable
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.rows import dicts
+    from otel_toolcheck.terminal import note, print_json
+    from otel_toolcheck.text import count, printable
     from otel_toolcheck.times import iso
 
     with reading(db, land_first=False) as connection:
@@ -198,8 +198,8 @@ def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan
 
     if not contracts:
         return NO_VERDICTS
-    from otel_toolcheck.contracts.judging import judge
-    from otel_toolcheck.contracts.loading import load_contracts
+    from otel_toolcheck.checking.judging import judge
+    from otel_toolcheck.rules.loading import load_contracts
     from otel_toolcheck.store.selection import Selection
 
     judge(connection, load_contracts(contracts), Selection(plan.service, plan.since, plan.until), health=False)
@@ -207,7 +207,7 @@ def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan
 
 
 def _stopped(connection: "Connection") -> list[str]:
-    from otel_toolcheck.contracts.judging import stopped_queries
+    from otel_toolcheck.checking.judging import stopped_queries
 
     return [f"the contract {name} is unknown: {reason}" for name, reason in stopped_queries(connection).items()]
 

@@ -24,11 +24,11 @@ def export(
     It adds only what the folder lacks, so one folder serves as backup and archive. `toolcheck import DIR` restores it.
     """
     from otel_toolcheck.errors import NotJudgedError, StoreBusyError
-    from otel_toolcheck.report.text import count, printable
     from otel_toolcheck.store import export as exporting
     from otel_toolcheck.store.access import land
     from otel_toolcheck.store.selection import Selection
     from otel_toolcheck.store.set_aside import SetAside
+    from otel_toolcheck.text import count, printable
 
     selection = Selection.parse(service, since, until)
     # A reader would go on without what waits in the inbox. A backup must say that it is not whole.

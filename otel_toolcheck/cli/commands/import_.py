@@ -31,9 +31,9 @@ def import_(
     from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
 
     from otel_toolcheck.errors import Exit, ToolcheckError
-    from otel_toolcheck.report.terminal import console, note
-    from otel_toolcheck.report.text import count, printable
     from otel_toolcheck.store.importing import find_sources, import_files
+    from otel_toolcheck.terminal import console, note
+    from otel_toolcheck.text import count, printable
 
     sources = find_sources(files, db)
     sizes = [source.size for source in sources]
@@ -57,7 +57,7 @@ def import_(
 
 
 def _summary(imported: "Imported") -> str:
-    from otel_toolcheck.report.text import count
+    from otel_toolcheck.text import count
 
     records = [count(imported.spans, "span")] if imported.spans else []
     records += [count(imported.logs, "log event")] if imported.logs else []
@@ -70,7 +70,7 @@ def _summary(imported: "Imported") -> str:
 
 
 def _notes(imported: "Imported") -> list[str]:
-    from otel_toolcheck.report.text import count
+    from otel_toolcheck.text import count
 
     notes = list(imported.notes)
     if skipped := imported.skipped:

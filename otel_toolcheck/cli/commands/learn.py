@@ -31,14 +31,14 @@ def learn(
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Draft a commented contract for each agent and intent, from the stored runs."""
+    from otel_toolcheck import terminal
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.learn.draft import draft, refuse_to_replace, save
     from otel_toolcheck.learn.evidence import gather
-    from otel_toolcheck.report import terminal
-    from otel_toolcheck.report.text import printable
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.paths import store_path
     from otel_toolcheck.store.selection import Selection
+    from otel_toolcheck.text import printable
 
     selection = Selection.parse(service, since, until)
     if out:

@@ -20,14 +20,14 @@ def lint(
     schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema for editors instead.")] = False,
 ) -> None:
     """Validate contracts. If there is a store, also warn of names that it has never seen."""
-    from otel_toolcheck.contracts.editor_schema import editor_schema
-    from otel_toolcheck.contracts.lint import known_names, warnings
-    from otel_toolcheck.contracts.loading import load_parts, merged
+    from otel_toolcheck.checking.lint import known_names, warnings
     from otel_toolcheck.errors import Exit, ToolcheckError
-    from otel_toolcheck.report.text import count, printable
+    from otel_toolcheck.rules.editor_schema import editor_schema
+    from otel_toolcheck.rules.loading import load_parts, merged
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.inbox import Inbox
     from otel_toolcheck.store.paths import store_path
+    from otel_toolcheck.text import count, printable
 
     if schema:
         print(editor_schema(), end="")

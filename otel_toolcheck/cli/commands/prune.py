@@ -22,11 +22,11 @@ def prune(
 
     A run goes whole, and a conversation only when all of it is old. `toolcheck export` first keeps an archive.
     """
-    from otel_toolcheck.report.terminal import note
-    from otel_toolcheck.report.text import count
     from otel_toolcheck.store import prune as pruning
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.paths import store_path
+    from otel_toolcheck.terminal import note
+    from otel_toolcheck.text import count
     from otel_toolcheck.times import iso, parse_time
 
     before = parse_time(older_than, "--older-than")

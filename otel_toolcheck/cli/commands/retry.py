@@ -23,11 +23,11 @@ def retry(
     The exit status is 3 if any is still set aside.
     """
     from otel_toolcheck.errors import Exit, ToolcheckError
-    from otel_toolcheck.report.text import count, printable
     from otel_toolcheck.store import rebuild
     from otel_toolcheck.store.access import reading, writing
     from otel_toolcheck.store.paths import store_path
     from otel_toolcheck.store.set_aside import SetAside
+    from otel_toolcheck.text import count, printable
 
     with reading(db):  # refuses a store that is not there, which writing would create
         pass

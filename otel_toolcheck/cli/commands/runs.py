@@ -25,13 +25,13 @@ def runs(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """List runs with their tools, oldest first."""
-    from otel_toolcheck.report import runs as listing
-    from otel_toolcheck.report import terminal
+    from otel_toolcheck import terminal
     from otel_toolcheck.report.run_views import print_runs
-    from otel_toolcheck.report.text import count
+    from otel_toolcheck.store import runs as listing
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.rows import scalar
     from otel_toolcheck.store.selection import Selection
+    from otel_toolcheck.text import count
 
     selection = Selection.parse(service, since, until)
     if limit is None and output is Format.TEXT:

@@ -23,11 +23,11 @@ def settings(
     conversation id; a change applies to stored runs too. conversation_idle is how long a conversation must be quiet
     to have ended. sql_timeout is how long a query in a contract may run.
     """
-    from otel_toolcheck.report import terminal
-    from otel_toolcheck.report.text import printable
+    from otel_toolcheck import terminal
     from otel_toolcheck.store import settings as stored
     from otel_toolcheck.store.access import reading, writing
     from otel_toolcheck.store.connections import transaction
+    from otel_toolcheck.text import printable
 
     if wanted := stored.parse_changes(changes or []):
         with writing(db) as connection, transaction(connection):
@@ -46,11 +46,11 @@ def settings(
 
 def rebuild(db: Db = None) -> None:
     """Derive all runs anew from the stored spans."""
-    from otel_toolcheck.report.text import count
     from otel_toolcheck.store import rebuild as rebuilding
     from otel_toolcheck.store.access import reading, writing
     from otel_toolcheck.store.paths import store_path
     from otel_toolcheck.store.rows import scalar
+    from otel_toolcheck.text import count
 
     with reading(db):  # refuses a store that is not there, which writing would create
         pass

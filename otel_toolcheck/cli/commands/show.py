@@ -18,10 +18,10 @@ def show(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """Show one run turn by turn, each request beside its call."""
-    from otel_toolcheck.report import terminal
+    from otel_toolcheck import terminal
     from otel_toolcheck.report.run_views import print_run
-    from otel_toolcheck.report.runs import find_run, run_details, run_json
     from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.runs import find_run, run_details, run_json
 
     with reading(db) as connection:
         details = run_details(connection, find_run(connection, run))

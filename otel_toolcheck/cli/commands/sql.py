@@ -33,8 +33,8 @@ def sql(
     """
     from pathlib import Path
 
-    from otel_toolcheck import process
-    from otel_toolcheck.report import query_results, terminal
+    from otel_toolcheck import process, terminal
+    from otel_toolcheck.report import query_results
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.selection import Selection
     from otel_toolcheck.store.settings import parse_timeout

@@ -36,9 +36,9 @@ def watch(
     import threading
 
     from otel_toolcheck.errors import ToolcheckError
-    from otel_toolcheck.report.terminal import note
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.paths import inbox_path, store_path
+    from otel_toolcheck.terminal import note
     from otel_toolcheck.watch import loop
     from otel_toolcheck.watch.config import Config, load_config
 
@@ -71,8 +71,8 @@ def watch(
 
 def _tell(outcome: "Outcome", base_url: str | None, output: Format) -> None:
     from otel_toolcheck.report.alerts import print_alert
-    from otel_toolcheck.report.terminal import note, print_json
-    from otel_toolcheck.report.text import count
+    from otel_toolcheck.terminal import note, print_json
+    from otel_toolcheck.text import count
     from otel_toolcheck.watch.alerts import as_json
 
     if output is Format.JSON:
@@ -124,8 +124,8 @@ def alerts(
 ) -> None:
     """List the open alerts of `toolcheck watch`."""
     from otel_toolcheck.report.alerts import print_alert
-    from otel_toolcheck.report.terminal import note, print_json
     from otel_toolcheck.store.access import reading
+    from otel_toolcheck.terminal import note, print_json
     from otel_toolcheck.watch.alerts import as_json, read_alerts
 
     with reading(db, land_first=False) as connection:

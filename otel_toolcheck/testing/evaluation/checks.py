@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.contracts.judging import judge
-from otel_toolcheck.contracts.language import HEALTH, Contract, ContractSet
-from otel_toolcheck.contracts.results import results
+from otel_toolcheck.checking.judging import judge
+from otel_toolcheck.checking.results import results
+from otel_toolcheck.diffs.steps import Run, read_runs
+from otel_toolcheck.rules.language import HEALTH, Contract, ContractSet
 from otel_toolcheck.testing.evaluation.agent import Reply
 from otel_toolcheck.testing.evaluation.results import Finding, Verdict, worst
 from otel_toolcheck.testing.evaluation.scenarios import Scenario, rules_of
 from otel_toolcheck.testing.scratch import ScratchStore
-from otel_toolcheck.testing.steps import Run, read_runs
 
 _NO_RUN = (
     "no run was recorded: the command must be Python with otel_toolcheck installed, and call an OpenAI or Anthropic "

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from otel_toolcheck.errors import ToolcheckError, missing_extra
 from otel_toolcheck.otlp.values import plain_text
-from otel_toolcheck.report.text import shorten
+from otel_toolcheck.text import shorten
 
 DEFAULT_PATH = "The agent calls the tools that the task needs, in a sensible order, and no others."
 

@@ -7,8 +7,8 @@ from typing import Literal
 import msgspec
 
 from otel_toolcheck.errors import Exit
-from otel_toolcheck.report.text import count
 from otel_toolcheck.testing.documents import read_versioned
+from otel_toolcheck.text import count
 
 VERSION = 1
 _ROUNDING = 1e-9

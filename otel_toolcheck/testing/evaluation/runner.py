@@ -11,10 +11,9 @@ from typing import Any
 
 import msgspec
 
-from otel_toolcheck.contracts.documents import suggest
-from otel_toolcheck.contracts.language import ContractSet
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.report.text import count
+from otel_toolcheck.rules.documents import suggest
+from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.testing.evaluation.agent import Agent, Reply
 from otel_toolcheck.testing.evaluation.checks import Checked, check_attempt
@@ -30,6 +29,7 @@ from otel_toolcheck.testing.evaluation.results import (
 )
 from otel_toolcheck.testing.evaluation.scenarios import Scenario
 from otel_toolcheck.testing.scratch import ScratchStore
+from otel_toolcheck.text import count
 
 _CRITERIA = ("constraints", "outcome", "path")
 _MODEL_JUDGED = "model-judged"

@@ -1,0 +1,1 @@
+"""Running the SQL rules over stored runs, and their results."""

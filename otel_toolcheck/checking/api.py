@@ -1,0 +1,31 @@
+"""`toolcheck.check()`."""
+
+from datetime import datetime
+
+from otel_toolcheck.checking.gate import judge_gate
+from otel_toolcheck.checking.results import Report, results
+from otel_toolcheck.rules.loading import Source, load_contracts
+from otel_toolcheck.store.paths import StorePath
+from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.unlanded import landed_reading
+
+
+def check(
+    db: StorePath | None = None,
+    *contracts: Source,
+    service: str | None = None,
+    since: str | datetime | None = None,
+    until: str | datetime | None = None,
+    max_unknown: float = 0.5,
+    passes: bool = False,
+) -> Report:
+    """Judge a store's runs by contracts (files, folders or dicts) and by the health checks.
+
+    The report is true when the command would exit with 0, and prints as the command does. Its `results` hold what did
+    not pass; `passes` adds the rest. Bad input raises ToolcheckError.
+    """
+    loaded, selection = load_contracts(*contracts), Selection.parse(service, since, until)
+    with landed_reading(db, selection) as (connection, unlanded):
+        report = judge_gate(connection, loaded, selection, max_unknown, unlanded)
+        report.results = list(results(connection, passes))
+    return report

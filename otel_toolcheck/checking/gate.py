@@ -1,0 +1,35 @@
+"""A check as a gate: judging a selection with regard to the spans that are not in the store."""
+
+from dataclasses import replace
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.checking.judging import judge
+from otel_toolcheck.checking.results import Report, summarise
+from otel_toolcheck.rules.language import ContractSet
+from otel_toolcheck.sql import query
+from otel_toolcheck.store import settings
+from otel_toolcheck.store.lost_traces import lost_traces
+from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.unlanded import Unlanded
+
+
+def judge_gate(
+    connection: Connection, contracts: ContractSet, selection: Selection, max_unknown: float, unlanded: Unlanded
+) -> Report:
+    """judge() and summarise(). The report does not pass if any of `unlanded` bears on what was judged."""
+    judge(connection, contracts, selection, unlanded=unlanded.of_kind("waiting").trace_ids)
+    report = summarise(connection, contracts, max_unknown)
+    if unlanded and (bearing := _bearing(connection, selection, unlanded)):
+        report.unlanded = str(bearing)
+    if (lost := lost_traces(connection, selection)).traces:
+        report.notes.append(str(lost))
+    return report
+
+
+def _bearing(connection: Connection, selection: Selection, unlanded: Unlanded) -> Unlanded:
+    """A conversation is judged whole, so it reaches past the selection's times, and a run next to it may be its own."""
+    idle = settings.conversation_idle(connection)
+    rows = connection.execute(query("check/conversation_times")).fetchall()
+    reached = [selection, *(Selection(service, first - idle, last + idle) for service, first, last in rows)]
+    return replace(unlanded, parts=tuple(part for part in unlanded.parts if any(map(part.bears_on, reached))))

@@ -1,0 +1,194 @@
+"""The one checker: it runs the files of queries/rules that the contracts use, on any connection to a store."""
+
+import json
+from collections.abc import Collection, Iterable, Mapping
+from datetime import datetime
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import duckdb
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck import times
+from otel_toolcheck.checking import questions
+from otel_toolcheck.checking.prices import load_prices
+from otel_toolcheck.dialects.remedies import remedy
+from otel_toolcheck.rules import plan
+from otel_toolcheck.rules.language import Contract, ContractSet
+from otel_toolcheck.sql import query
+from otel_toolcheck.store import settings
+from otel_toolcheck.store.rows import load_rows, run, scalar
+from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.time_limit import TimeLimitError, time_limit
+from otel_toolcheck.text import shorten
+
+_EVERYTHING = Selection()
+_REASON_WIDTH = 300
+_EARLIEST, _LATEST = datetime.min, datetime.max  # noqa: DTZ901
+
+# What each connection holds already, since a caller that makes many small checks pays for every statement.
+_loaded: WeakKeyDictionary[Connection, tuple[list[plan.Row], list[plan.Row]]] = WeakKeyDictionary()
+
+
+def judge(
+    connection: Connection,
+    contracts: ContractSet,
+    selection: Selection = _EVERYTHING,
+    *,
+    landed_since: datetime | None = None,
+    landed_until: datetime | None = None,
+    run_ids: Iterable[str] | None = None,
+    health: bool = True,
+    ended: bool = False,
+    unlanded: Collection[str] = (),
+    stopped: Mapping[str, str] | None = None,
+) -> None:
+    """Judge the runs that meet every given condition. `ended` takes each conversation as over.
+
+    `unlanded` are the ids of traces with spans that are not in the store. `stopped` is from stopped_queries(): those
+    contracts' SQL is not tried again.
+
+    The outcome is in the temporary views check_results and check_findings until the next call, or until spans land.
+    """
+    levels = {rule: level for rule, level in contracts.health if health and level != "ignore"}
+    rules = plan.rule_rows(contracts)
+    _prepare(connection, plan.contract_rows(contracts, health=bool(levels)), rules)
+    conditions = selection.parameters() | {
+        "landed_since": landed_since or _EARLIEST,
+        "landed_until": landed_until or _LATEST,
+        "run_ids": None if run_ids is None else json.dumps(list(run_ids)),
+    }
+    if not _inserted(connection, "check/runs", conditions):
+        return
+    if any(contract.scope == "conversation" for contract in contracts.contracts):
+        quiet_since = _LATEST if ended else times.now() - settings.conversation_idle(connection)
+        run(connection, query("check/conversation_runs"))
+        run(connection, query("check/conversations"), {"quiet_since": quiet_since})
+    if unlanded:
+        run(connection, query("check/unlanded"), {"trace_ids": json.dumps(list(unlanded))})
+    if _pair(connection, contracts):
+        _run_contracts(connection, contracts, rules, stopped or {})
+        _add_remedies(connection)
+    if levels:
+        _run_health(connection, contracts, levels)
+
+
+def stopped_queries(connection: Connection) -> dict[str, str]:
+    """The contracts whose SQL did not finish in the last judge(), by name, with the reason."""
+    return dict(
+        connection.execute("SELECT name, stopped FROM check_stopped JOIN check_contracts USING (contract)").fetchall()
+    )
+
+
+def _prepare(connection: Connection, contract_rows: list[plan.Row], rule_rows: list[plan.Row]) -> None:
+    held = _loaded.pop(connection, None)
+    run(connection, query("check/tables"))
+    if not held or held[0] != contract_rows:
+        load_rows(connection, "check_contracts", plan.CONTRACT_COLUMNS, contract_rows)
+    if not held or held[1] != rule_rows:
+        load_rows(connection, "check_rules", plan.RULE_COLUMNS, rule_rows)
+    if not held:
+        run(connection, query("check/views"))
+    _loaded[connection] = contract_rows, rule_rows
+
+
+def _pair(connection: Connection, contracts: ContractSet) -> int:
+    """Find where each contract applies. Gives the number of pairs."""
+    if not any(contract.when.model_fields_set for contract in contracts.contracts):
+        return _inserted(connection, "check/pairs_without_when") if contracts.contracts else 0
+    patterns = dict.fromkeys(contract.when.input for contract in contracts.contracts)
+    pairs = sum(_inserted(connection, "check/pairs", {"input": pattern}) for pattern in patterns)
+    _apply(connection, "when")
+    return pairs
+
+
+def _inserted(connection: Connection, name: str, parameters: dict[str, Any] | None = None) -> int:
+    return int(run(connection, query(name), parameters).fetchall()[0][0])
+
+
+def _run_contracts(
+    connection: Connection, contracts: ContractSet, rows: list[plan.Row], stopped: Mapping[str, str]
+) -> None:
+    def settings_of(rule: str) -> set[str]:
+        return {row["setting"] for row in rows if row["rule"] == rule}
+
+    run(connection, query("check/cases"))
+    if any("pattern" in row for row in rows):  # also an empty one, or an earlier check's names would be read
+        run(connection, query("check/tools"))
+    for rule in dict.fromkeys(row["rule"] for row in rows):
+        match rule:
+            case "sequence" if settings_of(rule) == {"literal"}:
+                _apply(connection, rule, answered=questions.NO_ANSWERS)
+            case "sequence" | "args" | "results":
+                if rule == "sequence" and not settings_of(rule).isdisjoint({"turns", "args"}):
+                    run(connection, query("check/sequence_details"))
+                _apply(connection, rule, answered=questions.ask(connection, contracts, rule))
+            case "output":
+                for pattern in settings_of(rule):
+                    _apply(connection, rule, pattern=pattern)
+            case "max_cost_usd":
+                load_prices(connection, contracts.prices)
+                _apply(connection, rule)
+            case "sql":
+                _run_user_queries(connection, contracts, stopped)
+            case "step_args":
+                pass  # a part of sequence
+            case _:
+                _apply(connection, rule)
+
+
+def _add_remedies(connection: Connection) -> None:
+    if lacking := run(connection, query("check/ask_remedies")).fetchall():
+        rows = [{"gap": gap, "emitters": emitters, "setting": remedy(gap, emitters)} for gap, emitters in lacking]
+        load_rows(connection, "check_remedies", {"gap": "VARCHAR", "emitters": "VARCHAR[]", "setting": "VARCHAR"}, rows)
+        run(connection, query("check/remedies"))
+
+
+def _run_user_queries(connection: Connection, contracts: ContractSet, stopped: Mapping[str, str]) -> None:
+    applied = {number for (number,) in run(connection, "SELECT DISTINCT contract FROM check_cases").fetchall()}
+    for number, contract in enumerate(contracts.contracts, 1):
+        if not contract.sql or number not in applied:
+            continue
+        if reason := stopped.get(contract.name) or _run_queries_of(connection, number, contract):
+            statement = query("check/record").replace("{rule}", query("check/sql_stopped"))
+            run(connection, statement, {"rule": "sql", "severity": None, "contract": number, "reason": reason})
+            run(connection, "INSERT INTO check_stopped VALUES (?, ?)", [number, reason])
+
+
+def _run_queries_of(connection: Connection, number: int, contract: Contract) -> str | None:
+    """Says why, if one failed or had to be stopped. The rest are then left out, so that the store is let go."""
+    limit = settings.sql_timeout(connection)
+    for own in contract.sql:
+        reads: dict[str, Any] = {"reads_calls": own.reads_calls, "reads_requests": own.reads_requests}
+        try:
+            with time_limit(connection, limit):
+                _apply(connection, "sql", contract=number, name=own.name, text=own.text, **reads)
+        except TimeLimitError as error:
+            return f"{own.name}: {error} (the setting sql_timeout)"
+        except duckdb.OutOfMemoryException:  # a query without end often gets here first
+            return f"{own.name}: the query ran out of memory (TOOLCHECK_MEMORY)"
+        except (duckdb.DataError, duckdb.ProgrammingError, duckdb.NotSupportedError) as error:
+            return f"{own.name}: the query failed: {shorten(str(error).splitlines()[0], _REASON_WIDTH)}"
+    return None
+
+
+def _run_health(connection: Connection, contracts: ContractSet, levels: dict[str, str]) -> None:
+    for rule, level in levels.items():
+        answered = None
+        if rule == "request_mismatch":
+            first_landed = scalar(connection, "SELECT min(landed_at) FROM check_units")
+            answered = questions.ask(connection, contracts, rule, {"first_landed": first_landed})
+        elif rule == "invalid_args":
+            answered = questions.ask(connection, contracts, rule)
+        _apply(connection, rule, answered=answered, severity=level)
+    run(connection, query("check/health_pairs"))
+
+
+def _apply(
+    connection: Connection, rule: str, *, answered: str | None = None, severity: str | None = None, **parameters: Any
+) -> None:
+    select = query(f"rules/{rule}")
+    if answered:
+        select = f"WITH {answered} FROM (\n{select})"
+    statement = query("check/record").replace("{rule}", select)
+    run(connection, statement, {"rule": rule, "severity": severity, **parameters})

@@ -1,0 +1,72 @@
+"""Contracts that are valid, and probably not what was meant."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.rules import plan
+from otel_toolcheck.rules.documents import Location, suggest
+from otel_toolcheck.rules.language import Contract
+from otel_toolcheck.rules.loading import Part
+from otel_toolcheck.rules.patterns import matches
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.rows import dicts
+from otel_toolcheck.text import count
+
+Known = Mapping[str, Sequence[str]]
+
+
+def known_names(connection: Connection) -> Known:
+    """The store's tools, services, agents and intents."""
+    [row] = dicts(connection, query("check/known_names"))
+    return {kind: sorted(names or ()) for kind, names in row.items()}
+
+
+def warnings(parts: list[Part], known: Known | None) -> Iterator[str]:
+    for document, part in parts:
+        for index, contract in enumerate(part.contracts):
+            found = [*_contradictions(contract), *(_never_seen(contract, known) if known else ())]
+            yield from (document.problem(("contracts", index, *location), reason) for location, reason in found)
+
+
+def _tools(contract: Contract) -> Iterator[tuple[Location, str]]:
+    yield from ((location, choice.tool) for location, choice in contract.choices() if choice.tool)
+    for rule in ("required", "forbidden", "allowed"):
+        yield from (((rule, index), tool) for index, tool in enumerate(getattr(contract, rule) or ()))
+    for rule in ("max_calls", "args", "results", "bindings"):
+        yield from (((rule, tool), tool) for tool in getattr(contract, rule))
+    for index, order in enumerate(contract.order):
+        yield ("order", index, "tool"), order.tool
+        yield ("order", index, order.relation[0]), order.relation[1]
+
+
+def _contradictions(contract: Contract) -> Iterator[tuple[Location, str]]:
+    if not any(plan.rules(contract)):
+        yield (), "it has no rule, so every run passes it"
+    needed: list[tuple[Location, str]] = [(("required", index), tool) for index, tool in enumerate(contract.required)]
+    if contract.match != "subset" and not contract.tolerance:
+        steps = enumerate(contract.sequence or ())
+        needed += [(("sequence", index), step.tool) for index, step in steps if step.tool and not step.optional]
+    for location, tool in needed:
+        if "*" in tool:
+            continue
+        if any(matches(pattern, tool) for pattern in contract.forbidden):
+            yield location, f"{tool} must be called and is forbidden, so no run can pass"
+        elif contract.allowed is not None and not any(matches(pattern, tool) for pattern in contract.allowed):
+            yield location, f"{tool} must be called and is not in allowed, so no run can pass"
+    fewest = max(sum(place[0] == "sequence" for place, _ in needed), len({t for _, t in needed if "*" not in t}))
+    if contract.max_tool_calls is not None and fewest > contract.max_tool_calls:
+        yield ("max_tool_calls",), f"the other rules need {count(fewest, 'call')}, so no run can pass"
+    for location, tool in _tools(contract):
+        if "," in tool or tool != tool.strip():
+            yield location, f"{tool!r} is read as one tool's name, commas and spaces included"
+
+
+def _never_seen(contract: Contract, known: Known) -> Iterator[tuple[Location, str]]:
+    for kind in ("service", "agent", "intent"):
+        for name in getattr(contract.when, kind) or ():
+            if name not in known[kind]:
+                yield ("when", kind), f"the store has no run with the {kind} {name!r}{suggest(name, known[kind])}"
+    for location, tool in _tools(contract):
+        if not any(matches(tool, name) for name in known["tool"]):
+            yield location, f"the store has never seen the tool {tool!r}{suggest(tool, known['tool'])}"

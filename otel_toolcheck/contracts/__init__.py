@@ -1,1 +1,0 @@
-"""Contracts: loading them, and running the rules that judge runs."""

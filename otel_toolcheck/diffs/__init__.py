@@ -1,0 +1,1 @@
+"""How one run differs from another."""

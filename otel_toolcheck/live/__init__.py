@@ -1,0 +1,1 @@
+"""ToolCheckProcessor, which judges runs inside the service."""

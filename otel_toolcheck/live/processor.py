@@ -1,0 +1,223 @@
+"""`ToolCheckProcessor`: verdicts on runs as they finish, inside the service."""
+
+import atexit
+import contextlib
+import inspect
+import os
+import threading
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from opentelemetry.context import Context
+from opentelemetry.metrics import MeterProvider
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.live.child import ChildJudge
+from otel_toolcheck.live.holding import Held, Holding
+from otel_toolcheck.live.messages import Outcome, Verdict
+from otel_toolcheck.live.reporting import Reporter
+from otel_toolcheck.rules.loading import Source, load_contracts
+
+__all__ = ["ToolCheckProcessor", "Verdict"]
+
+# Judging costs much the same for one run as for a hundred, so runs are gathered for this long.
+_TICK_SECONDS = 1.0
+_BATCH_BYTES = 16 << 20
+_SHUTDOWN_SECONDS = 30.0
+
+
+@dataclass
+class _Flush:
+    done: threading.Event = field(default_factory=threading.Event)
+    lossless: bool = False
+
+
+class ToolCheckProcessor(SpanProcessor):
+    """Judges each finished run by the contracts (files, folders or dicts) and the health checks.
+
+    Add it to a TracerProvider, or pass it to `instrument(processors=[...])`. Each verdict, passes too, goes to a
+    `gen_ai.evaluation.result` event, to the counter `toolcheck.verdicts`, and on a background thread to `on_result`.
+
+    intent_attribute, conversation_attribute: where another emitter's spans hold these labels.
+    logger_provider, meter_provider: default to the global ones.
+
+    Raises ToolcheckError for a bad contract. After that, no fault of ours or of the callback reaches the application.
+    """
+
+    def __init__(
+        self,
+        *contracts: Source,
+        on_result: Callable[[Verdict], object] | None = None,
+        intent_attribute: str = "",
+        conversation_attribute: str = "",
+        logger_provider: Any = None,
+        meter_provider: MeterProvider | None = None,
+    ) -> None:
+        if on_result is not None and not callable(on_result):
+            raise ToolcheckError(f"on_result must be a function, not {type(on_result).__name__}")
+        if inspect.iscoroutinefunction(on_result):
+            raise ToolcheckError(
+                "on_result is called on a thread with no event loop, so it cannot be async; "
+                "pass a plain function that calls asyncio.run_coroutine_threadsafe"
+            )
+        labels = {"intent_attribute": intent_attribute, "conversation_attribute": conversation_attribute}
+        self._judge = ChildJudge(load_contracts(*contracts), labels)
+        self._reporter = Reporter(on_result, logger_provider, meter_provider)
+        self._holding = Holding()
+        self._stopped = False
+        self._reset()
+        _processors.add(self)
+        atexit.register(self.shutdown)  # capture flushes its processors, but does not own them
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        self._put(span, ended=False)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        self._put(span, ended=True)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        """Report every run that has finished. False if time ran out, or spans were dropped since the last flush."""
+        return self._stopped or self._flush(timeout_millis / 1000)
+
+    def shutdown(self) -> None:
+        """Report what is left, finished or not, and stop."""
+        if not self._stopped:
+            self._stopped = True
+            atexit.unregister(self.shutdown)
+            self._flush(_SHUTDOWN_SECONDS)
+
+    def _reset(self) -> None:
+        self._thread: threading.Thread | None = None
+        self._working = threading.Lock()  # held for as long as a thread works on the spans
+        self._wake = threading.Event()
+        self._flushes: deque[_Flush] = deque()
+        self._counted = 0
+        self._lossless = True
+
+    def _after_fork(self) -> None:
+        self._reset()
+        parents, self._holding = self._holding, Holding()
+        with self._reporter.guard("starting afresh after a fork"):
+            self._judge.disown()
+            self._holding = parents.after_fork()
+
+    def _put(self, span: ReadableSpan, *, ended: bool) -> None:
+        try:
+            if not self._stopped:
+                self._holding.put(span, ended=ended)
+                if self._thread is None:
+                    self._start()
+        except Exception:
+            self._reporter.fault("taking a span")
+            with contextlib.suppress(Exception):
+                self._holding.drop(span, ended=ended)
+
+    def _start(self) -> None:
+        if self._working.acquire(blocking=False):
+            self._wake = threading.Event()  # anew, in case gevent has patched threads since
+            self._thread = threading.Thread(target=self._work, name="toolcheck-processor", daemon=True)
+            try:
+                self._thread.start()
+            except RuntimeError:  # the interpreter is stopping, or allows no more threads
+                self._thread = None
+                self._working.release()
+
+    def _flush(self, timeout: float) -> bool:
+        if self._thread is threading.current_thread():  # from the callback, which would wait for itself
+            return False
+        flush = _Flush()
+        self._flushes.append(flush)
+        self._start()
+        if self._thread is None and self._working.acquire(blocking=False):  # no thread could be started
+            try:
+                self._round()
+            finally:
+                self._working.release()
+        self._wake.set()
+        return flush.done.wait(max(timeout, 0)) and flush.lossless
+
+    def _work(self) -> None:
+        while True:
+            self._wake.wait(_TICK_SECONDS)
+            self._wake.clear()
+            if self._round():
+                break
+        self._thread = None
+        self._working.release()
+        while self._flushes:
+            self._flushes.popleft().done.set()
+
+    def _round(self) -> bool:
+        """True if it was the last."""
+        flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
+        last, holding, finished = self._stopped, self._holding, False
+        with self._reporter.guard("judging"):
+            for batch in _batches(holding.take(hurry=bool(flushes) or last, everything=last)):
+                self._settle(batch)
+            if (dropped := holding.dropped) > self._counted:
+                self._lose(dropped - self._counted, "they came faster than they were judged")
+                self._counted = dropped
+            finished = True
+        self._lossless &= finished
+        if last:
+            with self._reporter.guard("stopping"):
+                self._judge.close()
+        for flush in flushes:
+            flush.lossless = self._lossless
+            flush.done.set()
+        self._lossless |= bool(flushes)
+        return last
+
+    def _settle(self, batch: list[tuple[Held, bool]]) -> None:
+        outcome = self._decide(batch)
+        if outcome.fault:
+            self._lose(sum(len(trace.ended) for trace, _ in batch), f"judging failed: {outcome.fault}")
+        for trace, final in batch:
+            if f"{trace.id:032x}" in outcome.early:
+                self._holding.keep_waiting(trace)
+            else:
+                self._holding.done(trace, final=final)
+        for verdict in outcome.verdicts:
+            self._reporter.report(verdict)
+
+    def _decide(self, batch: list[tuple[Held, bool]]) -> Outcome:
+        try:
+            cases = [self._holding.case(trace, final=final) for trace, final in batch]
+            try:
+                return self._judge.decide(cases)
+            except (EOFError, OSError):  # it may have been killed by a signal meant for the whole service
+                return self._judge.decide(cases)
+        except Exception as error:
+            return Outcome(fault=ascii(error))
+
+    def _lose(self, spans: int, why: str) -> None:
+        self._lossless = False
+        self._reporter.dropped(spans, why)
+
+
+def _batches(due: list[tuple[Held, bool]]) -> Iterator[list[tuple[Held, bool]]]:
+    batch, size = [], 0
+    for trace, final in due:
+        batch.append((trace, final))
+        size += trace.size
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+_processors: "weakref.WeakSet[ToolCheckProcessor]" = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for processor in list(_processors):
+        processor._after_fork()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

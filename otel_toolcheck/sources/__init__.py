@@ -1,0 +1,1 @@
+"""Trace files and transcripts, read as span records."""

@@ -1,0 +1,204 @@
+"""Trace files of every format, as batches of records. The format is found from the content."""
+
+import contextlib
+import io
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.otlp.compression import compression_of, decompress
+from otel_toolcheck.otlp.decode import add_json_request
+from otel_toolcheck.otlp.json_messages import Request
+from otel_toolcheck.otlp.limits import MAX_BAD_IN_A_ROW, MAX_RECORD_BYTES, DecodeError, TooLargeError
+from otel_toolcheck.otlp.values import Decoded
+from otel_toolcheck.sources import framing, parquet
+from otel_toolcheck.sources.batches import bounded, is_full, size_of
+from otel_toolcheck.sources.byte_stream import ByteStream
+from otel_toolcheck.sources.formats import FORMATS, OTLP_JSON, format_of
+from otel_toolcheck.sources.json_stream import JsonStream, StrayTextError, read_document
+from otel_toolcheck.textfiles import detect_encoding
+
+_PROBLEMS_KEPT = 20
+_HEAD_BYTES = 4096
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
+
+# Where in the file a document or message was, and how many bytes long, uncompressed.
+_Step = tuple[str, int]
+
+
+class _ForeignError(DecodeError):
+    def __init__(self) -> None:
+        names = ", ".join(known.name for known in FORMATS)
+        super().__init__(f"not in a format that toolcheck reads ({names}, OTLP protobuf, its own Parquet)")
+
+
+@dataclass
+class Problems:
+    count: int = 0
+    first: list[str] = field(default_factory=list)
+    left_out: bool = False
+
+    def add(self, message: str, count: int = 1) -> None:
+        self.count += count
+        if len(self.first) < _PROBLEMS_KEPT:
+            self.first.append(message)
+        else:
+            self.left_out = True
+
+    def extend(self, other: "Problems") -> None:
+        for message in other.first:
+            self.add(message, 0)
+        self.count += other.count
+        self.left_out |= other.left_out
+
+
+@dataclass
+class Outcome:
+    """What reading one file found besides its records. It is whole once the last batch has been taken."""
+
+    name: str
+    formats: set[str] = field(default_factory=set)
+    problems: Problems = field(default_factory=Problems)
+    # It starts as something else, and no part of it is in a known format.
+    foreign: bool = False
+
+
+def read_batches(source: str | os.PathLike[str] | BinaryIO, outcome: Outcome | None = None) -> Iterator[Decoded]:
+    """Every usable record of a path or a binary stream, in batches of one record or at most MAX_BATCH_BYTES.
+
+    Bad records are noted in `outcome`. Without one, ToolcheckError names them after the last batch.
+    """
+    with contextlib.ExitStack() as stack:
+        file = stack.enter_context(open(source, "rb")) if isinstance(source, str | os.PathLike) else source
+        noted = outcome or Outcome(str(getattr(file, "name", "the stream")))
+        yield from _Reader(file, noted).batches()
+    if outcome is None and noted.problems.count:
+        raise ToolcheckError("\n".join(noted.problems.first))
+
+
+class _Reader:
+    def __init__(self, file: BinaryIO, outcome: Outcome) -> None:
+        self.stream = ByteStream.unpacking(file)
+        self.outcome = outcome
+        self.file = file
+        self.batch = Decoded()
+        self.bad_in_a_row = 0
+        self.besides_text = Problems()
+
+    def batches(self) -> Iterator[Decoded]:
+        size = 0
+        for place, length in self.steps():
+            # A step adds to the batch's size only what it knows its records to take up.
+            size = self.batch.size = max(self.batch.size, size + length)
+            if is_full(self.batch):
+                yield from bounded(self.batch)
+                self.batch, size = Decoded(), 0
+            if self.bad_in_a_row >= MAX_BAD_IN_A_ROW:
+                self.note(place, DecodeError(f"gave up here, after {MAX_BAD_IN_A_ROW:,} bad records in a row"))
+                break
+        if self.stream.fault:
+            self.note("", self.stream.fault)
+        if any(known.amid_text and known.name in self.outcome.formats for known in FORMATS):
+            self.outcome.problems = self.besides_text
+        self.outcome.foreign &= not self.outcome.formats
+        yield self.batch
+
+    def steps(self) -> Iterator[_Step]:
+        """Add to the batch one document or message at a time."""
+        head = self.stream.peek(_HEAD_BYTES)
+        if head.startswith(parquet.MAGIC):
+            yield from self.parquet_steps()
+        elif framing.is_length_prefixed(head):
+            yield from self.message_steps(framing.prefixed_messages(self.stream))
+        elif head[1:2] != b"\0" and framing.is_protobuf(head):
+            yield from self.message_steps(framing.bare_messages(self.stream))
+        elif b"\0" in head and detect_encoding(head) == "utf-8" and not _JSON_START.match(head):
+            self.note("", _ForeignError())
+        else:
+            yield from self.json_steps(JsonStream(self.stream.rest_as_utf8(), lambda first: bool(format_of([first]))))
+
+    def json_steps(self, documents: JsonStream) -> Iterator[_Step]:
+        position = 0
+        for line, content in documents:
+            try:
+                if isinstance(content, Exception):
+                    raise content
+                self.add_document(content)
+            except (DecodeError, TooLargeError) as error:
+                self.note(f":{line + getattr(error, 'lines_in', 0)}", error)
+            if self.batch.rejected:
+                self.note_rejected(f":{line}")
+            start, position = position, documents.position
+            yield f":{line}", position - start
+
+    def add_document(self, document: Any) -> None:
+        # Apart from the batch, so that a document that fails halfway leaves no part of a run behind.
+        decoded = Decoded()
+        if type(document) is Request:
+            self.outcome.formats.add(OTLP_JSON.name)
+            add_json_request(document, decoded)
+        elif known := format_of(document):
+            self.outcome.formats.add(known.name)
+            known.add(document, decoded)
+            if known is not OTLP_JSON:  # its records can be far larger than its text
+                decoded.size = sum(map(size_of, decoded.spans))
+        else:
+            raise _ForeignError
+        self.batch.extend(decoded)
+        self.bad_in_a_row = 0
+
+    def message_steps(self, messages: Iterator[bytes]) -> Iterator[_Step]:
+        number = 1
+        try:
+            for message in messages:
+                place, body = f": message {number}", message
+                try:
+                    if name := compression_of(message):
+                        body = decompress(message, name, MAX_RECORD_BYTES)
+                    self.add_message(body)
+                except (DecodeError, TooLargeError) as error:
+                    self.note(place, error)
+                self.note_rejected(place)
+                yield place, len(body)
+                number += 1
+        except (DecodeError, TooLargeError) as error:  # without a sound length, nothing after it can be found
+            self.note(f": message {number}", error)
+
+    def add_message(self, message: bytes) -> None:
+        if message.startswith(b"{"):
+            self.add_document(read_document(message))
+        elif message:
+            self.batch.extend(framing.decode_protobuf(message))
+            self.outcome.formats.add("OTLP protobuf")
+            self.bad_in_a_row = 0
+
+    def parquet_steps(self) -> Iterator[_Step]:
+        name = self.file.name if isinstance(self.file, io.BufferedReader) else None
+        path = name if isinstance(name, str) and os.path.isfile(name) and not self.stream.compressed else None
+        try:
+            for decoded in parquet.read_export(Path(path) if path else self.stream.rest()):
+                self.outcome.formats.add("Parquet")
+                self.batch.extend(decoded)
+                self.note_rejected("")
+                yield "", decoded.size
+        except DecodeError as error:
+            self.note("", error)
+
+    def note_rejected(self, place: str) -> None:
+        if rejected := self.batch.rejected:
+            more = f" (and {rejected - 1:,} more there)" if rejected > 1 else ""
+            for problems in (self.outcome.problems, self.besides_text):
+                problems.add(f"{self.outcome.name}{place}: {self.batch.reason}{more}", rejected)
+            self.batch.rejected, self.batch.reason = 0, ""
+
+    def note(self, place: str, error: Exception) -> None:
+        other_text = isinstance(error, StrayTextError | _ForeignError)
+        if not self.outcome.problems.count:
+            self.outcome.foreign = other_text
+        for problems in [self.outcome.problems] + ([] if other_text else [self.besides_text]):
+            problems.add(f"{self.outcome.name}{place}: {error}")
+        self.bad_in_a_row += 1

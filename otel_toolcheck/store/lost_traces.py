@@ -1,0 +1,23 @@
+"""The traces that lost spans before they reached the store, as the notes of store/losses.py tell."""
+
+from typing import NamedTuple
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.selection import SELECTED, Selection
+from otel_toolcheck.text import count
+
+
+class LostTraces(NamedTuple):
+    traces: int
+    without_runs: int
+
+    def __str__(self) -> str:
+        said = f"{count(self.traces, 'trace')} lost spans that the sender had to drop, as at the inbox's cap"
+        return f"{said}; no run is left of {self.without_runs:,} of them" if self.without_runs else said
+
+
+def lost_traces(connection: Connection, selection: Selection) -> LostTraces:
+    statement = query("report/lost_traces").replace("{selected}", SELECTED)
+    return LostTraces(*connection.execute(statement, selection.parameters()).fetchall()[0])

@@ -1,1 +1,0 @@
-"""Records of runs that are not spans: message histories, and agentsnap goldens."""
