@@ -14,7 +14,7 @@ from opentelemetry.sdk.trace import SpanProcessor
 from otel_toolcheck import names
 from otel_toolcheck.capture import delivery, destinations, foreign, patching, scopes, settings, state
 from otel_toolcheck.capture.decorator import recorded
-from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.hooks import PATCHES, process
 from otel_toolcheck.capture.runs import Agent, Frame, begin_agent
 from otel_toolcheck.capture.session import Session
@@ -92,7 +92,7 @@ def uninstrument() -> None:
 def flush(timeout: float = 30.0) -> bool:
     """Deliver every span that has ended. False if some could not be, or were lost since the last flush."""
     session = state.session
-    return session is None or bool(guarded(session.flush)(timeout))
+    return session is None or bool(never_raises(session.flush)(timeout))
 
 
 @contextlib.contextmanager
@@ -150,7 +150,7 @@ def _switch_to(session: Session | None) -> Session | None:
     return earlier
 
 
-@guarded
+@never_raises
 def _close(session: Session) -> None:
     session.close(_CLOSE_SECONDS)
 
@@ -199,7 +199,7 @@ class run:  # named as the function that it is used like
         if agent:
             scopes.leave(agent, outer)
             if self.output is not None:
-                guarded(agent.record)(names.OUTPUT, self.output)
+                never_raises(agent.record)(names.OUTPUT, self.output)
             agent.end(error)
 
     async def __aenter__(self) -> Self:

@@ -15,7 +15,7 @@ import wrapt
 
 from otel_toolcheck.capture import state
 from otel_toolcheck.capture.apis.shapes import Api, Reply
-from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.values import fields, from_json
 
 # Events are parsed in bulk, which is far cheaper than one by one, once this much has gathered.
@@ -70,7 +70,7 @@ class Body:
             if self._size > _PARSE_AT_BYTES:
                 self.so_far(reply=False)
 
-    @guarded
+    @never_raises
     def so_far(self, *, reply: bool = True) -> Reply | None:
         with state.lock:
             if self.ended:
@@ -78,7 +78,7 @@ class Body:
             self._parse(last=False)
             return self._assembler.reply() if reply and self._assembler and not self._spoilt else None
 
-    @guarded
+    @never_raises
     def end(self, error: BaseException | None = None) -> None:
         with state.lock:
             if self.ended:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from otel_toolcheck.capture import state
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
-from otel_toolcheck.capture.guard import guarded
 from otel_toolcheck.capture.scopes import scoped
 from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool
 from otel_toolcheck.errors import ToolcheckError
@@ -49,7 +49,7 @@ def _own_name(function: Any) -> str:
     return str(getattr(function, "__name__", type(function).__name__))
 
 
-@guarded
+@never_raises
 def _signature(function: Callable[..., Any]) -> inspect.Signature | None:
     try:
         return inspect.signature(function)

@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable
 
 from otel_toolcheck.capture import state
-from otel_toolcheck.capture.guard import guarded, log, warn_once
+from otel_toolcheck.capture.faults import log, never_raises, warn_once
 from otel_toolcheck.otlp.records import Span
 from otel_toolcheck.store.losses import Losses, count_lost
 from otel_toolcheck.text import count
@@ -209,7 +209,7 @@ class Courier:
         self._trouble = ""
         return True
 
-    @guarded
+    @never_raises
     def _count_lost(self, lost: int) -> None:
         name = self.destination.name
         warn_once(f"lost {name}", "spans are being lost on the way to %s; their runs will be judged unknown", name)

@@ -20,7 +20,7 @@ from opentelemetry.sdk.trace import Span as SdkSpan
 
 from otel_toolcheck import names
 from otel_toolcheck.capture import state
-from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.dialects import kind_of
 from otel_toolcheck.otlp.sdk import from_readable, plain_attributes
 
@@ -99,7 +99,7 @@ def is_taken(span: ReadableSpan, db: Path) -> bool:
     return _taken.get(span.context.span_id) == db
 
 
-@guarded
+@never_raises
 def watch(provider: Any) -> None:
     """A processor cannot be removed, so ours is added once and idles when no session is in force."""
     if not hasattr(provider, "add_span_processor"):
@@ -154,7 +154,7 @@ def _remember(table: OrderedDict[int, Any], key: int, value: Any) -> None:
 
 
 class _Watcher(SpanProcessor):
-    @guarded
+    @never_raises
     def on_start(self, span: SdkSpan, parent_context: Context | None = None) -> None:
         if state.session is None:
             return
@@ -171,7 +171,7 @@ class _Watcher(SpanProcessor):
         _remember(_started, started.span_id, started)
         _newest.set(started)
 
-    @guarded
+    @never_raises
     def on_end(self, span: ReadableSpan) -> None:
         session = state.session
         started = _started.get(span.context.span_id) if span.context else None

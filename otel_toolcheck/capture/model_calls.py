@@ -9,7 +9,7 @@ from otel_toolcheck.capture.apis.offered import fingerprint, offered
 from otel_toolcheck.capture.apis.prompt import Prompt
 from otel_toolcheck.capture.apis.shapes import Api, Reply, Result
 from otel_toolcheck.capture.bodies import Body
-from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.runs import CLIENT, Agent, Frame, Run, current_frame, note_failure
 from otel_toolcheck.capture.session import Session
 from otel_toolcheck.capture.values import Fields, fields, parse_arguments, snapshot, text
@@ -74,7 +74,7 @@ class ModelCall:
             _remember(run)
         self._describe_input(body, prompt, results, system)
 
-    @guarded
+    @never_raises
     def _describe_input(self, body: Fields, prompt: Prompt, results: list[Result], system: str) -> None:
         turn, attributes = self._turn, self._attributes
         run = turn.run
@@ -120,7 +120,7 @@ class ModelCall:
         if error is not None:
             self.end(Reply(), error)
 
-    @guarded
+    @never_raises
     def returned(self, result: Any) -> None:
         """The SDK has returned a model, a stream, or a wrapper of the raw response."""
         try:
@@ -142,7 +142,7 @@ class ModelCall:
             self.end(Reply())
             raise
 
-    @guarded
+    @never_raises
     def catch_up(self, *, end_if_finished: bool = False) -> None:
         """Learn what an open stream has asked for so far: callers act on it before they close it, if they ever do."""
         if (body := self._body) and (reply := body.so_far()):
@@ -155,7 +155,7 @@ class ModelCall:
         if body := self._body:
             body.end()
 
-    @guarded
+    @never_raises
     def end(self, reply: Reply, error: BaseException | None = None) -> None:
         run = self._turn.run
         waiting = run.session.waiting

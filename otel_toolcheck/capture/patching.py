@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import wrapt
 
 from otel_toolcheck.capture import state
-from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.faults import never_raises
 
 
 class Patch(NamedTuple):
@@ -31,7 +31,7 @@ def apply(patches: list[Patch]) -> None:
             _apply(patch, module)
 
 
-@guarded
+@never_raises
 def _apply(patch: Patch, module: ModuleType) -> None:
     if state.session is None or patch in _applied:
         return

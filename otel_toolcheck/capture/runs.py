@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from otel_toolcheck import names
 from otel_toolcheck.capture import foreign, state
-from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.recorded import Recorded
 from otel_toolcheck.capture.session import VERSION, Session
 from otel_toolcheck.capture.values import snapshot, to_json
@@ -178,7 +178,7 @@ class Agent(Frame):
         """A framework runs many graphs that are no agent. They leave no span."""
         return self._always or self.run.activity() > self._activity_before
 
-    @guarded
+    @never_raises
     def end(self, error: BaseException | None = None) -> None:
         with state.lock:
             if self.ended:
@@ -203,7 +203,7 @@ class Agent(Frame):
         run.write(name, self.span_id, parent_span_id, self.start_ns, self.attributes, self._message)
 
 
-@guarded
+@never_raises
 def begin_agent(
     name: str | None,
     *,
@@ -225,7 +225,7 @@ def begin_agent(
     return agent
 
 
-@guarded
+@never_raises
 def _describe(agent: Agent, intent: object, input: object, attributes: Mapping[str, Any] | None) -> None:
     if intent is not None:
         agent.attributes[names.INTENT] = sound_text(str(snapshot(intent)))

@@ -12,7 +12,7 @@ from otel_toolcheck.capture.runs import Frame
 F = TypeVar("F", bound=Callable[..., Any])
 # Given a call's arguments, opens its frame. None lets the call pass unrecorded.
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Frame | None]
-# Shown the frame and what the call returned, before the frame ends. It must be guarded.
+# Shown the frame and what the call returned, before the frame ends. It must not raise.
 Returned = Callable[[Any, Any], object]
 
 _MAX_YIELDS_KEPT = 1_000

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from otel_toolcheck.capture import state
-from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.values import Policy
 from otel_toolcheck.capture.waiting import Waiting
 from otel_toolcheck.otlp.records import Attributes, Span
@@ -71,7 +71,7 @@ class Session:
         with state.lock:
             return list(self.streams)
 
-    @guarded
+    @never_raises
     def sweep(self) -> None:
         """Called by a delivery thread, which must never wait for the lock."""
         if state.lock.acquire(blocking=False):

@@ -8,7 +8,7 @@ from typing import Any
 
 from opentelemetry.sdk.trace import SpanProcessor
 
-from otel_toolcheck.capture.guard import warn_once
+from otel_toolcheck.capture.faults import warn_once
 from otel_toolcheck.capture.launch import REDIRECT, VARIABLE
 from otel_toolcheck.capture.values import LEVELS, Mask
 from otel_toolcheck.errors import ToolcheckError

@@ -5,7 +5,7 @@ from typing import Any
 
 from otel_toolcheck import names
 from otel_toolcheck.capture import foreign, state
-from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.runs import Agent, Frame, Run, current_frame, note_failure
 from otel_toolcheck.capture.session import Session
 from otel_toolcheck.capture.values import plain, snapshot, to_json
@@ -47,14 +47,14 @@ class ToolCall(Frame):
     def takes_calls(self) -> bool:
         return self.parent is not None and super().takes_calls()
 
-    @guarded
+    @never_raises
     def fail(self, kind: str, message: object = "") -> None:
         """For a framework that turns a tool's exception into a result. The first cause given stands."""
         if "error.type" not in self.attributes:
             self.attributes["error.type"] = kind
             self._message = self.run.session.policy.keep_error(str(message), self._arguments)
 
-    @guarded
+    @never_raises
     def end(self, error: BaseException | None = None) -> None:
         if self.ended:
             return
@@ -79,7 +79,7 @@ class ToolCall(Frame):
                 run.release()
 
 
-@guarded
+@never_raises
 def begin_tool(
     name: str, arguments: Any, function: str | None, *, call_id: str | None = None, owner: object = None
 ) -> ToolCall | None:
@@ -186,7 +186,7 @@ def _unwrapped(arguments: Any, request: Pending) -> Any:
     return arguments
 
 
-@guarded
+@never_raises
 def pause(frame: Frame | None, call_ids: set[str | None] | None = None) -> None:
     """The agent stops for approval: its requests that have not started (or those with these ids) are paused."""
     if frame is None:

@@ -101,7 +101,7 @@ class ToolCheckProcessor(SpanProcessor):
     def _after_fork(self) -> None:
         self._reset()
         parents, self._holding = self._holding, Holding()
-        with self._reporter.guard("starting afresh after a fork"):
+        with self._reporter.catching("starting afresh after a fork"):
             self._judge.disown()
             self._holding = parents.after_fork()
 
@@ -155,7 +155,7 @@ class ToolCheckProcessor(SpanProcessor):
         """True if it was the last."""
         flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
         last, holding, finished = self._stopped, self._holding, False
-        with self._reporter.guard("judging"):
+        with self._reporter.catching("judging"):
             for batch in _batches(holding.take(hurry=bool(flushes) or last, everything=last)):
                 self._settle(batch)
             if (dropped := holding.dropped) > self._counted:
@@ -164,7 +164,7 @@ class ToolCheckProcessor(SpanProcessor):
             finished = True
         self._lossless &= finished
         if last:
-            with self._reporter.guard("stopping"):
+            with self._reporter.catching("stopping"):
                 self._judge.close()
         for flush in flushes:
             flush.lossless = self._lossless

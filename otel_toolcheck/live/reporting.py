@@ -47,22 +47,22 @@ class Reporter:
             labels["gen_ai.agent.name"] = verdict.agent
         if verdict.severity:
             labels["toolcheck.severity"] = verdict.severity
-        with self.guard("counting a verdict"):
+        with self.catching("counting a verdict"):
             self._verdicts.add(1, labels)
-        with self.guard("emitting a verdict's event"):
+        with self.catching("emitting a verdict's event"):
             self._emit(verdict, labels)
         if self._on_result:
             # A callback that asks a model would otherwise make runs to be judged, without end.
-            with self.guard("the on_result callback"), suppress_instrumentation():
+            with self.catching("the on_result callback"), suppress_instrumentation():
                 self._on_result(verdict)
 
     def dropped(self, spans: int, why: str) -> None:
         self._warn_once(why.partition(":")[0], f"dropped spans, whose runs are unknown or have no verdict, as {why}")
-        with self.guard("counting dropped spans"):
+        with self.catching("counting dropped spans"):
             self._dropped.add(spans)
 
     @contextlib.contextmanager
-    def guard(self, work: str) -> Iterator[None]:
+    def catching(self, work: str) -> Iterator[None]:
         try:
             yield
         except KeyboardInterrupt:

@@ -6,8 +6,8 @@ from typing import Any
 
 from otel_toolcheck import names
 from otel_toolcheck.capture import state
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
-from otel_toolcheck.capture.guard import guarded
 from otel_toolcheck.capture.patching import Patch
 from otel_toolcheck.capture.runs import Agent, Speaker, begin_agent, current_frame
 from otel_toolcheck.capture.scopes import leave, scoped
@@ -15,7 +15,7 @@ from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool, pause
 from otel_toolcheck.capture.values import fields, parse_arguments
 
 
-@guarded
+@never_raises
 def _begin_run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Agent | None:
     agent = args[1] if len(args) > 1 else kwargs.get("starting_agent")
     conversation = (
@@ -26,7 +26,7 @@ def _begin_run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Agent | None:
     return begin_agent(getattr(agent, "name", None), conversation_id=conversation or None)
 
 
-@guarded
+@never_raises
 def _run_returned(agent: Agent, result: Any) -> None:
     if interruptions := getattr(result, "interruptions", None):
         pause(agent, {fields(item.raw_item).get("call_id") for item in interruptions})
@@ -55,7 +55,7 @@ def _streamed(original: Callable[..., Any]) -> Callable[..., Any]:
     return run_streamed
 
 
-@guarded
+@never_raises
 def _end_with_task(agent: Agent, result: Any) -> None:
     def done(task: Any) -> None:
         _run_returned(agent, result)
@@ -66,14 +66,14 @@ def _end_with_task(agent: Agent, result: Any) -> None:
     result.run_loop_task.add_done_callback(done)
 
 
-@guarded
+@never_raises
 def _begin_turn(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Speaker | None:
     bindings = args[1] if len(args) > 1 else kwargs["bindings"]
     frame = current_frame()
     return Speaker(frame, str(bindings.public_agent.name)) if frame else None
 
 
-@guarded
+@never_raises
 def _begin_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
     tool = kwargs["function_tool"]
     name = getattr(tool, "qualified_name", tool.name)
@@ -84,7 +84,7 @@ def _begin_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | Non
     return begin_tool(name, parse_arguments(kwargs["arguments"]), function, call_id=call_id)
 
 
-@guarded
+@never_raises
 def _tool_returned(call: ToolCall, result: Any) -> None:
     call.result = result.output
     if result.is_sdk_generated_error:
@@ -104,7 +104,7 @@ def _guardrails(original: Callable[..., Any]) -> Callable[..., Any]:
     return run_guardrails
 
 
-@guarded
+@never_raises
 def _note_refusal(kwargs: dict[str, Any]) -> None:
     tool, context = kwargs["func_tool"], kwargs["tool_context"]
     name, arguments = getattr(tool, "qualified_name", tool.name), parse_arguments(context.tool_arguments)
@@ -113,20 +113,20 @@ def _note_refusal(kwargs: dict[str, Any]) -> None:
         call.end()
 
 
-@guarded
+@never_raises
 def _note_error(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """The SDK is about to turn a tool's exception into an ordinary string."""
     if isinstance(call := state.frame.get(), ToolCall):
         call.fail(type(kwargs["error"]).__qualname__, kwargs["error"])
 
 
-@guarded
+@never_raises
 def _begin_handoff(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
     request = kwargs["run_handoffs"][0].tool_call
     return begin_tool(request.name, parse_arguments(request.arguments), None, call_id=request.call_id)
 
 
-@guarded
+@never_raises
 def _handoff_returned(call: ToolCall, step: Any) -> None:
     if not hasattr(step.next_step, "new_agent"):
         call.fail("tool_error", "the hand-off failed")

@@ -10,7 +10,7 @@ from otel_toolcheck.capture.apis.messages import Messages
 from otel_toolcheck.capture.apis.providers import provider_attributes
 from otel_toolcheck.capture.apis.responses import Responses
 from otel_toolcheck.capture.apis.shapes import Api
-from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.model_calls import ModelCall
 from otel_toolcheck.capture.patching import Patch
 
@@ -25,7 +25,7 @@ def _begin(sdk: str, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     api = _api_of(options)
     if api is None:
         return None
-    # anthropic makes lists of other iterables only later. Unguarded, since this runs the caller's own generator.
+    # anthropic makes lists of other iterables only later. It may raise, since this runs the caller's own generator.
     for key in ("messages", "tools", "system"):
         value = options.json_data.get(key)
         if value is not None and not isinstance(value, _READABLE) and isinstance(value, Iterable):
@@ -33,7 +33,7 @@ def _begin(sdk: str, client: Any, args: tuple[Any, ...], kwargs: dict[str, Any])
     return _model_call(sdk, client, api, options, bool(kwargs.get("stream")))
 
 
-@guarded
+@never_raises
 def _api_of(options: Any) -> Api | None:
     if state.session is None or type(options.json_data) is not dict or options.method.lower() != "post":
         return None
@@ -41,7 +41,7 @@ def _api_of(options: Any) -> Api | None:
     return None if api is None or foreign.suppressed() else api
 
 
-@guarded
+@never_raises
 def _model_call(sdk: str, client: Any, api: Api, options: Any, streamed: bool) -> ModelCall | None:
     session = state.session
     if session is None:

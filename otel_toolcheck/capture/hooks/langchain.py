@@ -5,8 +5,8 @@ from typing import Any
 
 from otel_toolcheck import names
 from otel_toolcheck.capture.apis.shapes import text_of
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
-from otel_toolcheck.capture.guard import guarded
 from otel_toolcheck.capture.patching import Patch
 from otel_toolcheck.capture.runs import Agent, begin_agent, current_frame, note_failure
 from otel_toolcheck.capture.scopes import scoped
@@ -14,7 +14,7 @@ from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool, pause
 from otel_toolcheck.capture.values import fields
 
 
-@guarded
+@never_raises
 def _begin_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Agent | None:
     graph = args[0]
     configs = (args[2] if len(args) > 2 else kwargs.get("config"), graph.config)
@@ -28,7 +28,7 @@ def _begin_graph(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Agent | None:
     return begin_agent(graph.name if named else None, conversation_id=thread)
 
 
-@guarded
+@never_raises
 def _note_interrupt(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     """A graph swallows the interrupt that stops it, be it from a tool, a middleware or interrupt_before."""
     marks: dict[str, Any] = {}
@@ -37,7 +37,7 @@ def _note_interrupt(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         pause(current_frame())
 
 
-@guarded
+@never_raises
 def _begin_tool(prefer: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
     tool = args[0]
     given = args[1] if len(args) > 1 else kwargs.get("tool_input")
@@ -50,7 +50,7 @@ def _begin_tool(prefer: tuple[str, ...], args: tuple[Any, ...], kwargs: dict[str
     return begin_tool(tool.name, given, function, call_id=kwargs.get("tool_call_id"))
 
 
-@guarded
+@never_raises
 def _tool_returned(call: ToolCall, result: Any) -> None:
     message = fields(result) if getattr(result, "type", None) == "tool" else {"content": result}
     call.result = message.get("content")

@@ -13,7 +13,7 @@ from typing import Any
 from opentelemetry import trace
 
 from otel_toolcheck.capture import delivery, foreign, state
-from otel_toolcheck.capture.guard import guarded
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.hooks.backstop import Backstop, die_of
 from otel_toolcheck.capture.patching import Patch
 
@@ -56,7 +56,7 @@ def _then_watch(original: Callable[..., Any]) -> Callable[..., Any]:
     return set_tracer_provider
 
 
-@guarded
+@never_raises
 def _last_flush(*, close_runs: bool = True) -> None:
     if close_runs and state.session:
         state.session.close_runs()
@@ -104,12 +104,12 @@ _backstop = Backstop(signal.SIGTERM, _on_unheard_sigterm)
 def _set_sigterm(set_handler: Callable[[int, Any], Any], handler: Any) -> Any:
     if threading.current_thread() is not threading.main_thread():
         return set_handler(signal.SIGTERM, handler)  # which raises
-    guarded(_backstop.stop)()
+    never_raises(_backstop.stop)()
     try:
         return set_handler(signal.SIGTERM, handler)
     finally:
         if _get_handler(signal.SIGTERM) is _on_sigterm:
-            guarded(_backstop.start)()
+            never_raises(_backstop.start)()
 
 
 def _standing_in_for_default(original: Callable[[int, Any], Any]) -> Callable[[int, Any], Any]:
@@ -154,7 +154,7 @@ class _Fork(threading.local):
 
     holds_back = False
 
-    @guarded
+    @never_raises
     def begin(self) -> None:
         if _get_handler(signal.SIGTERM) is _on_sigterm:
             self.holds_back = signal.SIGTERM not in signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
@@ -166,8 +166,8 @@ class _Fork(threading.local):
 
     def end_in_child(self) -> None:
         if _get_handler(signal.SIGTERM) is _on_sigterm:
-            guarded(_backstop.stop)()
-            guarded(_backstop.start)()
+            never_raises(_backstop.stop)()
+            never_raises(_backstop.start)()
         self.end()
 
 

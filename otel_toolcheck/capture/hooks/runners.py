@@ -4,8 +4,8 @@ import functools
 from typing import Any
 
 from otel_toolcheck.capture.apis.shapes import text_of
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
-from otel_toolcheck.capture.guard import guarded
 from otel_toolcheck.capture.patching import Patch
 from otel_toolcheck.capture.runs import Agent, begin_agent
 from otel_toolcheck.capture.scopes import scoped
@@ -17,14 +17,14 @@ def _begin_run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Agent | None:
     return begin_agent(None)
 
 
-@guarded
+@never_raises
 def _begin_anthropic_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
     _, tool, use = (*args, *kwargs.values())
     function = real_function(getattr(tool, "func", tool), use.name)
     return begin_tool(use.name, use.input, function, call_id=use.id)
 
 
-@guarded
+@never_raises
 def _anthropic_returned(call: ToolCall, result: Any) -> None:
     content = fields(result).get("content")
     call.result = text_of(content) or content
@@ -32,14 +32,14 @@ def _anthropic_returned(call: ToolCall, result: Any) -> None:
         call.fail("tool_error", text_of(content))
 
 
-@guarded
+@never_raises
 def _begin_openai_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
     runner, _, item = (*args, *kwargs.values())
     function = real_function(getattr(runner._functions.get(item.name), "execute", None), item.name)
     return begin_tool(item.name, parse_arguments(item.arguments), function, call_id=item.call_id)
 
 
-@guarded
+@never_raises
 def _openai_returned(call: ToolCall, result: Any) -> None:
     call.result = fields(result).get("output")
 

@@ -16,11 +16,11 @@ T = TypeVar("T")
 _reported: set[str] = set()
 
 
-def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
+def never_raises(function: Callable[P, T]) -> Callable[P, T | None]:
     """The function, returning None where it would raise. TOOLCHECK_STRICT=1 lets the fault through, for tests."""
 
     @functools.wraps(function)
-    def guard(*args: P.args, **kwargs: P.kwargs) -> T | None:
+    def wrapper(*args: P.args, **kwargs: P.kwargs) -> T | None:
         try:
             return function(*args, **kwargs)
         except Exception:
@@ -35,7 +35,7 @@ def guarded(function: Callable[P, T]) -> Callable[P, T | None]:
             )
             return None
 
-    return guard
+    return wrapper
 
 
 def _spoil_current_run() -> None:
