@@ -64,7 +64,8 @@ class Judge:
         early = may_go_on & {run["trace_id"] for run in runs.values() if not run["complete"]}
         for doubt in {case.doubt for case in cases if case.doubt}:
             connection.execute(
-                "UPDATE runs SET complete = false, incomplete_reason = $doubt WHERE trace_id IN $traces",
+                """UPDATE runs SET complete = false, incomplete_code = 'live_partial', incomplete_reason = $doubt
+                WHERE trace_id IN $traces""",
                 {"doubt": doubt, "traces": [case.trace_id for case in cases if case.doubt == doubt]},
             )
         runs = {run_id: run for run_id, run in runs.items() if run["trace_id"] not in early}
@@ -80,6 +81,7 @@ class Judge:
             # Which runs share a batch is chance, so each is judged alone, as a part of a conversation with gaps.
             connection.execute(
                 """UPDATE runs SET conversation_id = NULL, complete = false,
+                    incomplete_code = coalesce(incomplete_code, 'live_partial'),
                     incomplete_reason = coalesce(incomplete_reason, $reason) WHERE conversation_id IS NOT NULL""",
                 {"reason": _ONE_RUN_ONLY},
             )

@@ -102,23 +102,33 @@ judged AS (
         CASE WHEN requests_recorded <> 'none' THEN coalesce(requests_of_runs.names, []) END AS requested,
         CASE WHEN calls_recorded <> 'none' THEN coalesce(calls_of_runs.names, []) END AS executed,
         CASE
-            WHEN losses.trace IS NOT NULL THEN 'spans of its trace were dropped before they could be stored'
-            WHEN NOT ended OR (counted_llm_calls IS NULL AND numbered_llm_calls + numbered_tool_calls > 0)
-                THEN 'its end has not arrived'
-            WHEN abandoned THEN 'its end was never seen'
-            WHEN counted_llm_calls <> numbered_llm_calls OR counted_tool_calls <> numbered_tool_calls THEN format(
+            WHEN losses.trace IS NOT NULL THEN 'spans_dropped'
+            WHEN NOT ended OR (counted_llm_calls IS NULL AND numbered_llm_calls + numbered_tool_calls > 0) THEN 'end_missing'
+            WHEN abandoned THEN 'abandoned'
+            WHEN counted_llm_calls <> numbered_llm_calls OR counted_tool_calls <> numbered_tool_calls THEN 'spans_missing'
+            WHEN lossy THEN 'attributes_dropped'
+            WHEN requests_recorded = 'whole' AND (gaps.run IS NOT NULL OR replayed_results > coalesce(held, 0) AND NOT starts_midway)
+                THEN 'result_without_request'
+            WHEN requests_recorded = 'whole' AND (ends_asking AND llm_calls IN unasked_turns OR start_unrecorded AND 0 IN unasked_turns)
+                THEN 'call_without_request'
+            WHEN starts_midway AND first_call_turn = 0 THEN 'resumes_request'
+            WHEN starts_midway THEN 'start_missing'
+        END AS incomplete_code,
+        CASE incomplete_code
+            WHEN 'spans_dropped' THEN 'spans of its trace were dropped before they could be stored'
+            WHEN 'end_missing' THEN 'its end has not arrived'
+            WHEN 'abandoned' THEN 'its end was never seen'
+            WHEN 'spans_missing' THEN format(
                 '{} of its {} model calls and {} of its {} tool calls have arrived',
                 numbered_llm_calls, coalesce(counted_llm_calls, 0), numbered_tool_calls, coalesce(counted_tool_calls, 0)
             )
-            WHEN lossy THEN 'attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)'
-            WHEN requests_recorded = 'whole' AND (gaps.run IS NOT NULL OR replayed_results > coalesce(held, 0) AND NOT starts_midway)
-                THEN 'a model call is missing: a result answers a request that it does not hold'
-            WHEN requests_recorded = 'whole' AND (ends_asking AND llm_calls IN unasked_turns OR start_unrecorded AND 0 IN unasked_turns)
-                THEN 'a model call is missing: a call has an id that no request holds'
-            WHEN starts_midway AND first_call_turn = 0 THEN 'it resumes a request that it does not hold'
-            WHEN starts_midway THEN 'its start has not arrived: its first input ends in the result of an earlier request'
+            WHEN 'attributes_dropped' THEN 'attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)'
+            WHEN 'result_without_request' THEN 'a model call is missing: a result answers a request that it does not hold'
+            WHEN 'call_without_request' THEN 'a model call is missing: a call has an id that no request holds'
+            WHEN 'resumes_request' THEN 'it resumes a request that it does not hold'
+            WHEN 'start_missing' THEN 'its start has not arrived: its first input ends in the result of an earlier request'
         END AS incomplete_reason,
-        incomplete_reason IS NULL AS complete,
+        incomplete_code IS NULL AS complete,
         complete AND has_labels AS labels_whole
     FROM spans_of_runs
     JOIN outlines USING (run)

@@ -28,7 +28,8 @@ CREATE OR REPLACE TABLE runs (
     attributes JSON NOT NULL,           -- short values from the resource, the spans above the run and its first call
     labels_whole BOOLEAN NOT NULL,      -- false if an agent, intent or attribute that it lacks may be on a missing span
     emitters VARCHAR[] NOT NULL,        -- the instrumentation scopes of its model, tool and agent spans
-    landed_at TIMESTAMP NOT NULL        -- when a span of its trace last arrived
+    landed_at TIMESTAMP NOT NULL,       -- when a span of its trace last arrived
+    incomplete_code VARCHAR             -- incomplete_reason for programs, such as end_missing; NULL when complete
 );
 
 CREATE OR REPLACE TABLE llm_calls (

@@ -27,7 +27,7 @@ SELECT
         intent: count(*) FILTER (intent IS NULL),
         conversation: count(*) FILTER (conversation_id IS NULL)
     } AS lacking,
-    histogram(regexp_replace(incomplete_reason, '^\d+ of its.*', 'some of its spans have not arrived')) AS incomplete
+    histogram(if(incomplete_code = 'spans_missing', 'some of its spans have not arrived', incomplete_reason)) AS incomplete
 FROM selected LEFT JOIN of_calls USING (run_id) LEFT JOIN of_model_calls USING (run_id)
 GROUP BY service, emitters
 ORDER BY runs DESC, service, emitters

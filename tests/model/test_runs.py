@@ -9,7 +9,7 @@ from tests.traces import Call, reply, result, user
 
 scene = Scenes()
 ABSENT = Span("", "f" * 16)
-NO_END = {"complete": False, "incomplete_reason": "its end has not arrived"}
+NO_END = {"complete": False, "incomplete_code": "end_missing", "incomplete_reason": "its end has not arrived"}
 
 
 @scene
