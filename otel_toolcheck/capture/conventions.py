@@ -4,9 +4,10 @@ from itertools import chain
 from typing import Any
 
 from otel_toolcheck.capture.apis.prompt import Prompt
-from otel_toolcheck.capture.apis.shapes import Reply, Request, Result, text_of
+from otel_toolcheck.capture.apis.shapes import Reply, text_of
 from otel_toolcheck.capture.recorded import NewMessages
 from otel_toolcheck.capture.values import Policy, parse_arguments, to_json
+from otel_toolcheck.messages.types import RequestPart, ResultPart
 from otel_toolcheck.names import CUT
 
 Part = dict[str, Any]
@@ -28,7 +29,7 @@ _FINISH_REASONS = {
 }
 
 
-def input_messages(prompt: Prompt, results: list[Result], policy: Policy, new: NewMessages | None) -> str:
+def input_messages(prompt: Prompt, results: list[ResultPart], policy: Policy, new: NewMessages | None) -> str:
     """`results` are those that this call sends for the first time. With no `new`, only their outline is written."""
     parts = [_result_part(result, policy) for result in results if not result.approval]
     tail: list[Any] = [{"role": "tool", "parts": parts}] if parts else []
@@ -89,7 +90,7 @@ def _text_part(content: str, policy: Policy) -> Part:
     return {"type": "text", "content": policy.keep_text(content, "content")} if policy.content else {"type": "text"}
 
 
-def _request_part(request: Request, policy: Policy) -> Part:
+def _request_part(request: RequestPart, policy: Policy) -> Part:
     part: Part = {"type": "server_tool_call" if request.on_server else "tool_call", "name": request.name}
     if request.id:
         part["id"] = request.id
@@ -104,7 +105,7 @@ def _request_part(request: Request, policy: Policy) -> Part:
     return part
 
 
-def _result_part(result: Result, policy: Policy, kind: str = "tool_call_response") -> Part:
+def _result_part(result: ResultPart, policy: Policy, kind: str = "tool_call_response") -> Part:
     part: Part = {"type": kind}
     if result.id:
         part["id"] = result.id

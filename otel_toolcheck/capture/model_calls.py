@@ -7,13 +7,14 @@ from otel_toolcheck import names
 from otel_toolcheck.capture import conventions, foreign, state
 from otel_toolcheck.capture.apis.offered import fingerprint, offered
 from otel_toolcheck.capture.apis.prompt import Prompt
-from otel_toolcheck.capture.apis.shapes import Api, Reply, Result
+from otel_toolcheck.capture.apis.shapes import Api, Reply
 from otel_toolcheck.capture.bodies import Body
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.runs import CLIENT, Agent, Frame, Run, current_frame, note_failure
 from otel_toolcheck.capture.session import Session
 from otel_toolcheck.capture.values import Fields, fields, parse_arguments, snapshot, text
 from otel_toolcheck.capture.waiting import GOING_ON, Pending, Turn, answers, echo_of
+from otel_toolcheck.messages.types import ResultPart
 from otel_toolcheck.otlp.records import Attributes
 
 _MAX_RECENT_RUNS = 32
@@ -75,7 +76,7 @@ class ModelCall:
         self._describe_input(body, prompt, results, system)
 
     @never_raises
-    def _describe_input(self, body: Fields, prompt: Prompt, results: list[Result], system: str) -> None:
+    def _describe_input(self, body: Fields, prompt: Prompt, results: list[ResultPart], system: str) -> None:
         turn, attributes = self._turn, self._attributes
         run = turn.run
         if turn.offered is None and self._answered and prompt.previous_reply:  # the server remembers them
@@ -264,13 +265,13 @@ def _continued(session: Session, prompt: Prompt, app_trace: int) -> Frame | None
     return turn.run.root if turn and turn.run.root.takes_calls() else None
 
 
-def _settle(run: Run, prompt: Prompt) -> tuple[list[Result], list[Pending]]:
+def _settle(run: Run, prompt: Prompt) -> tuple[list[ResultPart], list[Pending]]:
     """The results that this input sends for the first time, and the run's requests that they answer."""
     results, answered = prompt.results, []
     if not run.pending:
         return results, []
     newest_first = sorted(run.pending, key=lambda pending: -pending.turn.number)
-    for result in results or [Result(None, GOING_ON)]:
+    for result in results or [ResultPart(None, GOING_ON)]:
         echo = echo_of(prompt, result)
         for pending in newest_first:
             if pending not in answered and answers(result, echo, pending):
@@ -280,7 +281,7 @@ def _settle(run: Run, prompt: Prompt) -> tuple[list[Result], list[Pending]]:
     if answered and results:
         turn = answered[0].turn
         if others := {p.id: p for p in run.pending if p.turn is turn and p.id and p not in answered}:
-            earlier: list[Result] = []
+            earlier: list[ResultPart] = []
             start = turn.history_length if prompt.begins_reply_at(turn.history_length) else 0
             for result in reversed(list(prompt.results_between(start))):
                 if result.id and (found := others.pop(result.id, None)):

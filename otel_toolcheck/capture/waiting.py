@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from otel_toolcheck.capture import state
 from otel_toolcheck.capture.apis.offered import Offered
 from otel_toolcheck.capture.apis.prompt import Prompt
-from otel_toolcheck.capture.apis.shapes import Request, Result
 from otel_toolcheck.capture.values import parse_arguments
+from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 if TYPE_CHECKING:
     from otel_toolcheck.capture.runs import Run
@@ -115,7 +115,7 @@ class Waiting:
         if prompt.results:
             result = prompt.results[0]
         elif prompt.history and prompt.tail == len(prompt.history):
-            result = Result(None, GOING_ON)
+            result = ResultPart(None, GOING_ON)
         else:
             return None
         if not self._without_id and result.id not in self._by_key:
@@ -155,14 +155,14 @@ class Waiting:
         return best
 
 
-def echo_of(prompt: Prompt, result: Result) -> Request | None:
+def echo_of(prompt: Prompt, result: ResultPart) -> RequestPart | None:
     for echo in prompt.echoes():
         if echo.id == result.id if result.id else echo.name == result.name:
             return echo
     return None
 
 
-def answers(result: Result, echo: Request | None, pending: Pending) -> bool:
+def answers(result: ResultPart, echo: RequestPart | None, pending: Pending) -> bool:
     if echo and echo.name != pending.name:
         return False
     if pending.id:

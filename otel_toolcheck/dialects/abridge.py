@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from otel_toolcheck.dialects.facts import Facts, Request
-from otel_toolcheck.dialects.values import canonical
+from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.names import CUT
 
 # Facts that are shorter than this, as JSON, have nothing to cut.

@@ -1,10 +1,10 @@
 """Google's Agent Development Kit."""
 
 from otel_toolcheck.dialects.conventions import CONTENT_VARIABLE
-from otel_toolcheck.dialects.exchange import read_request_body, read_response_body
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
+from otel_toolcheck.dialects.model_calls import read_request_body, read_response_body
 from otel_toolcheck.dialects.tools import read_arguments, read_result
-from otel_toolcheck.dialects.values import mapping, text
+from otel_toolcheck.messages.values import mapping, text
 from otel_toolcheck.otlp.records import Span
 
 _KEY = "gcp.vertex.agent."

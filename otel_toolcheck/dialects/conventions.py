@@ -3,7 +3,8 @@
 from typing import Any
 
 from otel_toolcheck.dialects.definitions import read_tool_set
-from otel_toolcheck.dialects.exchange import (
+from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
+from otel_toolcheck.dialects.model_calls import (
     read_input,
     read_output,
     read_request_body,
@@ -12,9 +13,8 @@ from otel_toolcheck.dialects.exchange import (
     read_tool_choice,
     read_written_input,
 )
-from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_result
-from otel_toolcheck.dialects.values import PLACEHOLDERS, first, integer, mapping, sequence, text
+from otel_toolcheck.messages.values import PLACEHOLDERS, first, integer, mapping, sequence, text
 from otel_toolcheck.otlp.records import Event, Span
 
 _KINDS: dict[Any, Kind] = {

@@ -8,7 +8,7 @@ import msgspec
 from otel_toolcheck.dialects.facts import Facts
 from otel_toolcheck.dialects.flattened import unflatten
 from otel_toolcheck.dialects.memory import memory
-from otel_toolcheck.dialects.values import canonical, fingerprint, first, mapping, sequence, text
+from otel_toolcheck.messages.values import canonical, fingerprint, first, mapping, sequence, text
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
 _GEMINI_TYPES = ("OBJECT", "STRING", "NUMBER", "INTEGER", "BOOLEAN", "ARRAY")

@@ -5,11 +5,11 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from otel_toolcheck.messages.values import ArgsState
 from otel_toolcheck.otlp.records import Span
 
 # A chain is a framework's wrapper: it keeps the agents inside it together, but is no agent itself.
 Kind = Literal["llm", "tool", "agent", "chain", "other"]
-ArgsState = Literal["whole", "partial", "invalid", "missing"]
 
 
 class Request(msgspec.Struct, omit_defaults=True, gc=False):

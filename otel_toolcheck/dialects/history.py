@@ -7,8 +7,9 @@ import msgspec
 
 from otel_toolcheck.dialects.flattened import group_keys, item_of
 from otel_toolcheck.dialects.memory import memory
-from otel_toolcheck.dialects.messages import ROLES, Message, read_message, role_of
-from otel_toolcheck.dialects.values import decode_json, sequence
+from otel_toolcheck.messages.reading import ROLES, read_message, role_of
+from otel_toolcheck.messages.types import Message
+from otel_toolcheck.messages.values import decode_json, sequence
 
 _SHORTEST_REMEMBERED = 4096
 # The agents of one trace are told apart by how their histories begin.

@@ -3,10 +3,10 @@
 from typing import Any
 
 from otel_toolcheck.dialects.conventions import read_events
-from otel_toolcheck.dialects.exchange import read_request_body, read_response_body
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
+from otel_toolcheck.dialects.model_calls import read_request_body, read_response_body
 from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_result
-from otel_toolcheck.dialects.values import first, mapping, sequence, text
+from otel_toolcheck.messages.values import first, mapping, sequence, text
 from otel_toolcheck.otlp.records import Event, Span
 
 PREFIX = "logfire."

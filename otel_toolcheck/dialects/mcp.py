@@ -1,7 +1,7 @@
 """The Model Context Protocol. One call may be a span in the client, in each library between, and in the server."""
 
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
-from otel_toolcheck.dialects.values import first, text
+from otel_toolcheck.messages.values import first, text
 from otel_toolcheck.otlp.records import Span
 
 _CALL = "tools/call"

@@ -3,18 +3,18 @@
 from typing import Any
 
 from otel_toolcheck.dialects.definitions import read_flattened_tool_set
-from otel_toolcheck.dialects.exchange import (
+from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
+from otel_toolcheck.dialects.flattened import unflatten
+from otel_toolcheck.dialects.history import flattened_history
+from otel_toolcheck.dialects.model_calls import (
     read_history,
     read_output,
     read_request_body,
     read_response_body,
     read_tool_choice,
 )
-from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
-from otel_toolcheck.dialects.flattened import unflatten
-from otel_toolcheck.dialects.history import flattened_history
 from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_wrapped_result
-from otel_toolcheck.dialects.values import PLACEHOLDERS, first, integer, mapping, text
+from otel_toolcheck.messages.values import PLACEHOLDERS, first, integer, mapping, text
 from otel_toolcheck.otlp.records import Span
 
 _KINDS: dict[Any, Kind] = {"LLM": "llm", "TOOL": "tool", "AGENT": "agent", "CHAIN": "chain"}

@@ -3,9 +3,9 @@
 from typing import Any
 
 from otel_toolcheck import names
-from otel_toolcheck.dialects.exchange import read_tool_choice
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind, Remedy
-from otel_toolcheck.dialects.values import flag, integer, text
+from otel_toolcheck.dialects.model_calls import read_tool_choice
+from otel_toolcheck.messages.values import flag, integer, text
 from otel_toolcheck.otlp.records import Span
 
 _KINDS: dict[Any, Kind] = {"llm_call": "llm", "tool_use": "tool", "run": "agent"}

@@ -1,9 +1,9 @@
 """pydantic-ai's additions to the conventions, and its earlier formats."""
 
-from otel_toolcheck.dialects.exchange import read_output
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
+from otel_toolcheck.dialects.model_calls import read_output
 from otel_toolcheck.dialects.tools import read_arguments, read_result
-from otel_toolcheck.dialects.values import mapping, sequence, text
+from otel_toolcheck.messages.values import mapping, sequence, text
 from otel_toolcheck.otlp.records import Span
 
 _SCOPE = "pydantic-ai"

@@ -24,7 +24,7 @@ from otel_toolcheck.dialects import (
 from otel_toolcheck.dialects.definitions import Definition
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
 from otel_toolcheck.dialects.memory import Memory, memory
-from otel_toolcheck.dialects.values import mapping, text
+from otel_toolcheck.messages.values import mapping, text
 from otel_toolcheck.otlp.records import STATUS_ERROR, Span
 
 # The conventions come last: the others correct them.

@@ -3,7 +3,7 @@
 from otel_toolcheck.dialects.definitions import read_tool_set
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_result
-from otel_toolcheck.dialects.values import first
+from otel_toolcheck.messages.values import first
 from otel_toolcheck.otlp.records import Span
 
 

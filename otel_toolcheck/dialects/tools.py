@@ -3,7 +3,7 @@
 from typing import Any
 
 from otel_toolcheck.dialects.facts import Facts
-from otel_toolcheck.dialects.values import call_arguments, first, mapping, text, tool_result
+from otel_toolcheck.messages.values import call_arguments, first, mapping, text, tool_result
 
 
 def read_arguments(value: Any, facts: Facts) -> None:

@@ -1,10 +1,10 @@
 """The Vercel AI SDK's own attributes: version 6, and the legacy telemetry of version 7."""
 
 from otel_toolcheck.dialects.definitions import read_tool_set
-from otel_toolcheck.dialects.exchange import read_output, read_tool_choice, read_written_input
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
+from otel_toolcheck.dialects.model_calls import read_output, read_tool_choice, read_written_input
 from otel_toolcheck.dialects.tools import read_arguments, read_result
-from otel_toolcheck.dialects.values import first, integer, sequence, text
+from otel_toolcheck.messages.values import first, integer, sequence, text
 from otel_toolcheck.otlp.records import Span
 
 _AGENTS = ("ai.generateText", "ai.streamText", "ai.generateObject", "ai.streamObject")

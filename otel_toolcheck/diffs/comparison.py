@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from otel_toolcheck.dialects.values import canonical
 from otel_toolcheck.diffs.arguments import Change, Ignored, changes
 from otel_toolcheck.diffs.steps import SIDES, Side, Step, Steps
+from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.rules.values import has_marks
 
 Kind = Literal["match", "replaced", "missing", "extra"]

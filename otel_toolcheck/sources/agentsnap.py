@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 import msgspec
 
-from otel_toolcheck.dialects.exchange import read_input
 from otel_toolcheck.dialects.facts import Facts
-from otel_toolcheck.dialects.values import canonical
+from otel_toolcheck.dialects.model_calls import read_input
+from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.otlp.values import fitted
 

@@ -6,13 +6,13 @@ from datetime import UTC
 from typing import Any
 
 from otel_toolcheck import names
-from otel_toolcheck.dialects.values import canonical, first, mapping, text
 from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.messages.histories import as_messages, exchanges, starts_a_history
+from otel_toolcheck.messages.values import canonical, first, mapping, text
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.otlp.records import Attributes, Span
 from otel_toolcheck.otlp.values import Decoded, checked_time, plain
 from otel_toolcheck.sources.agentsnap import ModelCall, ToolCall, as_text, read_golden
-from otel_toolcheck.sources.exchanges import as_messages, exchanges, starts_a_history
 
 SCOPE = "toolcheck.untimed"
 # Neither format has times. These ticks only keep the order.

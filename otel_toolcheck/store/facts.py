@@ -16,7 +16,7 @@ from otel_toolcheck.dialects import Reader
 from otel_toolcheck.dialects.abridge import SMALL_BYTES, abridge
 from otel_toolcheck.dialects.definitions import Definition
 from otel_toolcheck.dialects.facts import Facts
-from otel_toolcheck.dialects.values import text
+from otel_toolcheck.messages.values import text
 from otel_toolcheck.otlp.records import Event, LogEvent, Span
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.lines import Lines, has_line_over

@@ -8,8 +8,8 @@ from typing import Any
 
 import yaml
 
-from otel_toolcheck.dialects.values import canonical
 from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.rules.language import HEALTH, Contract
 from otel_toolcheck.rules.loading import load_contracts

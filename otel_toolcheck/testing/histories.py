@@ -4,11 +4,12 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
-from otel_toolcheck.dialects.facts import Request
+from otel_toolcheck.messages.histories import as_messages, exchanges
+from otel_toolcheck.messages.reading import arguments_of
+from otel_toolcheck.messages.types import RequestPart
 from otel_toolcheck.rules.documents import Document
 from otel_toolcheck.rules.language import Contract, Match
 from otel_toolcheck.rules.sequences import Matcher, Seen, argument_keys
-from otel_toolcheck.sources.exchanges import as_messages, exchanges
 from otel_toolcheck.text import printable
 
 
@@ -65,7 +66,8 @@ def check_tool_choice(
     return ToolChoice(True, actual, printable(f"the model asked for {', '.join(actual) or 'no tool'}, as expected"))
 
 
-def _seen(request: Request, turn: int, keys: list[str]) -> Seen:
-    args = json.loads(request.args) if keys and request.args else None
+def _seen(request: RequestPart, turn: int, keys: list[str]) -> Seen:
+    written, state = arguments_of(request)
+    args = json.loads(written) if keys and written else None
     texts = tuple(json.dumps(args[key]) if isinstance(args, dict) and key in args else None for key in keys)
-    return Seen(request.name, turn, texts, request.args_state)
+    return Seen(request.name, turn, texts, state)

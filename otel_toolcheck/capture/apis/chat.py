@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import msgspec
 
 from otel_toolcheck.capture.apis.chat_chunks import Callee, Chunk, Fragment, fitted
-from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Request, Result, Side, definition, text_of
+from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Side, definition, text_of
 from otel_toolcheck.capture.values import Fields, fields, from_json, items, text, to_json
+from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 _SIDES: dict[Any, Side] = {"user": "user", "assistant": "assistant", "tool": "result", "function": "result"}
 _NO_CALLEE = Callee()
@@ -19,7 +20,7 @@ class Chat(Api):
     def side(self, message: Fields) -> Side:
         return _SIDES.get(message.get("role"), "system")
 
-    def requests(self, message: Fields) -> list[Request]:
+    def requests(self, message: Fields) -> list[RequestPart]:
         found = []
         for call in map(fields, items(message.get("tool_calls"))):
             if custom := fields(call.get("custom")):
@@ -27,13 +28,13 @@ class Chat(Api):
             else:
                 function = fields(call.get("function"))
                 name, arguments = function.get("name"), function.get("arguments")  # type: ignore[assignment]
-            found.append(Request(text(call.get("id")), text(name) or "", arguments))
+            found.append(RequestPart(text(call.get("id")), text(name) or "", arguments))
         if not found and (legacy := fields(message.get("function_call"))):
-            found.append(Request(None, text(legacy.get("name")) or "", legacy.get("arguments")))
+            found.append(RequestPart(None, text(legacy.get("name")) or "", legacy.get("arguments")))
         return found
 
-    def results(self, message: Fields) -> list[Result]:
-        return [Result(text(message.get("tool_call_id")), text(message.get("name")), message.get("content"))]
+    def results(self, message: Fields) -> list[ResultPart]:
+        return [ResultPart(text(message.get("tool_call_id")), text(message.get("name")), message.get("content"))]
 
     def tools(self, body: Fields) -> Any:
         return body.get("tools") or body.get("functions") or []
@@ -187,7 +188,7 @@ class _ChatAssembler(Assembler):
         reply.requests = []
         for draft in self._drafts:
             written = "".join(draft.pieces)
-            request = Request(draft.id, draft.name, {"input": written} if draft.custom else written)
+            request = RequestPart(draft.id, draft.name, {"input": written} if draft.custom else written)
             request.broken_off = not reply.finished and not draft.has_whole_arguments()
             reply.requests.append(request)
         return reply

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Request, Result, Side, definition, text_of
+from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Side, definition, text_of
 from otel_toolcheck.capture.values import Fields, fields, items, text
+from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 _REQUESTS = {"tool_use", "server_tool_use", "mcp_tool_use"}
 _TOOL_CHANGES = {"tool_addition", "tool_removal"}
@@ -29,16 +30,16 @@ class Messages(Api):
                 return "tools"
         return "user" if role == "user" else "system"
 
-    def requests(self, message: Fields) -> list[Request]:
+    def requests(self, message: Fields) -> list[RequestPart]:
         return [_request(block) for block in _blocks(message) if block.get("type") in _REQUESTS]
 
-    def results(self, message: Fields) -> list[Result]:
+    def results(self, message: Fields) -> list[ResultPart]:
         results = []
         for block in _blocks(message):
             if block.get("type") == "tool_result":
                 failed = block.get("is_error")
                 failed = failed if isinstance(failed, bool) else None
-                results.append(Result(text(block.get("tool_use_id")), None, block.get("content"), failed))
+                results.append(ResultPart(text(block.get("tool_use_id")), None, block.get("content"), failed))
         return results
 
     def tools(self, body: Fields) -> Any:
@@ -69,8 +70,8 @@ def _blocks(message: Fields) -> list[Fields]:
     return list(map(fields, items(message.get("content"))))
 
 
-def _request(block: Fields) -> Request:
-    return Request(
+def _request(block: Fields) -> RequestPart:
+    return RequestPart(
         text(block.get("id")),
         text(block.get("name")) or "",
         block.get("input"),
@@ -93,7 +94,7 @@ def _reply(message: Fields, blocks: list[Fields], usage: Fields) -> Reply:
         elif kind.endswith("_tool_result"):
             content = block.get("content")
             failed = block.get("is_error") is True or str(fields(content).get("type")).endswith("_error")
-            reply.results.append(Result(text(block.get("tool_use_id")), None, content, failed))
+            reply.results.append(ResultPart(text(block.get("tool_use_id")), None, content, failed))
     if usage:
         # The totals leave out what compaction cost.
         parts = [

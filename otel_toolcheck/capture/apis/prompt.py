@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from otel_toolcheck.capture.apis.shapes import Api, Request, Result, text_of
+from otel_toolcheck.capture.apis.shapes import Api, text_of
 from otel_toolcheck.capture.values import Fields
+from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 
 class Prompt:
@@ -21,11 +22,11 @@ class Prompt:
         while tail and sides[tail - 1] != "assistant":
             tail -= 1
         self.tail = tail  # where the messages since the model last spoke begin
-        self.results: list[Result] = []
+        self.results: list[ResultPart] = []
         for index in range(tail, len(sides)):
             if sides[index] == "result":
                 self.results += api.results(history[index])
-        self._echoes: list[Request] | None = None
+        self._echoes: list[RequestPart] | None = None
         for place, result in enumerate(self.results):
             if not result.id and not result.name and place < len(self.echoes()):
                 result.name = self.echoes()[place].name
@@ -48,7 +49,7 @@ class Prompt:
             start -= 1
         return start
 
-    def echoes(self) -> list[Request]:
+    def echoes(self) -> list[RequestPart]:
         """The requests in the model's last messages, as the caller replays them."""
         if self._echoes is None:
             reply = self.history[self.reply_start() : self.tail]
@@ -64,7 +65,7 @@ class Prompt:
                 return hash(text_of(self.history[index].get("content")))
         return None
 
-    def results_between(self, start: int) -> Iterator[Result]:
+    def results_between(self, start: int) -> Iterator[ResultPart]:
         """Results from that place up to the tail: some loops put each one right after its own request."""
         for index in range(start, self.tail):
             if self.sides[index] == "result":

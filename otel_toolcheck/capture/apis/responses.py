@@ -2,8 +2,9 @@
 
 from typing import Any, ClassVar
 
-from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Request, Result, Side, definition, text_of
+from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Side, definition, text_of
 from otel_toolcheck.capture.values import Fields, fields, items, text
+from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 _RUN_BY_CLIENT = {"function_call", "custom_tool_call", "computer_call", "local_shell_call", "apply_patch_call"}
 _BUILT_IN_ARGUMENTS = ("action", "actions", "operation", "queries", "code")
@@ -38,15 +39,15 @@ class Responses(Api):
             return "result"
         return "assistant"
 
-    def requests(self, message: Fields) -> list[Request]:
+    def requests(self, message: Fields) -> list[RequestPart]:
         request = _request(message)
         return [request] if request else []
 
-    def results(self, message: Fields) -> list[Result]:
+    def results(self, message: Fields) -> list[ResultPart]:
         if message.get("type") == "mcp_approval_response":
-            return [Result(text(message.get("approval_request_id")), approval=True)]
+            return [ResultPart(text(message.get("approval_request_id")), approval=True)]
         failed = True if message.get("status") == "failed" else None
-        return [Result(_call_id(message), None, message.get("output"), failed)]
+        return [ResultPart(_call_id(message), None, message.get("output"), failed)]
 
     def tools(self, body: Fields) -> Any:
         return body.get("tools") or (None if body.get("prompt") else [])
@@ -84,7 +85,7 @@ def _call_id(item: Fields) -> str | None:
     return text(item.get("call_id")) or text(item.get("id"))
 
 
-def _request(item: Fields) -> Request | None:
+def _request(item: Fields) -> RequestPart | None:
     kind = text(item.get("type")) or ""
     if not kind.endswith("_call") and kind not in ("program", "mcp_approval_request"):
         return None
@@ -99,7 +100,7 @@ def _request(item: Fields) -> Request | None:
         on_server = fields(item.get("environment")).get("type") not in (None, "local")
     else:
         on_server = not (paused or kind in _RUN_BY_CLIENT or item.get("execution") == "client")
-    return Request(_call_id(item), name, arguments, on_server, paused, owner=text(item.get("server_label")))
+    return RequestPart(_call_id(item), name, arguments, on_server, paused, owner=text(item.get("server_label")))
 
 
 def _reply(response: Fields, output: list[Fields]) -> Reply:
@@ -127,13 +128,13 @@ def _reply(response: Fields, output: list[Fields]) -> Reply:
     return reply
 
 
-def _server_result(request: Request, item: Fields) -> Result | None:
+def _server_result(request: RequestPart, item: Fields) -> ResultPart | None:
     status, error = item.get("status"), item.get("error")
     if item.get("type") == "program" and status is None:
         return None  # it waits for the calls that it made
     failed = True if error or status == "failed" else False if status in (None, "completed") else None
     content = error or item.get("output") or item.get("outputs") or item.get("results")
-    return Result(request.id, request.name, content, failed)
+    return ResultPart(request.id, request.name, content, failed)
 
 
 class _ResponsesAssembler(Assembler):

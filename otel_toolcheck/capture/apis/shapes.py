@@ -7,29 +7,10 @@ from typing import Any, ClassVar, Literal
 import msgspec
 
 from otel_toolcheck.capture.values import Fields, fields, items, text
+from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 # Who wrote a message. "tools" is a message that changes the offered tools in mid-conversation.
 Side = Literal["system", "user", "assistant", "result", "tools"]
-
-
-@dataclass(slots=True)
-class Request:
-    id: str | None
-    name: str
-    arguments: Any  # JSON text, or a value
-    on_server: bool = False
-    paused: bool = False
-    broken_off: bool = False  # the stream stopped inside its arguments
-    owner: str | None = None  # the MCP server or the toolset
-
-
-@dataclass(slots=True)
-class Result:
-    id: str | None
-    name: str | None = None
-    content: Any = None
-    is_error: bool | None = None
-    approval: bool = False  # it answers a request for approval, and is not what a tool returned
 
 
 @dataclass(slots=True)
@@ -37,8 +18,8 @@ class Reply:
     id: str | None = None
     model: str | None = None
     text: str = ""
-    requests: list[Request] = field(default_factory=list)
-    results: list[Result] = field(default_factory=list)  # of tools that ran on the server
+    requests: list[RequestPart] = field(default_factory=list)
+    results: list[ResultPart] = field(default_factory=list)  # of tools that ran on the server
     finish_reason: str | None = None
     finished: bool = False  # the model has said all that it will
     goes_on: bool = False  # the turn continues in another call
@@ -85,10 +66,10 @@ class Api(ABC):
     def side(self, message: Fields) -> Side: ...
 
     @abstractmethod
-    def requests(self, message: Fields) -> list[Request]: ...
+    def requests(self, message: Fields) -> list[RequestPart]: ...
 
     @abstractmethod
-    def results(self, message: Fields) -> list[Result]: ...
+    def results(self, message: Fields) -> list[ResultPart]: ...
 
     @abstractmethod
     def tools(self, body: Fields) -> Any:

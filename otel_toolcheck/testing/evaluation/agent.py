@@ -17,8 +17,8 @@ from pathlib import Path
 from typing import Any
 
 from otel_toolcheck.capture.launch import environment
-from otel_toolcheck.dialects.values import first
 from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.messages.values import first
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.otlp.values import plain_text
 from otel_toolcheck.store import rereading

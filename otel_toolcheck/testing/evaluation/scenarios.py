@@ -10,8 +10,8 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AliasChoices, Field, StrictStr, ValidationInfo, model_validator
 
-from otel_toolcheck.dialects.values import canonical
 from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.rules.documents import Document, Strict, problem_at, read_document, refusal, suggest
 from otel_toolcheck.rules.language import Amount, Contract, Name
 from otel_toolcheck.testing.documents import is_json, json_values

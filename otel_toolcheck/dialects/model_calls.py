@@ -5,8 +5,9 @@ from typing import Any
 from otel_toolcheck.dialects.definitions import read_tool_set
 from otel_toolcheck.dialects.facts import Answer, Facts, Request
 from otel_toolcheck.dialects.history import History, listed_history, written_history
-from otel_toolcheck.dialects.messages import Message, Result, read_message
-from otel_toolcheck.dialects.values import canonical, fingerprint, first, mapping, parsed, text, tool_result
+from otel_toolcheck.messages.reading import arguments_of, read_message
+from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
+from otel_toolcheck.messages.values import canonical, fingerprint, first, mapping, parsed, text, tool_result
 
 # Some loops replay parallel calls one by one, each before its result. This is how far back we look for those.
 _WIDEST_INTERLEAVED_TURN = 32
@@ -17,21 +18,26 @@ def read_output(messages: list[Any] | None, facts: Facts) -> None:
         return
     requests: list[Request] = []
     texts: list[str] = []
-    results: list[Result] = []
+    results: list[ResultPart] = []
     for raw in messages:
         if not isinstance(raw, dict):
             return
         message = read_message(raw)
-        requests += message.requests
+        requests += map(_request, message.requests)
         texts += message.texts
         results += message.results
     for result in results:
         for request in requests:
-            if request.call_id == result.call_id:
-                request.result, said = tool_result(result.value)
-                request.server, request.error = True, said or result.failed
+            if request.call_id == result.id:
+                request.result, said = tool_result(result.content)
+                request.server, request.error = True, said or result.is_error
     facts.requests = requests
     facts.output = "\n".join(texts) or None
+
+
+def _request(part: RequestPart) -> Request:
+    args, state = arguments_of(part)
+    return Request(part.name, part.id, args, state, part.on_server, part.paused, part.is_error)
 
 
 def read_input(messages: list[Any] | None, facts: Facts) -> None:
@@ -76,17 +82,17 @@ def _take(history: History, end: int, *, replies: bool) -> list[Message]:
     return [*map(history.message, range(start, end))]
 
 
-def _answers(results: list[Result], asked: list[Request]) -> list[Answer]:
-    by_id = {request.call_id: request for request in asked}
+def _answers(results: list[ResultPart], asked: list[RequestPart]) -> list[Answer]:
+    by_id = {request.id: request for request in asked}
     # Some emitters give a request one id and its result another, or none: then only the order joins them.
-    in_step = len(asked) == len(results) and not any(r.call_id and r.call_id in by_id for r in results)
+    in_step = len(asked) == len(results) and not any(r.id and r.id in by_id for r in results)
     answers = []
     for position, result in enumerate(results):
-        request = asked[position] if in_step else by_id.get(result.call_id) if result.call_id else None
-        value, said = tool_result(result.value)
-        answer = Answer(result.call_id, result.name, said if said or result.failed is None else result.failed, value)
+        request = asked[position] if in_step else by_id.get(result.id) if result.id else None
+        value, said = tool_result(result.content)
+        answer = Answer(result.id, result.name, said if said or result.is_error is None else result.is_error, value)
         if request and result.name in (None, request.name):
-            answer.call_id, answer.name = request.call_id or result.call_id, request.name
+            answer.call_id, answer.name = request.id or result.id, request.name
         answers.append(answer)
     return answers
 
@@ -97,7 +103,7 @@ def _interleaved(history: History, end: int) -> list[Answer]:
         results = history.message(end - 1).results
         if len(results) != 1:
             break
-        answers.append(Answer(results[0].call_id, error=results[0].failed, fresh=False))
+        answers.append(Answer(results[0].id, error=results[0].is_error, fresh=False))
         end -= 2
     return answers
 
@@ -110,7 +116,7 @@ def _read_question(history: History, tail: list[Message], facts: Facts) -> None:
             in_turn = False
         elif role == "user" and not in_turn:
             message = tail[-back] if back <= len(tail) else history.message(len(roles) - back)
-            if message.speaks:
+            if message.has_content:
                 if not turns:
                     facts.input = "\n".join(message.texts) or None
                 turns, in_turn = turns + 1, True
@@ -122,7 +128,7 @@ def _read_resumed_question(history: History, facts: Facts) -> None:
     """The last thing that the user said, and how many results follow it. Turns are counted at a run's first call."""
     roles, results = history.roles, None
     for index in reversed([index for index, role in enumerate(roles) if role == "user"]):
-        if (message := history.message(index)).speaks:
+        if (message := history.message(index)).has_content:
             if results is None:
                 later = roles[index + 1 :]
                 results = later.count("tool") + later.count("user")

@@ -1,15 +1,16 @@
-"""Attribute values, which may be anything, read as the text, numbers, arguments and results that they stand for."""
+"""Values of any type, from a message or a span's attributes, read as text, numbers, arguments or results."""
 
 import ast
 import hashlib
 import re
 import warnings
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from otel_toolcheck import names
-from otel_toolcheck.dialects.facts import ArgsState
+
+ArgsState = Literal["whole", "partial", "invalid", "missing"]
 
 # What emitters write in place of content that they were told to hide.
 PLACEHOLDERS = frozenset({"__REDACTED__", "<elided>", "[REDACTED]", "<redacted>"})

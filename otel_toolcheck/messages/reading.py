@@ -1,14 +1,13 @@
 """One message, in the shape of any model API or framework, read as text, requests and results.
 
-Emitters pass these shapes through under their own attribute names, so no one family owns them.
+The shape is told from the message itself. capture/apis/ reads a known API's live objects into the same types, and
+tests/messages holds both to the same examples.
 """
 
 from typing import Any
 
-import msgspec
-
-from otel_toolcheck.dialects.facts import Request
-from otel_toolcheck.dialects.values import canonical, first, flag, mapping, requested_arguments, text
+from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
+from otel_toolcheck.messages.values import ArgsState, canonical, first, flag, mapping, requested_arguments, text
 
 ROLES = {"ai": "assistant", "model": "assistant", "human": "user", "developer": "system", "function": "tool"}
 _REQUESTS = {"tool_call", "tool_use", "tool-call", "function_call", "function", "custom_tool_call", "custom"}
@@ -20,23 +19,8 @@ _THOUGHTS = {"reasoning", "thinking", "redacted_thinking", "compaction"}
 _CLIENT_BUILT_INS = {"computer_call", "local_shell_call", "shell_call", "apply_patch_call"}
 
 
-class Result(msgspec.Struct, gc=False):
-    call_id: str | None
-    name: str | None
-    value: Any
-    failed: bool | None
-
-
-class Message(msgspec.Struct, gc=False):
-    role: str
-    texts: list[str] = []
-    requests: list[Request] = []
-    results: list[Result] = []
-    speaks: bool = False  # it has content for the reader, recorded or not
-    ends_in_result: bool = False
-
-
 def role_of(message: dict[str, Any]) -> str:
+    """The role that read_message would give, without reading the content."""
     role = message.get("role")
     if role is None:
         kind = message.get("type")
@@ -51,6 +35,7 @@ def role_of(message: dict[str, Any]) -> str:
 
 
 def read_message(raw: dict[str, Any]) -> Message:
+    """Read a message, or a lone part such as a Responses item, from plain JSON. Unknown parts are skipped."""
     message = Message(role_of(raw))
     if "role" not in raw:
         inner = first(raw, "kwargs", "data")  # LangChain's two serialisations
@@ -70,11 +55,18 @@ def read_message(raw: dict[str, Any]) -> Message:
         _read_text(content, message)
     if message.role == "tool" and not message.results:
         failed = raw["status"] == "error" if "status" in raw else None
-        message.results.append(Result(text(first(raw, "tool_call_id", "id")), text(raw.get("name")), content, failed))
+        message.results.append(
+            ResultPart(text(first(raw, "tool_call_id", "id")), text(raw.get("name")), content, failed)
+        )
         message.ends_in_result = True
     elif not message.requests and "parts" not in raw:
         _read_listed_requests(raw, message)
     return message
+
+
+def arguments_of(request: RequestPart) -> tuple[str | None, ArgsState]:
+    """A request's arguments as canonical JSON, and how much of them was recorded."""
+    return (canonical(request.arguments), "whole") if request.free_text else requested_arguments(request.arguments)
 
 
 def _read_listed_requests(raw: dict[str, Any], message: Message) -> None:
@@ -88,7 +80,7 @@ def _read_listed_requests(raw: dict[str, Any], message: Message) -> None:
 
 
 def _read_text(content: Any, message: Message) -> None:
-    message.speaks, message.ends_in_result = True, False
+    message.has_content, message.ends_in_result = True, False
     if written := text(content):
         message.texts.append(written)
 
@@ -132,19 +124,16 @@ def _add_request(part: dict[str, Any], message: Message, *, server: bool = False
     if name is None:
         return
     call_id = part.get("call_id") or part.get("id") or first(part, "toolCallId", "toolUseId")
-    request = Request(name, text(call_id), server=server)
     written = call["arguments"] if "arguments" in call else first(call, "input", "args")
     if server and written is None:
         details = mapping(part.get("server_tool_call"))
         written = first(details, "arguments", "input") or {k: v for k, v in details.items() if k != "type"} or None
-    if part.get("type") in ("custom", "custom_tool_call") and isinstance(written, str):  # free text by design
-        request.args, request.args_state = canonical(written), "whole"
-    else:
-        request.args, request.args_state = requested_arguments(written)
+    request = RequestPart(text(call_id), name, written, server)
+    request.free_text = part.get("type") in ("custom", "custom_tool_call") and isinstance(written, str)
     if "paused" in part:
         request.paused = flag(part["paused"])
     if server and (part.get("error") or part.get("status") == "failed"):
-        request.error = True
+        request.is_error = True
     message.requests.append(request)
 
 
@@ -160,6 +149,6 @@ def _add_result(part: dict[str, Any], message: Message) -> None:
             failed = True
     call_id = text(first(part, "call_id", "tool_use_id", "toolCallId", "toolUseId", "tool_call_id", "id"))
     message.results.append(
-        Result(call_id, text(first(part, "name", "toolName")), value, None if failed is None else flag(failed))
+        ResultPart(call_id, text(first(part, "name", "toolName")), value, None if failed is None else flag(failed))
     )
     message.ends_in_result = True

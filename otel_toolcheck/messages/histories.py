@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from otel_toolcheck.dialects.facts import Request
-from otel_toolcheck.dialects.messages import read_message, role_of
-from otel_toolcheck.dialects.values import first, mapping
 from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.messages.reading import read_message, role_of
+from otel_toolcheck.messages.types import RequestPart
+from otel_toolcheck.messages.values import first, mapping
 from otel_toolcheck.otlp.limits import MAX_NESTING
 from otel_toolcheck.otlp.values import plain
 
@@ -21,12 +21,12 @@ _BODIES = {"content", "parts", "tool_calls", "function_call"}
 
 
 @dataclass
-class Turn:
+class HistoryTurn:
     """One model call: what is new in its input, and its reply."""
 
     given: list[Raw] = field(default_factory=list)
     reply: list[Raw] = field(default_factory=list)
-    requests: list[Request] = field(default_factory=list)
+    requests: list[RequestPart] = field(default_factory=list)
 
 
 def is_message(item: Any) -> bool:
@@ -89,9 +89,9 @@ def _flattened(value: Any) -> Iterator[Any]:
         yield value
 
 
-def exchanges(messages: list[Raw]) -> list[list[Turn]]:
+def exchanges(messages: list[Raw]) -> list[list[HistoryTurn]]:
     """The turns that follow each thing that the user said. The very last has no reply if the history ends early."""
-    turns = [Turn()]
+    turns = [HistoryTurn()]
     opens = [True]
     answers = False
     for raw in messages:
@@ -101,15 +101,15 @@ def exchanges(messages: list[Raw]) -> list[list[Turn]]:
             turns[-1].requests += message.requests
             continue
         if turns[-1].reply:
-            turns.append(Turn())
+            turns.append(HistoryTurn())
             opens.append(False)
             answers = False
         turns[-1].given.append(raw)
         # A remark that goes along with results opens nothing.
         answers = answers or bool(message.results)
         if len(turns) > 1:
-            opens[-1] = not answers and (opens[-1] or (message.role == "user" and message.speaks))
-    found: list[list[Turn]] = []
+            opens[-1] = not answers and (opens[-1] or (message.role == "user" and message.has_content))
+    found: list[list[HistoryTurn]] = []
     for turn, opening in zip(turns, opens, strict=True):
         if opening:
             found.append([])
