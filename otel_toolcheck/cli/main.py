@@ -11,6 +11,7 @@ import typer
 
 from otel_toolcheck import process
 from otel_toolcheck.cli import commands
+from otel_toolcheck.cli.groups import GroupedCommands
 from otel_toolcheck.errors import Exit, ToolcheckError
 from otel_toolcheck.text import printable
 
@@ -28,6 +29,7 @@ def _print_version(asked: bool) -> None:
 def build_app() -> typer.Typer:
     # Plain help: rich would double the start-up time, and read [brackets] in a docstring as markup.
     app = typer.Typer(
+        cls=GroupedCommands,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,
@@ -74,5 +76,5 @@ def main() -> None:
         sys.exit(error.exit_status if isinstance(error, ToolcheckError) else Exit.BAD_INPUT)
     except Exception:
         # Python's own status for a crash is 1, which here would mean a violation.
-        logger.exception("toolcheck failed, through a fault of its own:")
+        logger.exception("toolcheck failed with an internal error:")
         sys.exit(Exit.NOT_JUDGED)

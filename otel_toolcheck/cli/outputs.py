@@ -10,7 +10,7 @@ from otel_toolcheck.errors import ToolcheckError
 
 
 def writable(path: Path | None) -> Path | None:
-    """Refuses at once what would otherwise fail after all the work."""
+    """Return the path, or raise if it cannot be written, so that a command fails before it does its work."""
     if path is not None:
         nearest = next(place for place in (path.absolute(), *path.absolute().parents) if place.exists())
         if nearest.is_dir() == path.exists() or not os.access(nearest, os.W_OK):

@@ -1,1 +1,4 @@
-"""One module a command. Each has register(app), and imports what is heavy inside the command."""
+"""The commands. Each module has register(app), and each command is listed in cli/groups.py.
+
+Heavy imports go inside the command's function, so that `toolcheck --help` starts quickly.
+"""

@@ -30,7 +30,10 @@ def check(
     junit: Junit = None,
     markdown: Markdown = None,
 ) -> None:
-    """Judge runs by contracts and the health checks; with no file, by the health checks alone."""
+    """Check runs against contracts and the health checks.
+
+    With no contract file, only the health checks run.
+    """
     from otel_toolcheck.checking.gate import judge_gate
     from otel_toolcheck.checking.results import result_batches
     from otel_toolcheck.report.verdicts import json_pieces, print_report

@@ -18,7 +18,10 @@ def convert(
         Path | None, typer.Option(metavar="FILE", help="A new file for the contracts. Default: stdout.")
     ] = None,
 ) -> None:
-    """Turn llmci scenarios and agentsnap goldens into contracts, and say what is lost or stricter."""
+    """Turn llmci scenarios and agentsnap goldens into contracts.
+
+    It lists what it could not convert, and what became stricter.
+    """
     from otel_toolcheck import terminal
     from otel_toolcheck.cli.outputs import write_file
     from otel_toolcheck.errors import ToolcheckError

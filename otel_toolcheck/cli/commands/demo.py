@@ -21,7 +21,7 @@ def demo(
     ] = None,
     serve: Annotated[bool, typer.Option("--serve", help="Then open the web pages on the demo's data.")] = False,
 ) -> None:
-    """The whole story, offline: an agent passes, regresses, and is caught."""
+    """Run an offline demo: an agent passes, regresses and is caught."""
     from otel_toolcheck.demo.story import tell
 
     # Not $TOOLCHECK_DB, which is likely to hold real traffic.

@@ -24,7 +24,7 @@ def diff(
     ] = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Compare two runs: what the model asked for, what ran, the arguments and the functions.
+    """Compare two runs' requests, calls, arguments and functions.
 
     Exit status: 0 the same, 1 different, 3 too little was recorded to tell.
     """

@@ -12,7 +12,7 @@ def register(app: typer.Typer) -> None:
 def doctor(
     db: Db = None, service: Service = None, since: Since = None, until: Until = None, output: OutputFormat = Format.TEXT
 ) -> None:
-    """Say what the emitters record, and how to mend each gap."""
+    """Show what your instrumentation records, and how to fix gaps."""
     from otel_toolcheck import terminal
     from otel_toolcheck.report.doctor import examine, print_examination
     from otel_toolcheck.store.access import reading

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Contracts = Annotated[
     list[str] | None,
-    typer.Argument(metavar="CONTRACTS", help="Also follow how often these contracts fail.", show_default=False),
+    typer.Argument(metavar="CONTRACTS", help="Also compare these contracts' failure rates.", show_default=False),
 ]
 By = Annotated[
     str | None,
@@ -31,19 +31,21 @@ def drift(
     contracts: Contracts = None,
     window: Annotated[
         str | None,
-        typer.Option("--window", metavar="LENGTH", help="The time to judge. Default: 1d; with --compare, all."),
+        typer.Option("--window", metavar="LENGTH", help="The period to test. Default: 1d; with --compare, all."),
     ] = None,
     baseline: Annotated[
         str | None,
-        typer.Option("--baseline", metavar="LENGTH|NAME", help="The time before it, or a saved one. Default: 7d."),
+        typer.Option(
+            "--baseline", metavar="LENGTH|NAME", help="The period before it, or a saved baseline. Default: 7d."
+        ),
     ] = None,
     compare: Annotated[
         str | None,
-        typer.Option("--compare", metavar="ATTRIBUTE=OLD,NEW", help="Two values side by side, as for a canary."),
+        typer.Option("--compare", metavar="ATTRIBUTE=OLD,NEW", help="Compare two values, as for a canary."),
     ] = None,
     by: By = None,
     season: Annotated[
-        str, typer.Option("--season", metavar="1d|1w|none", help="Compare like hours. auto: 1d for short windows.")
+        str, typer.Option("--season", metavar="1d|1w|none", help="Match by time of day or week. auto: 1d under a day.")
     ] = "auto",
     suspects: Suspects = None,
     alpha: Annotated[
@@ -58,7 +60,7 @@ def drift(
     ] = None,
     min_runs: Annotated[
         int | None,
-        typer.Option("--min-runs", metavar="N", min=1, help="Runs that each side needs to pass. Default: 100."),
+        typer.Option("--min-runs", metavar="N", min=1, help="Fewest runs on each side for a pass. Default: 100."),
     ] = None,
     db: Db = None,
     spans: Spans = None,
@@ -68,7 +70,7 @@ def drift(
     until: Until = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Tell whether each agent's tool use has changed, since when, and with what.
+    """Find changes in each agent's tool use, and their likely causes.
 
     The window ends at --until, or else with the newest run. Exit status: 0 no drift, 1 drift, 3 too few runs,
     or spans that could not be landed.
@@ -193,7 +195,7 @@ def delete(name: Name, db: Db = None) -> None:
 
 
 def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan") -> str:
-    """Judge the plan's runs, and name the relation that holds the verdicts."""
+    """Check the plan's runs against the contracts, and return the name of the relation with the verdicts."""
     from otel_toolcheck.drift.counts import NO_VERDICTS
 
     if not contracts:
@@ -214,7 +216,9 @@ def _stopped(connection: "Connection") -> list[str]:
 
 def register(app: typer.Typer) -> None:
     app.command("drift")(drift)
-    baseline = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Keep baselines for drift, by name.")
+    baseline = typer.Typer(
+        no_args_is_help=True, rich_markup_mode=None, help="Save, list and delete named baselines for drift."
+    )
     baseline.command("save")(save)
     baseline.command("list")(list_baselines)
     baseline.command("delete")(delete)

@@ -36,10 +36,10 @@ def evaluate(
     only: Annotated[str | None, typer.Option(metavar="TEXT", help="Only scenarios with this in their name.")] = None,
     min_pass_rate: Annotated[
         float | None,
-        typer.Option(metavar="SHARE", callback=_share, help="The gate. Default: 1, unless --min-score is given."),
+        typer.Option(metavar="SHARE", callback=_share, help="Lowest pass rate. Default: 1, unless --min-score is set."),
     ] = None,
     min_score: Annotated[
-        float | None, typer.Option(metavar="SHARE", callback=_share, help="A gate on the weighted score.")
+        float | None, typer.Option(metavar="SHARE", callback=_share, help="Lowest weighted score that passes.")
     ] = None,
     judge: Annotated[
         str | None,
@@ -48,7 +48,7 @@ def evaluate(
     weight: Annotated[
         list[str] | None, typer.Option(metavar="NAME=N", help="The weight of constraints, outcome or path. Default: 1.")
     ] = None,
-    compare_to: Annotated[Path | None, typer.Option(metavar="FILE", help="An earlier --out: what newly fails?")] = None,
+    compare_to: Annotated[Path | None, typer.Option(metavar="FILE", help="Compare with an earlier --out.")] = None,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", callback=writable, help="Keep the result, as JSON.")
     ] = None,
@@ -59,8 +59,9 @@ def evaluate(
     ] = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Run the real agent on scenarios, instrumented, and judge each by its constraints and by contracts.
+    """Run your agent on scenarios, and check each run.
 
+    The agent is instrumented, and checked against each scenario's constraints and any contracts.
     The command is given each turn as JSON, on stdin and in {input_file}. It answers on stdout, or in {output_file}.
     """
     from otel_toolcheck import terminal

@@ -27,9 +27,10 @@ def register(app: typer.Typer) -> None:
         service: Annotated[str | None, typer.Option(metavar="NAME", help="The service's name.")] = None,
         capture: Annotated[Level | None, typer.Option(help="How much to record. Default: args.")] = None,
     ) -> None:
-        """Run a Python program, and those that it starts, instrumented, with no change to it.
+        """Run a Python program and record it, with no code change.
 
-        The program takes this process's place, so its signals and exit status are its own.
+        The Python processes that it starts are recorded too.
+        The program replaces this process, so its signals and exit status are its own.
         """
         import subprocess
 

@@ -31,7 +31,7 @@ def export(
     from otel_toolcheck.text import count, printable
 
     selection = Selection.parse(service, since, until)
-    # A reader would go on without what waits in the inbox. A backup must say that it is not whole.
+    # Other readers go on without the spans in the inbox, but a backup must say that it is incomplete.
     behind = None
     try:
         land(db)

@@ -63,10 +63,10 @@ def _summary(imported: "Imported") -> str:
     records += [count(imported.logs, "log event")] if imported.logs else []
     new = imported.landed.spans + imported.landed.logs
     known = imported.spans + imported.logs - new - imported.waiting - imported.landed.set_aside
-    fates = [f"{new:,} new", f"{known:,} already known"] if new or known else []
-    fates += [f"{imported.waiting:,} waiting in the inbox"] if imported.waiting else []
-    fates += [f"{imported.landed.set_aside:,} set aside"] if imported.landed.set_aside else []
-    return f"Imported {' and '.join(records)} from {count(imported.files, 'file')}: {', '.join(fates)}."
+    counts = [f"{new:,} new", f"{known:,} already known"] if new or known else []
+    counts += [f"{imported.waiting:,} waiting in the inbox"] if imported.waiting else []
+    counts += [f"{imported.landed.set_aside:,} set aside"] if imported.landed.set_aside else []
+    return f"Imported {' and '.join(records)} from {count(imported.files, 'file')}: {', '.join(counts)}."
 
 
 def _notes(imported: "Imported") -> list[str]:

@@ -30,7 +30,7 @@ def learn(
     min_runs: Annotated[int, typer.Option(metavar="N", min=1, help="Skip an agent's intent with fewer runs.")] = 1,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
-    """Draft a commented contract for each agent and intent, from the stored runs."""
+    """Draft a contract for each agent and intent from stored runs."""
     from otel_toolcheck import terminal
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.learn.draft import draft, refuse_to_replace, save

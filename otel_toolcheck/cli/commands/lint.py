@@ -19,7 +19,10 @@ def lint(
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there is a warning.")] = False,
     schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema for editors instead.")] = False,
 ) -> None:
-    """Validate contracts. If there is a store, also warn of names that it has never seen."""
+    """Validate contract files.
+
+    If there is a store, also warn of names that it has never seen.
+    """
     from otel_toolcheck.checking.lint import known_names, warnings
     from otel_toolcheck.errors import Exit, ToolcheckError
     from otel_toolcheck.rules.editor_schema import editor_schema

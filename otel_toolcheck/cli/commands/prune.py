@@ -20,7 +20,7 @@ def prune(
 ) -> None:
     """Remove old runs from the store.
 
-    A run goes whole, and a conversation only when all of it is old. `toolcheck export` first keeps an archive.
+    A run is removed whole, and a conversation only when all of it is old. To archive, run `toolcheck export` first.
     """
     from otel_toolcheck.store import prune as pruning
     from otel_toolcheck.store.access import reading

@@ -24,7 +24,7 @@ def report(
         str | None, typer.Option(metavar="URL", help="Link each run to your tracing backend; {trace_id} is filled in.")
     ] = None,
 ) -> None:
-    """Check as `check` does, and write the outcome as one self-contained HTML file, for CI or mail."""
+    """Check runs, and write the result as a self-contained HTML file."""
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.pages import require_extra
     from otel_toolcheck.report.verdicts import conclusion

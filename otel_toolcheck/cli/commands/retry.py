@@ -17,7 +17,7 @@ def retry(
     ] = None,
     db: Db = None,
 ) -> None:
-    """Land the traces that were set aside.
+    """Try again to store the traces that were set aside.
 
     `toolcheck doctor` lists them. One that is past a limit needs more memory, such as TOOLCHECK_MEMORY=4GB.
     The exit status is 3 if any is still set aside.

@@ -52,7 +52,7 @@ def serve(
         str | None, typer.Option(metavar="URL", help="Link each run to your tracing backend; {trace_id} is filled in.")
     ] = None,
 ) -> None:
-    """Receive OTLP traces and logs into the store, over HTTP and gRPC, and serve web pages about them.
+    """Receive OTLP over HTTP and gRPC, and serve the web pages.
 
     A request is acknowledged only once it is on the disk. Other commands can use the store meanwhile.
     """

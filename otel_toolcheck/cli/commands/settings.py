@@ -45,7 +45,7 @@ def settings(
 
 
 def rebuild(db: Db = None) -> None:
-    """Derive all runs anew from the stored spans."""
+    """Rebuild all runs from the stored spans."""
     from otel_toolcheck.store import rebuild as rebuilding
     from otel_toolcheck.store.access import reading, writing
     from otel_toolcheck.store.paths import store_path

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def watch(
     config_file: Annotated[
         Path | None,
-        typer.Option("--config", metavar="FILE", help="What to watch, and whom to tell. Default: health and drift."),
+        typer.Option("--config", metavar="FILE", help="Checks and alert targets. Default: health checks and drift."),
     ] = None,
     once: Annotated[bool, typer.Option("--once", help="Do what is due and exit, as for cron.")] = False,
     metrics_port: Annotated[
@@ -27,10 +27,10 @@ def watch(
     db: Db = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
-    """Run contracts and drift on a schedule, store the verdicts, and send alerts.
+    """Check contracts and drift on a schedule, and send alerts.
 
-    Exit status with --once: 0 no alert is open, 1 one is, 3 spans could not be landed, some work failed or a
-    notification still waits.
+    Exit status with --once: 0 no alert is open, 1 one is, 3 spans could not be landed, a contract's SQL or
+    other work failed, or a notification still waits.
     """
     import signal
     import threading
@@ -50,7 +50,7 @@ def watch(
             with reading(db):
                 pass  # a misspelt --db is an error here, not a new and empty store that looks fine for ever
         outcome = loop.tick(db, config)
-        _tell(outcome, config.base_url, output)
+        _print_round(outcome, config.base_url, output)
         for problem in outcome.problems:
             note(f"error: {problem}")
         raise typer.Exit(outcome.exit_status)
@@ -61,15 +61,15 @@ def watch(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
 
-    def tell_news(outcome: "Outcome") -> None:
+    def print_if_eventful(outcome: "Outcome") -> None:
         if outcome.events or outcome.looks:
-            _tell(outcome, config.base_url, output)
+            _print_round(outcome, config.base_url, output)
 
     note(f"Watching {store_path(db)}. Stop with Ctrl-C.")
-    loop.watch(db, config, stop, tell_news)
+    loop.watch(db, config, stop, print_if_eventful)
 
 
-def _tell(outcome: "Outcome", base_url: str | None, output: Format) -> None:
+def _print_round(outcome: "Outcome", base_url: str | None, output: Format) -> None:
     from otel_toolcheck.report.alerts import print_alert
     from otel_toolcheck.terminal import note, print_json
     from otel_toolcheck.text import count
