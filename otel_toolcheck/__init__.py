@@ -4,8 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from otel_toolcheck.api import check
     from otel_toolcheck.capture.api import flush, instrument, run, tool, uninstrument
-    from otel_toolcheck.checking.api import check
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.live.processor import ToolCheckProcessor
     from otel_toolcheck.store.exporter import DuckDBSpanExporter
@@ -29,7 +29,7 @@ _HOMES = {
     "DuckDBSpanExporter": "store.exporter",
     "ToolCheckProcessor": "live.processor",
     "ToolcheckError": "errors",
-    "check": "checking.api",
+    "check": "api",
     "check_tool_choice": "testing.histories",
     "flush": "capture.api",
     "instrument": "capture.api",

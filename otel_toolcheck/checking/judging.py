@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck import times
 from otel_toolcheck.checking import questions
 from otel_toolcheck.checking.prices import load_prices
+from otel_toolcheck.checking.user_sql import check_sql
 from otel_toolcheck.dialects.remedies import remedy
 from otel_toolcheck.rules import plan
 from otel_toolcheck.rules.language import Contract, ContractSet
@@ -159,10 +160,14 @@ def _run_queries_of(connection: Connection, number: int, contract: Contract) -> 
     """Says why, if one failed or had to be stopped. The rest are then left out, so that the store is let go."""
     limit = settings.sql_timeout(connection)
     for own in contract.sql:
-        reads: dict[str, Any] = {"reads_calls": own.reads_calls, "reads_requests": own.reads_requests}
+        try:
+            calls, requests = check_sql(own.text)  # again, as contracts can be loaded without this check
+        except ValueError as error:
+            return f"{own.name}: {error}"
+        values: dict[str, Any] = {"name": own.name, "text": own.text, "reads_calls": calls, "reads_requests": requests}
         try:
             with time_limit(connection, limit):
-                _apply(connection, "sql", contract=number, name=own.name, text=own.text, **reads)
+                _apply(connection, "sql", contract=number, **values)
         except TimeLimitError as error:
             return f"{own.name}: {error} (the setting sql_timeout)"
         except duckdb.OutOfMemoryException:  # a query without end often gets here first

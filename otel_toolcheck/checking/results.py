@@ -126,11 +126,6 @@ class Report:
         """So that `assert toolcheck.check(...)` can fail."""
         return self.ok
 
-    def __str__(self) -> str:
-        from otel_toolcheck.report.verdicts import report_text
-
-        return report_text(self)
-
 
 def result_batches(connection: Connection, *, passes: bool = False) -> Iterator[str]:
     """The results as JSON objects with commas between, many at a time. The connection is busy until they are read."""

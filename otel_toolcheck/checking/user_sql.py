@@ -4,15 +4,11 @@ The connection that runs it may be able to do both, so every source of rows must
 """
 
 import re
-from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.rules.documents import suggest
 from otel_toolcheck.sql import query
-from otel_toolcheck.textfiles import read_text
 
 _TABLES = ("runs", "llm_calls", "tool_requests", "tool_calls", "tool_definitions", "spans", "log_events")
 _SOURCES = {"BASE_TABLE", "TABLE_FUNCTION", "SUBQUERY", "JOIN", "EXPRESSION_LIST", "EMPTY", "PIVOT"}
@@ -30,32 +26,16 @@ _BARRED_FUNCTIONS = {
 }
 
 
-@dataclass(frozen=True)
-class UserQuery:
-    name: str
-    path: str
-    text: str
-    reads_calls: bool
-    reads_requests: bool
+class Reads(NamedTuple):
+    """Which sides of a run a query depends on."""
 
-
-def read_query(folder: Path, path: Path) -> UserQuery:
-    """Raises ValueError with the reason. The text is kept, so a contract needs no file once it is loaded."""
-    try:
-        text = read_text(folder / path)
-        words = _inspect(text)
-    except ToolcheckError as error:
-        raise ValueError(str(error)) from None
-    except ValueError as error:
-        raise ValueError(f"{folder / path}: {error}") from None
-    reads_calls = not words.isdisjoint({"tool_calls", "executed", "failed_calls"})
-    reads_requests = not words.isdisjoint({"tool_requests", "requested"})
-    return UserQuery(path.stem, str(folder / path), text, reads_calls, reads_requests)
+    calls: bool
+    requests: bool
 
 
 @lru_cache(maxsize=256)
-def _inspect(text: str) -> frozenset[str]:
-    """Refuse what is unsafe or cannot run on an empty store. Gives the tables and columns that it names."""
+def check_sql(text: str) -> Reads:
+    """What the query reads. Raises ValueError with the reason if it is unsafe or cannot run on an empty store."""
     import duckdb
 
     from otel_toolcheck.store.statements import select_nodes
@@ -75,8 +55,10 @@ def _inspect(text: str) -> frozenset[str]:
             raise ValueError("it is nested too deeply") from None
     if "run_id" not in {column[0].lower() for column in described}:
         raise ValueError("it must select a column named run_id, with a row for each offence")
-    return frozenset(
-        word.lower() for node in nodes for word in (node.get("table_name", ""), *node.get("column_names", ()))
+    words = {word.lower() for node in nodes for word in (node.get("table_name", ""), *node.get("column_names", ()))}
+    return Reads(
+        calls=not words.isdisjoint({"tool_calls", "executed", "failed_calls"}),
+        requests=not words.isdisjoint({"tool_requests", "requested"}),
     )
 
 

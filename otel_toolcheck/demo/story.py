@@ -8,8 +8,8 @@ import sys
 from importlib import resources
 from pathlib import Path
 
+from otel_toolcheck.api import check
 from otel_toolcheck.capture.api import instrument, run, uninstrument
-from otel_toolcheck.checking.api import check
 from otel_toolcheck.demo import clients, script, week
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.report.verdicts import print_report

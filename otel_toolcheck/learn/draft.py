@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import Exit, ToolcheckError
 from otel_toolcheck.learn.effects import Guess, guess_effects
 from otel_toolcheck.learn.evidence import Evidence, Group
 from otel_toolcheck.learn.rules import Rules
 from otel_toolcheck.learn.yaml_text import Line, block, comment, flow
 from otel_toolcheck.rules.language import HEALTH
-from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.text import count, shorten
 
 _FEW_RUNS = 20

@@ -15,12 +15,13 @@ from opentelemetry.context import Context
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.live.child import ChildJudge
 from otel_toolcheck.live.holding import Held, Holding
 from otel_toolcheck.live.messages import Outcome, Verdict
 from otel_toolcheck.live.reporting import Reporter
-from otel_toolcheck.rules.loading import Source, load_contracts
+from otel_toolcheck.rules.loading import Source
 
 __all__ = ["ToolCheckProcessor", "Verdict"]
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from pathlib import Path
 
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.pages import changes, details, listing, summaries
 from otel_toolcheck.pages.links import Links
@@ -13,7 +14,6 @@ from otel_toolcheck.pages.rendering import compile_templates, render
 from otel_toolcheck.pages.scope import NotFoundError, Query, extent, read_agents
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.rules.language import ContractSet
-from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.unlanded import at_a_glance

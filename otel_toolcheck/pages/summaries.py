@@ -6,12 +6,11 @@ import yaml
 from duckdb import DuckDBPyConnection as Connection
 from pydantic import BaseModel
 
-from otel_toolcheck.checking.user_sql import UserQuery
 from otel_toolcheck.pages import trends, verdicts
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
 from otel_toolcheck.pages.trends import Buckets, Trend
 from otel_toolcheck.pages.visit import Page, Visit
-from otel_toolcheck.rules.language import HEALTH, Choice, ContractSet
+from otel_toolcheck.rules.language import HEALTH, Choice, ContractSet, UserQuery
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.watch.alerts import Alert, read_alerts

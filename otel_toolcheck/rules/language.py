@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -16,9 +17,10 @@ from pydantic import (
     model_validator,
 )
 
-from otel_toolcheck.checking.user_sql import UserQuery, read_query
+from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.rules.documents import Location, Strict, problem_at
 from otel_toolcheck.rules.patterns import valid_regex
+from otel_toolcheck.textfiles import read_text
 
 HEALTH = "health"
 _LARGEST = 10**15  # any limit up to this is exact both as a BIGINT and as a DOUBLE
@@ -40,12 +42,32 @@ def _valid_schema(schema: Any) -> Any:
     return valid_schema(_as_json(schema))
 
 
+@dataclass(frozen=True)
+class UserQuery:
+    """A file that `sql` names. Its text is kept, so a contract needs no file once it is loaded."""
+
+    name: str
+    path: str
+    text: str
+
+
 def _user_query(path: object, info: ValidationInfo) -> UserQuery:
+    """The context may give the `folder` that paths are relative to, and `check_sql` (see loading.read_parts)."""
     if isinstance(path, UserQuery):
         return path
     if not isinstance(path, str | Path):
         raise ValueError("expected the path of a SQL file")
-    return read_query((info.context or {}).get("folder", Path()), Path(path))
+    context = info.context or {}
+    file = context.get("folder", Path()) / path
+    try:
+        text = read_text(file)
+        if check_sql := context.get("check_sql"):
+            check_sql(text)
+    except ToolcheckError as error:
+        raise ValueError(str(error)) from None
+    except ValueError as error:
+        raise ValueError(f"{file}: {error}") from None
+    return UserQuery(file.stem, str(file), text)
 
 
 def _listed(value: object) -> object:

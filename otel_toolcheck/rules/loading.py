@@ -2,7 +2,7 @@
 
 import glob
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -16,17 +16,16 @@ Part = tuple[Document, ContractSet]
 _SUFFIXES = (".yaml", ".yml")
 
 
-def load_contracts(*sources: Source) -> ContractSet:
-    """A source is a file, folder or glob, one contract or a whole document as a dict, or a list of those."""
-    return merged(load_parts(*sources))
+def read_parts(sources: Iterable[Source], check_sql: Callable[[str], object] | None = None) -> list[Part]:
+    """The contracts of each source, beside its document. Raises one ToolcheckError for the problems of all.
 
-
-def load_parts(*sources: Source) -> list[Part]:
-    """Each source by itself. The problems of all are reported together."""
+    A source is a file, folder or glob, one contract or a whole document as a dict, or a list of those. `check_sql` is
+    given the text of each `sql` file, and raises ValueError to refuse it. Without it those files are only read.
+    """
     parts, problems = [], []
     for source in _flattened(sources, set()):
         try:
-            parts.append(_load(source))
+            parts.append(_load(source, {"check_sql": check_sql}))
         except ToolcheckError as error:
             problems.append(str(error))
     if problems:
@@ -35,6 +34,7 @@ def load_parts(*sources: Source) -> list[Part]:
 
 
 def merged(parts: list[Part]) -> ContractSet:
+    """The parts as one set. Raises ToolcheckError if a name is used twice, or two parts disagree on a setting."""
     problems: list[str] = []
     first: dict[tuple[str, str], tuple[str, Any]] = {}
 
@@ -94,21 +94,21 @@ def _files(path: Path) -> list[Path]:
     return [path]
 
 
-def _load(source: Path | Mapping[str, Any] | Contract | ContractSet) -> Part:
+def _load(source: Path | Mapping[str, Any] | Contract | ContractSet, context: dict[str, Any]) -> Part:
     if isinstance(source, Path):
         document = read_document(source)
         if not document.data:
             raise ToolcheckError(f"{source}: it holds no contract; start it with 'contracts:' and a list")
         if isinstance(document.data, list) or (isinstance(document.data, dict) and "name" in document.data):
             raise ToolcheckError(document.problem((), "contracts go in a list under the key 'contracts'"))
-        part = document.validate(ContractSet, {"folder": source.parent})
+        part = document.validate(ContractSet, context | {"folder": source.parent})
         if not (part.contracts or part.health.model_fields_set or part.prices):
             raise ToolcheckError(document.problem(("contracts",), "the file holds no contract"))
         return document, part
     if isinstance(source, Mapping):
         if "name" not in source and not source.keys().isdisjoint(ContractSet.model_fields):
             document = Document(dict(source), "the given contracts")
-            return document, document.validate(ContractSet)
-        source = Document(dict(source), f"contract {source.get('name', 'without a name')}").validate(Contract)
+            return document, document.validate(ContractSet, context)
+        source = Document(dict(source), f"contract {source.get('name', 'without a name')}").validate(Contract, context)
     part = ContractSet(contracts=[source]) if isinstance(source, Contract) else source
     return Document(None, "the given contracts"), part

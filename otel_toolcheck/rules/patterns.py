@@ -1,7 +1,6 @@
 """Tool names with * in them, regular expressions, and paths into JSON, in the forms that SQL takes."""
 
 import re
-from functools import lru_cache
 
 
 def like(pattern: str) -> str:
@@ -27,16 +26,16 @@ def pointer(key: str) -> str:
     return "/" + key.replace("~", "~0").replace("/", "~1")
 
 
-@lru_cache(maxsize=1024)
 def valid_regex(pattern: str) -> str:
-    """Ask the engine that will run it: RE2 takes linear time, and for that lacks some of Python's syntax."""
-    import duckdb
+    """Gives the pattern back, or raises ValueError. DuckDB runs it with RE2, which lacks some of Python's syntax."""
+    import re2
 
+    options = re2.Options()
+    options.log_errors = False
     try:
-        with duckdb.connect(config={"threads": 1}) as connection:
-            connection.execute("SELECT regexp_matches('', $pattern)", {"pattern": pattern}).fetchall()
-    except duckdb.Error as error:
-        reason = str(error).splitlines()[0].partition("Error: ")[2]
+        groups = re2.compile(pattern, options).groupindex
+    except re2.error as error:
+        reason = error.args[0].decode(errors="replace").partition("\n")[0]
         if re.search(r"\(\?<?[=!]|\\[1-9]", pattern):
             hint = "RE2 has no look-ahead, look-behind or back-references"
         elif pattern.startswith("*"):
@@ -44,4 +43,7 @@ def valid_regex(pattern: str) -> str:
         else:
             hint = "put a backslash before a character that is meant literally"
         raise ValueError(f"this is not a regular expression ({reason}); {hint}") from None
+    for name in groups:
+        if f"(?<{name}>" in pattern:  # DuckDB's RE2 is older than this syntax
+            raise ValueError(f"this is not a regular expression here; write (?P<{name}>...) for a named group")
     return pattern

@@ -6,13 +6,13 @@ from typing import Any
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.checking.judging import judge, stopped_queries
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.drift import baselines, counts, engine, ranges
 from otel_toolcheck.drift.counts import Counts
 from otel_toolcheck.drift.plan import Plan
 from otel_toolcheck.drift.results import Report
 from otel_toolcheck.errors import NotJudgedError
 from otel_toolcheck.rules.language import ContractSet
-from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.scale import scratch
 from otel_toolcheck.scale.shares import Shares
 from otel_toolcheck.sql import query

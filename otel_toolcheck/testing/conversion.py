@@ -8,11 +8,11 @@ from typing import Any
 
 import yaml
 
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.rules.language import HEALTH, Contract
-from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.sources.agentsnap import Golden, is_golden, read_golden
 from otel_toolcheck.testing.documents import JSON_SUFFIXES, is_json, json_values
 from otel_toolcheck.testing.evaluation.scenarios import Scenario, read_scenarios

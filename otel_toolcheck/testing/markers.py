@@ -10,11 +10,13 @@ from typing import Any
 
 import pytest
 
+from otel_toolcheck.checking.loading import load_parts
+from otel_toolcheck.checking.user_sql import check_sql
 from otel_toolcheck.diffs.arguments import Ignored
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.rules.documents import Document, suggest
 from otel_toolcheck.rules.language import Contract, ContractSet, Health
-from otel_toolcheck.rules.loading import Part, load_parts, merged
+from otel_toolcheck.rules.loading import Part, merged
 
 _PLACE = "@pytest.mark.toolcheck"
 _FOLDER = "__toolcheck__"
@@ -55,9 +57,8 @@ def read_markers(item: pytest.Item, files: dict[Path, list[Part]]) -> Wanted:
         groups = [_load(source, item, files) for source in marker.args]
         if keys:
             document = Document({"name": "marker" if number == 1 else f"marker {number}", **keys}, _PLACE)
-            groups.append(
-                [(document, ContractSet(contracts=[document.validate(Contract, {"folder": item.path.parent})]))]
-            )
+            contract = document.validate(Contract, {"folder": item.path.parent, "check_sql": check_sql})
+            groups.append([(document, ContractSet(contracts=[contract]))])
         for group in groups:
             parts += [part for part in group if not any(part[1] == known for _, known in parts)]
             if names := [contract.name for _, part in group for contract in part.contracts]:

@@ -10,11 +10,11 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, field_validator, model_validator
 
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.drift import plan as plans
 from otel_toolcheck.drift.plan import DAY, HOUR, WEEK, Plan
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.rules.documents import Strict, problem_at, read_document
-from otel_toolcheck.rules.loading import load_contracts
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")

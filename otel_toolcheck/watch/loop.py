@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from otel_toolcheck import times
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.drift.results import Look
 from otel_toolcheck.errors import Exit, ToolcheckError
 from otel_toolcheck.report.alerts import title
-from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.connections import transaction

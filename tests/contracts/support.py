@@ -5,8 +5,8 @@ import re
 import yaml
 
 from otel_toolcheck.checking.judging import judge
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.checking.results import results
-from otel_toolcheck.rules.loading import load_contracts
 from tests.traces import START_NS, Call, agent_run
 
 _CALL = re.compile(r"(\w+)(?: (\{.*?\}))?(?: (fails|is only asked for|returns|runs) ?(.*))?")

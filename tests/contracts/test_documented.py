@@ -10,9 +10,9 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.rules.editor_schema import editor_schema
 from otel_toolcheck.rules.language import Contract, Health
-from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.sources.files import read_batches
 from otel_toolcheck.sql import QUERIES
 from otel_toolcheck.store.access import in_memory

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from otel_toolcheck import ToolcheckError
-from otel_toolcheck.rules.loading import load_contracts
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.rules.patterns import matches
 
 START = "contracts:\n  - name: c\n    "

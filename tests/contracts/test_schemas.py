@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from otel_toolcheck import ToolcheckError
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.names import CUT, MASKED
-from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.rules.schemas import Checker
 from tests.contracts.support import judged
 from tests.traces import Call, agent_run

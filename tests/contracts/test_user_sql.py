@@ -1,11 +1,15 @@
 """A user's SQL reads the store and does nothing else."""
 
 import pickle
+import subprocess
+import sys
 
+import duckdb
 import pytest
 
 from otel_toolcheck import ToolcheckError
-from otel_toolcheck.rules.loading import load_contracts
+from otel_toolcheck.checking.loading import load_contracts
+from otel_toolcheck.rules.loading import merged, read_parts
 from tests.contracts.support import judged, written
 
 
@@ -48,6 +52,36 @@ def test_refused_before_any_store_is_opened(contract, tmp_path, text, says):
     with pytest.raises(ToolcheckError, match=says):
         load_contracts(contract(text))
     assert not (tmp_path / "out.csv").exists()
+
+
+def test_sql_that_was_loaded_unchecked_is_not_run(contract, store):
+    [result] = judged(store(written("a")), merged(read_parts([contract("FROM 'data.csv'")])))
+    assert (result.verdict, "may read only" in result.findings[0].message) == ("unknown", True)
+
+
+def test_the_language_loads_without_duckdb(contract):
+    given = contract("SELECT run_id FROM runs", output="a+", args={"a": {"required": ["b"]}})
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys(["duckdb", "otel_toolcheck.store", "otel_toolcheck.checking"]))
+from otel_toolcheck.rules.loading import read_parts
+print(read_parts([{given}])[0][1].contracts[0].sql[0].text)"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "SELECT run_id FROM runs\n"
+
+
+@pytest.mark.parametrize(
+    "pattern", ["(?<n>a)", "(?P<n>a)", "(?<=a)b", r"\p{Kawi}", r"\Z", r"(\pL{100}){10}", "[(?<n>]"]
+)
+def test_a_pattern_loads_only_if_duckdb_can_run_it(store, pattern):
+    def works(action, *arguments):
+        try:
+            action(*arguments)
+        except (ToolcheckError, duckdb.InvalidInputException):
+            return False
+        return True
+
+    runs = works(store().execute, "SELECT regexp_matches('', ?)", [pattern])
+    assert works(load_contracts, {"name": "c", "output": pattern}) == runs
 
 
 def test_ordinary_sql_runs_with_no_file_left(contract, store, tmp_path):

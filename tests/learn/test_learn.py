@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from otel_toolcheck.checking.judging import judge
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.learn.draft import draft, save
 from otel_toolcheck.learn.evidence import gather
 from otel_toolcheck.otlp.decode import decode_traces
-from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.store import landing
 from otel_toolcheck.store.access import in_memory, writing
 from otel_toolcheck.store.selection import Selection

@@ -23,11 +23,11 @@ from opentelemetry.sdk.trace import TracerProvider
 import otel_toolcheck as toolcheck
 from otel_toolcheck.capture import foreign
 from otel_toolcheck.checking.judging import judge
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.checking.results import results
 from otel_toolcheck.live import child, holding
 from otel_toolcheck.otlp.decode import decode_traces
 from otel_toolcheck.otlp.sdk import to_readable
-from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.store.access import in_memory
 from tests.capture import wire
 from tests.model.test_recordings import lines

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.rules.loading import load_contracts
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.testing.evaluation.scenarios import read_scenarios
 from tests.testing.support import code_blocks, golden, write_lines

@@ -35,9 +35,9 @@ def check(
     With no contract file, only the health checks run.
     """
     from otel_toolcheck.checking.gate import judge_gate
+    from otel_toolcheck.checking.loading import load_contracts
     from otel_toolcheck.checking.results import result_batches
     from otel_toolcheck.report.verdicts import json_pieces, print_report
-    from otel_toolcheck.rules.loading import load_contracts
     from otel_toolcheck.scale.findings import FindingsFolder
     from otel_toolcheck.scale.source import Source, needs_conversations
     from otel_toolcheck.store.selection import Selection

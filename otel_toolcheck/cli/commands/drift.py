@@ -201,7 +201,7 @@ def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan
     if not contracts:
         return NO_VERDICTS
     from otel_toolcheck.checking.judging import judge
-    from otel_toolcheck.rules.loading import load_contracts
+    from otel_toolcheck.checking.loading import load_contracts
     from otel_toolcheck.store.selection import Selection
 
     judge(connection, load_contracts(contracts), Selection(plan.service, plan.since, plan.until), health=False)

@@ -65,11 +65,11 @@ def evaluate(
     The command is given each turn as JSON, on stdin and in {input_file}. It answers on stdout, or in {output_file}.
     """
     from otel_toolcheck import terminal
+    from otel_toolcheck.checking.loading import load_contracts
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.report.evaluation import print_evaluation
     from otel_toolcheck.report.junit import evaluation_junit
     from otel_toolcheck.report.markdown import evaluation_markdown
-    from otel_toolcheck.rules.loading import load_contracts
     from otel_toolcheck.testing.evaluation.agent import Agent
     from otel_toolcheck.testing.evaluation.model_judge import ModelJudge
     from otel_toolcheck.testing.evaluation.results import Gate, decide, read_evaluation, restricted

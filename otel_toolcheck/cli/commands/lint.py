@@ -24,9 +24,10 @@ def lint(
     If there is a store, also warn of names that it has never seen.
     """
     from otel_toolcheck.checking.lint import known_names, warnings
+    from otel_toolcheck.checking.loading import load_parts
     from otel_toolcheck.errors import Exit, ToolcheckError
     from otel_toolcheck.rules.editor_schema import editor_schema
-    from otel_toolcheck.rules.loading import load_parts, merged
+    from otel_toolcheck.rules.loading import merged
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.inbox import Inbox
     from otel_toolcheck.store.paths import store_path

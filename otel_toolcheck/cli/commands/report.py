@@ -25,10 +25,10 @@ def report(
     ] = None,
 ) -> None:
     """Check runs, and write the result as a self-contained HTML file."""
+    from otel_toolcheck.checking.loading import load_contracts
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.pages import require_extra
     from otel_toolcheck.report.verdicts import conclusion
-    from otel_toolcheck.rules.loading import load_contracts
     from otel_toolcheck.store.paths import store_path
     from otel_toolcheck.store.selection import Selection
 

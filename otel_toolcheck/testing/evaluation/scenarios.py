@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AliasChoices, Field, StrictStr, ValidationInfo, model_validator
 
+from otel_toolcheck.checking.user_sql import check_sql
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.rules.documents import Document, Strict, problem_at, read_document, refusal, suggest
@@ -141,7 +142,7 @@ def read_scenarios(path: Path) -> list[Scenario]:
     ignored: set[str] = set()
     for document in _documents(path):
         try:
-            written = document.validate(_Written, {"folder": path.parent, "ignored": ignored})
+            written = document.validate(_Written, {"folder": path.parent, "ignored": ignored, "check_sql": check_sql})
             scenarios.append((written.name, _scenario(written, document.place(()))))
         except ToolcheckError as error:
             problems += [line for line in str(error).splitlines() if line.startswith(str(path))]
