@@ -1,4 +1,4 @@
-"""Deriving runs, model calls, requests and calls from the stored facts of whole traces."""
+"""Deriving runs, model calls, requests and calls from the facts of whole traces: see queries/README.md."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -13,7 +13,11 @@ TABLES = ("runs", "llm_calls", "tool_requests", "tool_calls")
 # Every table with rows that belong to one trace, named by their `trace_id`. Those above have it in `run_id`.
 TRACE_TABLES = ("padded_spans", "padded_log_events", "span_facts", "set_aside_traces")
 
-_SCRATCH = "facts arrivals tree suspects members turns asked answered pairs outlines requests calls"
+_SCRATCH = "facts arrivals tree possible_duplicates members turns asked answered pairs run_summaries requests calls"
+_STEPS_4_TO_8 = (
+    *(query(f"model/{step}") for step in ("4_members", "5_turns", "6_pairs", "7_outcomes")),
+    query("model/8_store").replace("{incomplete}", query("model/incomplete")),
+)
 
 
 def refresh(connection: Connection, since: datetime, between_steps: Callable[[], None] = lambda: None) -> None:
@@ -32,7 +36,7 @@ def refresh(connection: Connection, since: datetime, between_steps: Callable[[],
     for number, first_seen, all_new, _ in slices:
         run(connection, "CREATE OR REPLACE TEMP TABLE arrivals AS FROM trace_slices WHERE slice = ?", [number])
         if not all_new:
-            _forget(connection, first_seen)
+            _delete_rows(connection, first_seen)
         derive(connection, first_seen, between_steps)
     run(connection, query("store/mark_set_aside"), {"landed_at": None})
     connection.execute("DROP TABLE temp.trace_slices; DROP TABLE temp.touched")
@@ -46,11 +50,11 @@ def derive(connection: Connection, since: datetime, between_steps: Callable[[], 
     if scalar(connection, "SELECT (SELECT count(*) FROM tree) < (SELECT count(*) FROM facts)"):
         _break_cycles(connection)
         run(connection, query("model/1_tree"))
-    if scalar(connection, "SELECT EXISTS (FROM suspects) OR EXISTS (FROM tree WHERE id <> original)"):
-        run(connection, query("model/2_twins") + query("model/3_merge_twins"))
-    for step in ("4_members", "5_turns", "6_pairs", "7_steps", "8_store"):
+    if scalar(connection, "SELECT EXISTS (FROM possible_duplicates) OR EXISTS (FROM tree WHERE id <> original)"):
+        run(connection, query("model/2_duplicates") + query("model/3_merge_duplicates"))
+    for step in _STEPS_4_TO_8:
         between_steps()
-        run(connection, query(f"model/{step}"))
+        run(connection, step)
     # Left behind, they would hide the tables of the same name from whoever uses this connection next.
     run(connection, "".join(f"DROP TABLE temp.{table};" for table in _SCRATCH.split()))
 
@@ -70,7 +74,7 @@ def _break_cycles(connection: Connection) -> None:
     connection.execute("UPDATE facts SET parent = NULL, missing_parent = parent_span_id WHERE id IN ?", [roots])
 
 
-def _forget(connection: Connection, since: datetime) -> None:
+def _delete_rows(connection: Connection, since: datetime) -> None:
     for table in TABLES:
         delete = f"DELETE FROM {table} WHERE landed_at >= $since AND run_id[:32] IN (SELECT trace_id FROM arrivals)"
         run(connection, delete, {"since": since})

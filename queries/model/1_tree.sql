@@ -1,5 +1,7 @@
--- Each span's place in its trace. `facts` holds what the dialects read from each span of the traces in hand; its
--- ids are in clock order.
+-- Step 1: walk each trace from the top, so that every span knows what stands above it.
+-- Reads:  facts (one row per span; `id` numbers the spans in clock order, and `parent` is such an id)
+-- Writes: tree, one row per span
+--         possible_duplicates, one row per trace and kind of span that step 2 must look at
 CREATE OR REPLACE TEMP TABLE tree AS
 WITH RECURSIVE
 -- A model span around several different responses is a loop, not a call.
@@ -20,17 +22,19 @@ nodes AS MATERIALIZED (
         CASE WHEN kind = 'llm' AND id IN (FROM loops) THEN 'chain' ELSE kind END AS kind
     FROM facts LEFT JOIN defined USING (trace, tools_fingerprint)
 ),
+-- The first SELECT names the columns, for the spans with no parent. The second fills them in from parent to child.
 walk AS (
     SELECT
         id,
         kind,
-        missing_parent AS hangs_from,
+        missing_parent AS missing_ancestor,                  -- the span id at which the way up breaks off
+        -- The trace's root has arrived, and is not itself a call.
         missing_parent IS NULL AND kind NOT IN ('llm', 'tool') AS under_root,
         CASE WHEN kind = 'agent' THEN id END AS invocation,  -- the outermost agent span, unless a call holds it
-        CASE WHEN kind = 'chain' THEN id END AS chain,
+        CASE WHEN kind = 'chain' THEN id END AS chain,       -- the outermost framework wrapper
         kind IN ('llm', 'tool') AS in_call,
         NULL::INTEGER AS owner,                              -- the nearest agent or tool span above
-        false AS nested,
+        false AS nested,                                     -- a tool that another tool's code ran
         id AS original,                                      -- the outermost span of the same call
         CASE WHEN kind IN ('llm', 'tool', 'agent') THEN {id: id, kind: kind, name: name, scope: scope, call_id: call_id} END
             AS nearest,
@@ -43,16 +47,16 @@ walk AS (
     UNION ALL
 
     SELECT
-        id, kind, hangs_from, under_root, invocation, chain, in_call, owner, nested AND NOT is_copy,
-        CASE WHEN is_copy THEN above.id ELSE id END,
+        id, kind, missing_ancestor, under_root, invocation, chain, in_call, owner, nested AND NOT is_duplicate,
+        CASE WHEN is_duplicate THEN above.id ELSE id END,
         CASE
-            WHEN is_copy OR kind NOT IN ('llm', 'tool', 'agent') THEN above
+            WHEN is_duplicate OR kind NOT IN ('llm', 'tool', 'agent') THEN above
             ELSE {id: id, kind: kind, name: name, scope: scope, call_id: call_id}
         END,
         inner_kind, inner_owner, agent, top_agent, intent, conversation_id, tool_set_id, labels
     FROM (
         SELECT
-            child.id, child.kind, child.name, child.scope, child.call_id, up.hangs_from, up.under_root,
+            child.id, child.kind, child.name, child.scope, child.call_id, up.missing_ancestor, up.under_root,
             coalesce(up.invocation, CASE WHEN child.kind = 'agent' AND NOT up.in_call THEN child.id END) AS invocation,
             coalesce(up.chain, CASE WHEN child.kind = 'chain' THEN child.id END) AS chain,
             up.in_call OR child.kind IN ('llm', 'tool') AS in_call,
@@ -67,7 +71,7 @@ walk AS (
                     OR child.name = up.nearest.name
                         AND coalesce(child.call_id = up.nearest.call_id, child.scope <> up.nearest.scope)
                 )
-            ), false) AS is_copy,
+            ), false) AS is_duplicate,
             CASE WHEN child.kind IN ('tool', 'agent') THEN child.kind ELSE up.inner_kind END AS inner_kind,
             CASE WHEN child.kind IN ('tool', 'agent') THEN child.id ELSE up.inner_owner END AS inner_owner,
             coalesce(child.agent, up.agent) AS agent,
@@ -86,8 +90,8 @@ walk AS (
 )
 SELECT * EXCLUDE (nearest, in_call, inner_kind, inner_owner) FROM walk;
 
--- Where spans side by side may be copies: two instrumentors for one kind of span, or two spans with the same times.
-CREATE OR REPLACE TEMP TABLE suspects AS
+-- Where spans side by side may be duplicates: two instrumentors for one kind of span, or two spans with the same times.
+CREATE OR REPLACE TEMP TABLE possible_duplicates AS
 SELECT trace, tree.kind FROM tree JOIN facts USING (id)
 WHERE id = original AND tree.kind IN ('llm', 'tool')
 GROUP BY ALL HAVING min(scope) <> max(scope) OR list_unique(list(hash(start_ns, end_ns))) < count(*);

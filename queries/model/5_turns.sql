@@ -1,7 +1,12 @@
--- Model calls numbered through each run, and each tool span placed among them by the clock.
+-- Step 5: number each run's model calls (its turns), and place each tool span among them by the clock.
+-- Reads:  facts, members
+-- Writes: turns, one row per model or tool span
+--         asked, one row per tool request in a model's reply
+--         answered, one row per tool result in a model's input
+--         updates facts.paused
 CREATE OR REPLACE TEMP TABLE turns AS
 WITH
-calls AS MATERIALIZED (SELECT id, run, kind, owner, asked FROM members WHERE kind IN ('llm', 'tool')),
+calls AS MATERIALIZED (SELECT id, run, kind, owner, request_count FROM members WHERE kind IN ('llm', 'tool')),
 -- Our own numbers beat the clock, where they are all there.
 own_numbers AS (
     SELECT unnest(list(id)) AS id, unnest(list(numbered_turn)) AS turn
@@ -19,8 +24,8 @@ SELECT
     id, run, kind, turn,
     -- The turn whose requests this span most likely serves: the last that asked for anything, in the same agent.
     coalesce(
-        max(turn) FILTER (asked > 0) OVER (PARTITION BY run, owner ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
-        max(turn) FILTER (asked > 0) OVER (PARTITION BY run ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+        max(turn) FILTER (request_count > 0) OVER (PARTITION BY run, owner ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
+        max(turn) FILTER (request_count > 0) OVER (PARTITION BY run ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
     ) AS asking_turn
 FROM numbered;
 
@@ -34,14 +39,14 @@ WHERE unfinished AND result IS NULL AND error IS NOT true AND id IN (
 );
 
 CREATE OR REPLACE TEMP TABLE asked AS
-SELECT (id::BIGINT << 24) + position AS item, * EXCLUDE (request), unnest(request)
+SELECT list_item(id, position) AS item, * EXCLUDE (request), unnest(request)
 FROM (
     SELECT id, run, turn, unnest(requests) AS request, generate_subscripts(requests, 1) AS position
     FROM turns JOIN (SELECT id, requests FROM facts WHERE len(requests) > 0) USING (id)
 );
 
 CREATE OR REPLACE TEMP TABLE answered AS
-SELECT (id::BIGINT << 24) + position AS item, * EXCLUDE (answer), unnest(answer)
+SELECT list_item(id, position) AS item, * EXCLUDE (answer), unnest(answer)
 FROM (
     SELECT id, run, turn, asking_turn, resumes, unnest(answers) AS answer, generate_subscripts(answers, 1) AS position
     FROM turns JOIN (SELECT id, resumes, answers FROM facts WHERE len(answers) > 0) USING (id)

@@ -1,24 +1,26 @@
--- The keeper takes each fact from the first copy that has it.
+-- Step 3: the kept span takes each fact that it lacks from the first of its duplicates that has it.
+-- Reads:  facts, duplicates
+-- Writes: updates facts and tree, where the other spans get the kind 'duplicate'
 CREATE OR REPLACE TEMP TABLE merged AS
 SELECT
-    keeper AS id,
+    kept_id AS id,
     arg_min(COLUMNS([
         'provider', 'response_id', 'answers', 'resumes', 'earlier_turns', 'tool_choice', 'system_fingerprint', 'input',
         'output', 'call_id', 'result', 'error_message', 'function', 'numbered_turn', 'handoff', 'stops_for_tools',
         'replayed_results'
-    ]), (id <> keeper, id)),
-    -- The innermost copy saw the provider's own answer.
+    ]), (id <> kept_id, id)),
+    -- The innermost span saw the provider's own answer.
     arg_max(COLUMNS(['model', 'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens']), id),
-    arg_min(requests, (lossy IS NOT NULL, -len(requests), requests[1].args IS NULL, id <> keeper, id)) AS requests,
-    arg_min({args: args, args_state: args_state}, (args IS NULL, args NOT LIKE '{%', id <> keeper, id)) AS arguments,
-    -- An inner copy may be an attempt that failed and was made again.
+    arg_min(requests, (lossy IS NOT NULL, -len(requests), requests[1].args IS NULL, id <> kept_id, id)) AS requests,
+    arg_min({args: args, args_state: args_state}, (args IS NULL, args NOT LIKE '{%', id <> kept_id, id)) AS arguments,
+    -- An inner span may be an attempt that failed and was made again.
     max(end_ns) FILTER (error) >= max(start_ns) AS error,
     bool_or(paused) AS paused,
     bool_or(lossy) AND bool_and(lossy IS NOT NULL OR (requests IS NULL AND args IS NULL)) AS lossy,
     sum(numbered) AS numbered,
-    arg_min(tool_set_id, (id <> keeper, id)) AS tool_set_id
-FROM twins JOIN facts USING (id)
-GROUP BY keeper;
+    arg_min(tool_set_id, (id <> kept_id, id)) AS tool_set_id
+FROM duplicates JOIN facts USING (id)
+GROUP BY kept_id;
 
 UPDATE facts SET
     provider = m.provider, response_id = m.response_id, answers = m.answers, resumes = m.resumes,
@@ -33,7 +35,7 @@ FROM merged AS m WHERE facts.id = m.id;
 
 UPDATE tree SET tool_set_id = m.tool_set_id FROM merged AS m WHERE tree.id = m.id AND m.tool_set_id IS NOT NULL;
 
-UPDATE tree SET kind = 'copy' FROM twins WHERE tree.id = twins.id AND twins.id <> twins.keeper;
+UPDATE tree SET kind = 'duplicate' FROM duplicates WHERE tree.id = duplicates.id AND duplicates.id <> duplicates.kept_id;
 
 DROP TABLE merged;
-DROP TABLE twins;
+DROP TABLE duplicates;

@@ -1,5 +1,9 @@
--- What became of each request, and the calls in the model's order.
-CREATE OR REPLACE TEMP TABLE outlines AS
+-- Step 7: decide what became of each request, and put the calls in the model's order.
+-- Reads:  facts, tree, members, turns, asked, answered, pairs, tool_definitions
+-- Writes: run_summaries, one row per run
+--         requests, one row per tool request
+--         calls, one row per tool that ran: a tool span, or a request whose result shows that it ran
+CREATE OR REPLACE TEMP TABLE run_summaries AS
 SELECT
     run,
     CASE WHEN bool_or(in_first_run) THEN any_value(trace_id) ELSE any_value(trace_id) || '-' || any_value(span_id) FILTER (id = run) END
@@ -12,7 +16,7 @@ SELECT
             coalesce(list(turn) FILTER (members.kind = 'tool'), []),
             coalesce(list(turn) FILTER (members.kind = 'llm' AND stops_for_tools AND requests IS NULL), [])
         ) AS traces_tools,
-    arg_max(asked, turn) FILTER (members.kind = 'llm') > 0 AS ends_asking,
+    arg_max(request_count, turn) FILTER (members.kind = 'llm') > 0 AS ends_asking,
     max(turn) FILTER (members.kind = 'llm' AND answers IS NOT NULL) AS last_input_turn,
     coalesce(max(end_ns) FILTER (paused) >= coalesce(max(start_ns) FILTER (members.kind = 'llm'), 0), false) AS paused,
     list({call_id: call_id, name: name}) FILTER (members.kind = 'tool' AND paused) AS paused_tools,
@@ -29,7 +33,7 @@ GROUP BY run;
 CREATE OR REPLACE TEMP TABLE requests AS
 SELECT
     asked.* EXCLUDE (error, result), run_id, span, answer, tree.tool_set_id,
-    coalesce(tree.agent, outlines.agent) AS agent,
+    coalesce(tree.agent, run_summaries.agent) AS agent,
     row_number() OVER (PARTITION BY asked.run ORDER BY asked.turn, asked.position)::INTEGER AS step,
     coalesce(asked.error, answered.error) AS error,
     coalesce(asked.result, answered.result) AS result,
@@ -50,12 +54,12 @@ SELECT
         WHEN server THEN 'inferred'
         WHEN answer IS NOT NULL THEN CASE WHEN offered IS false THEN 'refused' ELSE 'inferred' END
         WHEN hands_off(asked.name) AND asked.turn < llm_calls THEN 'inferred'
-        WHEN outlines.paused AND asked.turn = llm_calls THEN 'paused'
+        WHEN run_summaries.paused AND asked.turn = llm_calls THEN 'paused'
         WHEN traces_tools OR last_input_turn > asked.turn OR asked.turn = llm_calls THEN 'unanswered'
         ELSE 'unknown'
     END AS outcome
 FROM asked
-JOIN outlines USING (run)
+JOIN run_summaries USING (run)
 JOIN (SELECT id, agent, tool_set_id FROM tree) AS tree USING (id)
 LEFT JOIN pairs ON pairs.request = asked.item
 LEFT JOIN answered ON answered.item = pairs.answer
@@ -67,7 +71,7 @@ WITH
 traced AS (
     SELECT
         turns.run, run_id, span_id, coalesce(request.turn, turns.turn) AS turn, request.position, turns.id,
-        coalesce(tree.agent, outlines.agent) AS agent,
+        coalesce(tree.agent, run_summaries.agent) AS agent,
         -- The model's name for the tool, where the span has it with a server's prefix more or less.
         CASE
             WHEN request.name <> facts.name AND (
@@ -90,7 +94,7 @@ traced AS (
     FROM turns
     JOIN facts USING (id)
     JOIN (SELECT id, agent, nested FROM tree) AS tree USING (id)
-    JOIN (SELECT run, run_id, agent FROM outlines) AS outlines USING (run)
+    JOIN (SELECT run, run_id, agent FROM run_summaries) AS run_summaries USING (run)
     LEFT JOIN (SELECT * EXCLUDE (run_id) FROM requests) AS request ON request.span = turns.id
     WHERE turns.kind = 'tool' AND facts.paused IS NOT true AND facts.name IS NOT NULL
         AND refused IS NULL AND request.outcome IS DISTINCT FROM 'refused'

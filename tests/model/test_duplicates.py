@@ -115,4 +115,4 @@ def one_agent_seen_by_two_instrumentors(trace):
     return {"executed": ["a"], "calls.request_step": [1]}
 
 
-test_twins = scene.as_test()
+test_duplicates = scene.as_test()

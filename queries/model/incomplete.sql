@@ -1,0 +1,42 @@
+-- When a run is incomplete, which means that no contract may pass on it. The first case that holds gives the code.
+-- These are two columns of the SELECT for `runs` in 8_store.sql, which computes the names used here. They are pasted
+-- into it, because a statement of their own would add to the fixed cost of every landing.
+-- Two more codes are set afterwards: set_aside (store/mark_set_aside.sql) and live_partial (the span processor).
+CASE
+    -- Our capture reported that it dropped spans of the trace.
+    WHEN traces_with_losses.trace IS NOT NULL THEN 'spans_dropped'
+    -- Nothing shows its end, or our capture numbered its calls and the run span that counts them is not here.
+    WHEN NOT ended OR (counted_llm_calls IS NULL AND numbered_llm_calls + numbered_tool_calls > 0) THEN 'end_missing'
+    -- Our capture closed it at exit, or to bound its memory.
+    WHEN abandoned THEN 'abandoned'
+    -- Our run span's counts differ from the calls that have arrived.
+    WHEN counted_llm_calls <> numbered_llm_calls OR counted_tool_calls <> numbered_tool_calls THEN 'spans_missing'
+    -- A span lost attributes that matter.
+    WHEN lossy THEN 'attributes_dropped'
+    -- A model's input holds a result that no recorded request asked for, or more results than there are requests.
+    WHEN requests_recorded = 'whole'
+        AND (runs_with_gaps.run IS NOT NULL OR replayed_results > coalesce(request_total, 0) AND NOT starts_midway)
+        THEN 'result_without_request'
+    -- A tool span after the last model call, or before the first, has a call id that no request has.
+    WHEN requests_recorded = 'whole'
+        AND (ends_asking AND llm_calls IN unasked_turns OR start_unrecorded AND 0 IN unasked_turns)
+        THEN 'call_without_request'
+    -- Its first input ends in a tool's result. It holds that call, as after an approval, or it does not.
+    WHEN starts_midway AND first_call_turn = 0 THEN 'resumes_request'
+    WHEN starts_midway THEN 'start_missing'
+END AS incomplete_code,
+-- For people only: no query may depend on this wording.
+CASE incomplete_code
+    WHEN 'spans_dropped' THEN 'spans of its trace were dropped before they could be stored'
+    WHEN 'end_missing' THEN 'its end has not arrived'
+    WHEN 'abandoned' THEN 'its end was never seen'
+    WHEN 'spans_missing' THEN format(
+        '{} of its {} model calls and {} of its {} tool calls have arrived',
+        numbered_llm_calls, coalesce(counted_llm_calls, 0), numbered_tool_calls, coalesce(counted_tool_calls, 0)
+    )
+    WHEN 'attributes_dropped' THEN 'attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)'
+    WHEN 'result_without_request' THEN 'a model call is missing: a result answers a request that it does not hold'
+    WHEN 'call_without_request' THEN 'a model call is missing: a call has an id that no request holds'
+    WHEN 'resumes_request' THEN 'it resumes a request that it does not hold'
+    WHEN 'start_missing' THEN 'its start has not arrived: its first input ends in the result of an earlier request'
+END AS incomplete_reason
