@@ -6,6 +6,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck.alerts import Alert, read_alerts
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.pages import listing, summaries, transitions, trends, verdicts
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Scope, extent, given_time
@@ -13,7 +14,6 @@ from otel_toolcheck.pages.transitions import Step, Transitions
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
-from otel_toolcheck.watch.alerts import Alert, read_alerts
 
 _WINDOW = timedelta(days=1)
 _BASELINE = timedelta(days=7)

@@ -6,6 +6,7 @@ import yaml
 from duckdb import DuckDBPyConnection as Connection
 from pydantic import BaseModel
 
+from otel_toolcheck.alerts import Alert, read_alerts
 from otel_toolcheck.pages import trends, verdicts
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
 from otel_toolcheck.pages.trends import Buckets, Trend
@@ -13,7 +14,6 @@ from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.rules.language import HEALTH, Choice, ContractSet, UserQuery
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
-from otel_toolcheck.watch.alerts import Alert, read_alerts
 
 _MOST_AGENTS = 40
 _COMMONEST = 10

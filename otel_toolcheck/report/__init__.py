@@ -1,1 +1,1 @@
-"""Results as people and other programs read them."""
+"""Renderers: results as terminal text, JSON, Markdown, JUnit XML and Slack messages. They query nothing."""

@@ -1,13 +1,17 @@
-"""An alert for the terminal and for Slack."""
+"""An alert for the terminal, for Slack and as JSON."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from html import escape
 from typing import Any
 
+import msgspec
+
+from otel_toolcheck.alerts import Alert
 from otel_toolcheck.report.drift import agent_name, clock, details
 from otel_toolcheck.terminal import console, plain
 from otel_toolcheck.text import printable, shorten
-from otel_toolcheck.watch.alerts import Alert, link
+from otel_toolcheck.times import iso
 
 # Slack refuses a section of more than 3,000 characters.
 _SLACK_WIDTH = 2900
@@ -23,6 +27,17 @@ def title(event: str, alert: Alert) -> str:
         "traffic": f"{agent} is silent",
     }[alert.source]
     return f"Alert {alert.id} {event}: {subject}"
+
+
+def as_json(alert: Alert, base_url: str | None = None) -> dict[str, Any]:
+    """The alert as webhooks and `--format json` give it."""
+    fields = {name: value for name, value in msgspec.structs.asdict(alert).items() if name != "tracking"}
+    shown = {name: iso(value) if isinstance(value, datetime) else value for name, value in fields.items()}
+    return shown | {"url": link(alert, base_url)}
+
+
+def link(alert: Alert, base_url: str | None) -> str | None:
+    return base_url and f"{base_url.rstrip('/')}/alerts/{alert.id or ''}"  # alert 0 is not in the store
 
 
 def _lines(event: str, alert: Alert) -> Iterator[tuple[str, str]]:

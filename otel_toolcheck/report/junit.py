@@ -2,25 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from xml.etree import ElementTree
 
+from otel_toolcheck.checking.results import Group, Report, Tally
 from otel_toolcheck.errors import Exit
-from otel_toolcheck.report.evaluation import times
 from otel_toolcheck.report.markdown import group_label
 from otel_toolcheck.report.verdicts import aligned_lines
 from otel_toolcheck.text import count, printable
-
-if TYPE_CHECKING:
-    from otel_toolcheck.checking.results import Group, Report, Tally
-    from otel_toolcheck.testing.evaluation.results import Evaluation, ScenarioResult
 
 _MOST_CAUSES = 50
 # The two characters that XML forbids and a terminal does not mind.
 _NOT_XML = {0xFFFE: "\\ufffe", 0xFFFF: "\\uffff"}
 
 
-class _Case(NamedTuple):
+class Case(NamedTuple):
     name: str
     outcome: str | None  # the element that says why it did not pass
     message: str = ""
@@ -28,14 +24,14 @@ class _Case(NamedTuple):
     seconds: float = 0
 
 
-def check_junit(report: "Report") -> str:
+def check_junit(report: Report) -> str:
     cases = [_contract(tally, [g for g in report.groups if g.contract == tally.name]) for tally in report.contracts]
     if report.exit_status == Exit.NOT_JUDGED:
-        cases.append(_Case("enough was judged", "error", f"Not judged: {report.reason}"))
-    return _document("toolcheck check", cases)
+        cases.append(Case("enough was judged", "error", f"Not judged: {report.reason}"))
+    return document("toolcheck check", cases)
 
 
-def _contract(tally: "Tally", groups: list["Group"]) -> _Case:
+def _contract(tally: Tally, groups: list[Group]) -> Case:
     counts = f"{tally.passed:,} passed, {tally.failed:,} failed, {tally.unknown:,} unknown"
     lines = [counts]
     for group in groups[:_MOST_CAUSES]:
@@ -48,34 +44,17 @@ def _contract(tally: "Tally", groups: list["Group"]) -> _Case:
         lines.append(f"… and {count(len(rest), 'rarer cause')}")
     if tally.errors:
         cause = f": {groups[0].cause}" if groups else ""
-        return _Case(tally.name, "failure", f"{count(tally.errors, 'violation')}{cause}", lines)
+        return Case(tally.name, "failure", f"{count(tally.errors, 'violation')}{cause}", lines)
     if not tally.total:
-        return _Case(tally.name, "skipped", "it matched no run")
-    return _Case(tally.name, "skipped" if tally.unknown == tally.total else None, counts, lines)
-
-
-def evaluation_junit(evaluation: "Evaluation") -> str:
-    outcome = {"pass": None, "fail": "failure", "unknown": "error"}[evaluation.verdict]
-    gate = _Case(
-        "the gate", outcome, evaluation.headline, [evaluation.headline, *evaluation.reasons, *evaluation.notes]
-    )
-    return _document("toolcheck eval", [*map(_scenario, evaluation.scenarios), gate])
-
-
-def _scenario(scenario: "ScenarioResult") -> _Case:
-    findings = scenario.findings()
-    lines = [f"{each.label} {each.place}: {each.message}{times(number, scenario)}" for each, number in findings.items()]
-    message = next((each.message for each in findings if each.label == scenario.verdict.upper()), "")
-    lines += scenario.output.split("\n") if scenario.output else []
-    outcome = {"pass": None, "fail": "failure", "unknown": "skipped"}[scenario.verdict]
-    return _Case(scenario.name, outcome, message, lines, sum(attempt.seconds for attempt in scenario.attempts))
+        return Case(tally.name, "skipped", "it matched no run")
+    return Case(tally.name, "skipped" if tally.unknown == tally.total else None, counts, lines)
 
 
 def _text(text: str) -> str:
     return printable(text).translate(_NOT_XML)
 
 
-def _document(name: str, cases: list[_Case]) -> str:
+def document(name: str, cases: list[Case]) -> str:
     outcomes = Counter(case.outcome for case in cases)
     totals = {
         "name": name,

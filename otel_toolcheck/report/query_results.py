@@ -1,55 +1,20 @@
-"""A user's own query: running it read-only, and printing what it gives."""
+"""The rows of a query as a table for the terminal, and as JSON."""
 
-import contextlib
-import re
-from collections.abc import Callable, Iterator
-from datetime import datetime, timedelta
+from collections.abc import Callable
+from datetime import datetime
 from decimal import Decimal
 from typing import Any
 
-import duckdb
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 from rich import box
 from rich.table import Table
 
-from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.store.model import TABLES
-from otel_toolcheck.store.rows import scalar
-from otel_toolcheck.store.selection import SELECTED, Selection
-from otel_toolcheck.store.statements import select_nodes
-from otel_toolcheck.store.time_limit import time_limit
 from otel_toolcheck.terminal import json_text, plain
 from otel_toolcheck.text import shorten
 
 _FETCH_ROWS = 5000
 _WIDEST_CELL = 500
-_EXPLAIN = re.compile(r"\A\s*explain\s+(analyze\s+)?", re.IGNORECASE)
-
-
-def narrow(connection: Connection, selection: Selection) -> None:
-    """Hide the tables behind temporary views that hold only the selected runs."""
-    if selection == Selection():
-        return
-    store = '"{}".main'.format(scalar(connection, "SELECT current_database()").replace('"', '""'))
-    connection.execute(
-        f"CREATE TEMP TABLE selected AS SELECT run_id, trace_id FROM runs WHERE {SELECTED}", selection.parameters()
-    )
-    for table, key in {**dict.fromkeys(TABLES, "run_id"), "spans": "trace_id", "log_events": "trace_id"}.items():
-        connection.execute(f"CREATE TEMP VIEW {table} AS FROM {store}.{table} SEMI JOIN temp.selected USING ({key})")
-
-
-@contextlib.contextmanager
-def running(connection: Connection, query: str, limit: timedelta | None = None) -> Iterator[Connection]:
-    """The connection is read-only and reaches no other file, but a COPY could still overwrite the store's own."""
-    try:
-        connection.extract_statements(query)  # for DuckDB's own account of a syntax error
-        if select_nodes(connection, _EXPLAIN.sub("", query)) is None:
-            raise ToolcheckError("toolcheck sql only reads: give one SELECT (a PIVOT must list its values with IN)")
-        with time_limit(connection, limit):
-            yield connection.execute(query)
-    except duckdb.Error as error:
-        raise ToolcheckError(f"the query failed: {error}") from None
 
 
 def _column_names(result: Connection) -> list[str]:

@@ -7,14 +7,15 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck import alerts
+from otel_toolcheck.alerts import Alert, Event, Source, Tracking
 from otel_toolcheck.report.drift import clock
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.store.unlanded import Part, Unlanded
 from otel_toolcheck.text import count, shorten
-from otel_toolcheck.watch import alerts, progress
-from otel_toolcheck.watch.alerts import Alert, Event, Source, Tracking
+from otel_toolcheck.watch import progress
 from otel_toolcheck.watch.config import Config
 
 _MOST_EVIDENCE = 4

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from otel_toolcheck.report.alerts import slack_message
+from otel_toolcheck.alerts import Alert
+from otel_toolcheck.report.alerts import as_json, slack_message
 from otel_toolcheck.store.access import reading, writing
 from otel_toolcheck.store.paths import StorePath
 from otel_toolcheck.terminal import json_text
 from otel_toolcheck.times import iso
-from otel_toolcheck.watch.alerts import Alert, as_json
 from otel_toolcheck.watch.config import Config, Target
 
 _log = logging.getLogger(__name__)

@@ -7,6 +7,8 @@ from math import sqrt
 
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck import alerts
+from otel_toolcheck.alerts import Alert, Tracking
 from otel_toolcheck.drift import baselines
 from otel_toolcheck.drift.baselines import Baseline
 from otel_toolcheck.drift.comparisons import Agent, History
@@ -14,8 +16,6 @@ from otel_toolcheck.drift.plan import EPOCH, Plan
 from otel_toolcheck.drift.results import INCOMPLETE, Finding, Look
 from otel_toolcheck.drift.shifts import measure
 from otel_toolcheck.sql import query
-from otel_toolcheck.watch import alerts
-from otel_toolcheck.watch.alerts import Alert, Tracking
 
 # An alert resolves when no more than this part of its shift is left, and the fall is this many standard errors.
 _LEFT_WHEN_OVER = 1 / 3

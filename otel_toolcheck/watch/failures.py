@@ -7,7 +7,8 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck import times
+from otel_toolcheck import alerts, times
+from otel_toolcheck.alerts import Alert, Event, Tracking
 from otel_toolcheck.drift.statistics import Table, score
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.sql import query
@@ -15,8 +16,7 @@ from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.store.unlanded import Unlanded
 from otel_toolcheck.text import count, shorten
-from otel_toolcheck.watch import alerts, progress
-from otel_toolcheck.watch.alerts import Alert, Event, Tracking
+from otel_toolcheck.watch import progress
 from otel_toolcheck.watch.config import Config
 
 _CAUSE_WIDTH = 300

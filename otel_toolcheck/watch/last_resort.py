@@ -9,10 +9,10 @@ import threading
 from datetime import datetime
 from pathlib import Path
 
+from otel_toolcheck.alerts import Event
 from otel_toolcheck.store.paths import StorePath, inbox_path
 from otel_toolcheck.store.unlanded import Part, Unlanded
 from otel_toolcheck.watch import conditions, delivery
-from otel_toolcheck.watch.alerts import Event
 from otel_toolcheck.watch.config import Config, Target
 
 _STAMP = "%Y%m%dT%H%M%S.%f"

@@ -5,7 +5,8 @@ from datetime import datetime
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck import times
+from otel_toolcheck import alerts, times
+from otel_toolcheck.alerts import Event
 from otel_toolcheck.drift import baselines, counts, engine
 from otel_toolcheck.drift.baselines import Baseline
 from otel_toolcheck.drift.comparisons import History
@@ -19,8 +20,7 @@ from otel_toolcheck.store.paths import StorePath
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.store.unlanded import Unlanded
 from otel_toolcheck.terminal import json_text
-from otel_toolcheck.watch import alerts, progress
-from otel_toolcheck.watch.alerts import Event
+from otel_toolcheck.watch import progress
 from otel_toolcheck.watch.config import Config
 from otel_toolcheck.watch.episodes import Changes, Past, read_pasts, weigh
 

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from otel_toolcheck import times
+from otel_toolcheck import alerts, times
+from otel_toolcheck.alerts import Alert, Event
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.drift.results import Look
 from otel_toolcheck.errors import Exit, ToolcheckError
@@ -16,8 +17,7 @@ from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.paths import StorePath, store_path
 from otel_toolcheck.store.unlanded import NotLandedError, Unlanded, landed_reading
-from otel_toolcheck.watch import alerts, conditions, delivery, failures, last_resort, looks, progress, verdicts
-from otel_toolcheck.watch.alerts import Alert, Event
+from otel_toolcheck.watch import conditions, delivery, failures, last_resort, looks, progress, verdicts
 from otel_toolcheck.watch.config import Config
 
 _log = logging.getLogger(__name__)

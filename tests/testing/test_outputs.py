@@ -7,9 +7,10 @@ import pytest
 from markdown_it import MarkdownIt
 
 from otel_toolcheck.checking.results import Group, Report, Tally
-from otel_toolcheck.report.junit import check_junit, evaluation_junit
-from otel_toolcheck.report.markdown import check_markdown, evaluation_markdown
+from otel_toolcheck.report.junit import check_junit
+from otel_toolcheck.report.markdown import check_markdown
 from otel_toolcheck.store.inbox import Inbox
+from otel_toolcheck.testing.evaluation.rendering import evaluation_junit, evaluation_markdown
 from otel_toolcheck.testing.evaluation.results import Attempt, Finding, Gate, decide, scenario_result
 from tests.testing.support import ROOT
 from tests.traces import agent_run

@@ -8,11 +8,11 @@ from datetime import timedelta
 
 import pytest
 
-from otel_toolcheck import times
+from otel_toolcheck import alerts, times
+from otel_toolcheck.alerts import Alert, Tracking
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.inbox import Inbox
-from otel_toolcheck.watch import alerts, delivery
-from otel_toolcheck.watch.alerts import Alert, Tracking
+from otel_toolcheck.watch import delivery
 from tests.drift.traffic import HOUR, SKIPPED, START, run
 from tests.watch.rounds import QUOTED, config, rows
 

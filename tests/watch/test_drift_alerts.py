@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from otel_toolcheck.alerts import accept
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.prune import prune
 from otel_toolcheck.store.rebuild import rebuild
 from otel_toolcheck.store.set_aside import SetAside
-from otel_toolcheck.watch.alerts import accept
 from tests.drift.traffic import BOOKING, DAY, SKIPPED, START, mixed, steady
 from tests.watch.rounds import config, events, rows, work
 

@@ -14,8 +14,9 @@ def doctor(
 ) -> None:
     """Show what your instrumentation records, and how to fix gaps."""
     from otel_toolcheck import terminal
-    from otel_toolcheck.report.doctor import examine, print_examination
+    from otel_toolcheck.report.doctor import print_examination
     from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.doctor import examine
     from otel_toolcheck.store.paths import store_path
     from otel_toolcheck.store.selection import Selection
 

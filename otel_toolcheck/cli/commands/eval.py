@@ -67,11 +67,9 @@ def evaluate(
     from otel_toolcheck import terminal
     from otel_toolcheck.checking.loading import load_contracts
     from otel_toolcheck.errors import ToolcheckError
-    from otel_toolcheck.report.evaluation import print_evaluation
-    from otel_toolcheck.report.junit import evaluation_junit
-    from otel_toolcheck.report.markdown import evaluation_markdown
     from otel_toolcheck.testing.evaluation.agent import Agent
     from otel_toolcheck.testing.evaluation.model_judge import ModelJudge
+    from otel_toolcheck.testing.evaluation.rendering import evaluation_junit, evaluation_markdown, print_evaluation
     from otel_toolcheck.testing.evaluation.results import Gate, decide, read_evaluation, restricted
     from otel_toolcheck.testing.evaluation.runner import Runner, read_weights
     from otel_toolcheck.testing.evaluation.scenarios import read_scenarios

@@ -35,6 +35,7 @@ def sql(
 
     from otel_toolcheck import process, terminal
     from otel_toolcheck.report import query_results
+    from otel_toolcheck.store import ad_hoc
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.selection import Selection
     from otel_toolcheck.store.settings import parse_timeout
@@ -49,8 +50,8 @@ def sql(
     elif query.endswith(".sql") and "\n" not in query and (" " not in query or Path(query).is_file()):
         query = read_text(Path(query))
     with terminal.spooled_json() as write, reading(db) as connection:
-        query_results.narrow(connection, selection)
-        with process.dying_of_ctrl_c(), query_results.running(connection, query, limit) as result:
+        ad_hoc.narrow(connection, selection)
+        with process.dying_of_ctrl_c(), ad_hoc.running(connection, query, limit) as result:
             if output is Format.JSON:
                 query_results.write_json(result, write)
                 return

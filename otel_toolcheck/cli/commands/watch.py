@@ -70,10 +70,9 @@ def watch(
 
 
 def _print_round(outcome: "Outcome", base_url: str | None, output: Format) -> None:
-    from otel_toolcheck.report.alerts import print_alert
+    from otel_toolcheck.report.alerts import as_json, print_alert
     from otel_toolcheck.terminal import note, print_json
     from otel_toolcheck.text import count
-    from otel_toolcheck.watch.alerts import as_json
 
     if output is Format.JSON:
         print_json(
@@ -123,10 +122,10 @@ def alerts(
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """List the open alerts of `toolcheck watch`."""
-    from otel_toolcheck.report.alerts import print_alert
+    from otel_toolcheck.alerts import read_alerts
+    from otel_toolcheck.report.alerts import as_json, print_alert
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.terminal import note, print_json
-    from otel_toolcheck.watch.alerts import as_json, read_alerts
 
     with reading(db, land_first=False) as connection:
         found = read_alerts(connection, None if every else "open")
@@ -141,11 +140,11 @@ def alerts(
 
 def accept(alert_id: Annotated[int, typer.Argument(metavar="ALERT", show_default=False)], db: Db = None) -> None:
     """Close an alert, and take what it reports as the new normal."""
+    from otel_toolcheck import alerts
     from otel_toolcheck.report.alerts import print_alert
     from otel_toolcheck.store.access import reading, writing
     from otel_toolcheck.store.connections import transaction
     from otel_toolcheck.times import now
-    from otel_toolcheck.watch import alerts
 
     with reading(db, land_first=False):
         pass  # a store that is not there is an error

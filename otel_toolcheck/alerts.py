@@ -1,8 +1,8 @@
-"""Alerts in the store. Each change to one is queued for delivery in the same transaction."""
+"""Alerts and their rows in the store. Each change to one is queued for delivery in the same transaction."""
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
@@ -10,7 +10,6 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.drift.results import Cause, Feature
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.store.rows import scalar
-from otel_toolcheck.times import iso
 
 State = Literal["open", "resolved", "accepted"]
 Source = Literal["drift", "contract", "landing", "query", "traffic"]
@@ -67,17 +66,6 @@ def read_alerts(connection: Connection, state: State | None = None) -> list[Aler
         {"state": state},
     )
     return [msgspec.json.decode(row, type=Alert) for (row,) in rows.fetchall()]
-
-
-def as_json(alert: Alert, base_url: str | None = None) -> dict[str, Any]:
-    """What other programs are told of an alert."""
-    fields = {name: value for name, value in msgspec.structs.asdict(alert).items() if name != "tracking"}
-    shown = {name: iso(value) if isinstance(value, datetime) else value for name, value in fields.items()}
-    return shown | {"url": link(alert, base_url)}
-
-
-def link(alert: Alert, base_url: str | None) -> str | None:
-    return base_url and f"{base_url.rstrip('/')}/alerts/{alert.id or ''}"  # alert 0 is not in the store
 
 
 def fire(connection: Connection, alert: Alert, targets: Sequence[str]) -> Event:
