@@ -14,7 +14,7 @@ from tests.traces import Call, agent_run
 ROOT = Path(__file__).parent.parent
 PAGES = sorted(
     path.relative_to(ROOT).as_posix()
-    for pattern in ("README.md", "docs/*.md", "collector/**/*.md", "examples/**/*.md")
+    for pattern in ("README.md", "docs/*.md", "benchmarks/*.md", "collector/**/*.md", "examples/**/*.md")
     for path in ROOT.glob(pattern)
 )
 
@@ -63,12 +63,19 @@ def test_the_readme_lists_every_page():
     assert [page for page in PAGES if page.startswith("docs/") and f"({page})" not in text_of("README.md")] == []
 
 
-def test_the_store_page_lists_the_real_columns_and_its_query_runs():
-    tables = re.findall(r"^\| `(\w+)` \| [^|]+ \| (`\w+`, .*) \|$", text_of("docs/store.md"), re.MULTILINE)
-    assert len(tables) == 7
+def test_the_store_page_names_real_columns():
+    page = text_of("docs/store.md")
+    join_keys = re.findall(r"^\| `(\w+)` \| [^|`]+ \| (`\w+`, .*) \|$", page, re.MULTILINE)
+    all_columns = re.findall(r"^\| `(\w+)` \| (`\w+`, [^|]*) \|$", page, re.MULTILINE)
+    assert (len(join_keys), len(all_columns)) == (7, 2)
+    with in_memory([]) as connection:
+        for table, listed in join_keys:
+            assert set(re.findall(r"`(\w+)`", listed)) <= set(connection.table(table).columns)
+        for table, listed in all_columns:
+            assert re.findall(r"`(\w+)`", listed) == connection.table(table).columns
+
+
+def test_the_query_of_the_explore_page_runs():
+    (query,) = blocks("docs/explore.md", "sql")
     with in_memory(agent_run("a", Call("b", traced=False, answered=False))) as connection:
-        for table, listed in tables:
-            columns = [row[0] for row in connection.execute(f"DESCRIBE {table}").fetchall()]
-            assert re.findall(r"`(\w+)`", listed) == columns
-        (query,) = blocks("docs/store.md", "sql")
         assert [row[1:] for row in connection.execute(query).fetchall()] == [("hello", "b", "{}")]
