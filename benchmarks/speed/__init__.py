@@ -1,1 +1,1 @@
-"""The speed benchmark, `make bench`. Its method is in docs/performance.md."""
+"""The speed benchmark, `make bench`. Its method is in benchmarks/README.md."""

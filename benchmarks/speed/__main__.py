@@ -1,4 +1,4 @@
-"""Measure each kind of work beside its peer or floor, and print the table of docs/performance.md."""
+"""Measure each kind of work beside its peer or floor, and print a table of the results."""
 
 import argparse
 import json
@@ -39,7 +39,8 @@ _MEASURES: dict[str, Callable[[Bench], Figures]] = {
     "longest-openinference": partial(long.measure_one_run, dialect="openinference", times_as_long=2),
 }
 _HEAVY = ("phoenix", "import-1m", "longest-genai", "longest-openinference")
-_PAGE = ROOT / "docs" / "performance.md"
+# Users get our own figures, and developers the comparisons, so that each figure is on one page.
+_PAGES = {"docs/performance.md": ("work", "cost"), "benchmarks/README.md": ("work", "peer or floor", "target", "met")}
 _TABLE = re.compile(r"(?<=<!-- table -->\n).*(?=<!-- /table -->)", re.DOTALL)
 
 
@@ -51,7 +52,7 @@ def _arguments() -> argparse.Namespace:
     )
     parser.add_argument("--heavy", action="store_true", help=f"also measure {', '.join(_HEAVY)}")
     parser.add_argument("--quick", action="store_true", help="small sizes, to try the benchmark; kept apart")
-    parser.add_argument("--write-docs", action="store_true", help="put the table in docs/performance.md")
+    parser.add_argument("--write-docs", action="store_true", help=f"put the results in {' and '.join(_PAGES)}")
     arguments = parser.parse_args()
     if arguments.quick and arguments.write_docs:
         parser.error("the figures of --quick are not for the docs")
@@ -78,6 +79,13 @@ def _folder(named: Path | None) -> Path | None:
     return Path(remembered.read_text()) if remembered.exists() else None
 
 
+def _report(results: table.Results, columns: tuple[str, ...]) -> str:
+    """The saved results as a Markdown table with these columns, and what they were measured on."""
+    settings = sorted({result["setting"] for result in results.values()})
+    figures = {name: result["figures"] for name, result in results.items()}
+    return "\n\n".join([table.markdown(figures, columns), *settings])
+
+
 def main() -> int:
     arguments = _arguments()
     bench = Bench(QUICK if arguments.quick else FULL, _folder(arguments.trajectories))
@@ -97,13 +105,13 @@ def main() -> int:
             file.write_text(json.dumps({"figures": figures, "setting": _setting()}, indent=1))
             say(f"{name} took {time.monotonic() - started:.0f} s")
     results = {file.stem: json.loads(file.read_text()) for file in kept.glob("*.json")}
-    settings = sorted({result["setting"] for result in results.values()})
-    text = "\n\n".join([table.markdown({name: result["figures"] for name, result in results.items()}), *settings])
-    print(text)
+    print(_report(results, table.COLUMNS))
     if failed:
         say(f"failed: {', '.join(failed)}")
     elif arguments.write_docs:
-        _PAGE.write_text(_TABLE.sub(lambda _: f"{text}\n", _PAGE.read_text("utf-8")), "utf-8")
+        for page, columns in _PAGES.items():
+            before, after = _TABLE.split((ROOT / page).read_text("utf-8"))
+            (ROOT / page).write_text(f"{before}{_report(results, columns)}\n{after}", "utf-8")
     return 1 if failed else 0
 
 

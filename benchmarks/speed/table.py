@@ -123,7 +123,7 @@ def _long_import(imported: Figures, _: Results) -> Iterator[Row]:
     runs = f"{_megabytes(apart['file_bytes'])} of {apart['runs']} runs of {apart['turns']} turns"
     for ours, work in (
         (apart, f"importing {runs} that replay their history, one after another"),
-        (imported["together"], "the same, taking turns"),
+        (imported["together"], "the same, interleaved"),
     ):
         ratio = ours["cpu_seconds"] / floor
         yield Row(
@@ -139,7 +139,7 @@ def _long_serve(served: Figures, _: Results) -> Iterator[Row]:
     live, apart = served["together"], served["apart"]
     ratio = live["cpu_seconds"] / apart["cpu_seconds"]
     yield Row(
-        f"those {live['runs']} runs through `serve`, taking turns as live agents do",
+        f"those {live['runs']} runs through `serve`, interleaved as from live agents",
         _cpu_cost(live),
         f"one after another {_cpu_cost(apart)}",
         f"at most 1.3 times that: {_times(ratio)}",
@@ -252,13 +252,16 @@ _ROWS: dict[str, Callable[[Figures, Results], Iterator[Row]]] = {
     "startup": _startup,
 }
 _MET = {True: "yes", False: "**no**", None: "unknown"}
+COLUMNS = ("work", "cost", "peer or floor", "target", "met")
 
 
-def markdown(results: Results) -> str:
-    lines = ["| work | ours | peer or floor | target | met |", "|---|---|---|---|---|"]
+def markdown(results: Results, columns: tuple[str, ...]) -> str:
+    """A table of the measured rows, with those of COLUMNS that are named."""
+    lines = [f"| {' | '.join(columns)} |", "|---" * len(columns) + "|"]
     for name, rows in _ROWS.items():
-        if name in results:
-            lines += [f"| {' | '.join(row[:-1])} | {_MET[row.met]} |" for row in rows(results[name], results)]
+        for row in rows(results[name], results) if name in results else ():
+            cells = dict(zip(COLUMNS, (*row[:-1], _MET[row.met]), strict=True))
+            lines.append(f"| {' | '.join(cells[column] for column in columns)} |")
     if missing := [name for name in _ROWS if name not in results]:
         lines += ["", f"Not measured: {', '.join(missing)}."]
     return "\n".join(lines)
