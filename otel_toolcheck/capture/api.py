@@ -13,10 +13,12 @@ from opentelemetry.sdk.trace import SpanProcessor
 
 from otel_toolcheck import names
 from otel_toolcheck.capture import delivery, destinations, foreign, patching, scopes, settings, state
+from otel_toolcheck.capture.agent_calls import Agent, begin_agent
 from otel_toolcheck.capture.decorator import recorded
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.hooks import PATCHES, process
-from otel_toolcheck.capture.runs import Agent, Frame, begin_agent
+from otel_toolcheck.capture.output import Output
+from otel_toolcheck.capture.runs import Frame
 from otel_toolcheck.capture.session import Session
 from otel_toolcheck.capture.values import Mask, Policy
 from otel_toolcheck.errors import ToolcheckError
@@ -100,8 +102,8 @@ def recording(sink: Callable[[list[Span]], object], *, capture: Level = "all") -
     """For tests: inside the block, spans go at once to `sink` and nowhere else, whatever the code in it asks for."""
     global _recording
     outer = state.session
-    session = Session(Policy(capture), outer.resource if outer else _resource(None))
-    session.outlets = [delivery.Direct(sink)]
+    session = Session(Output(Policy(capture), outer.output.resource if outer else _resource(None)))
+    session.output.outlets = [delivery.Direct(sink)]
     with _changing:
         was_recording, _recording = _recording, True
         _switch_to(session)
@@ -130,14 +132,18 @@ def _session(wanted: settings.Settings) -> Session:
         places.append(destinations.Processors(wanted.processors))
     if wanted.tracer_provider:
         places.append(destinations.Backend(wanted.tracer_provider))
-    session = Session(Policy(wanted.level, wanted.mask), _resource(wanted.service), wanted.sample, wanted.db)
-    session.service = wanted.service
-    session.outlets = [delivery.Courier(place, session.sweep) for place in places]
+    output = Output(Policy(wanted.level, wanted.mask), _resource(wanted.service), wanted.sample)
+    session = Session(output, wanted.db, wanted.service)
+    output.outlets = [delivery.Courier(place, never_raises(session.sweep)) for place in places]
     return session
 
 
 def _switch_to(session: Session | None) -> Session | None:
+    if session:
+        session.runs.active = True
     earlier, state.session = state.session, session
+    if earlier:
+        earlier.runs.active = False
     atexit.unregister(_at_exit)
     if session is None:
         process.release_sigterm()

@@ -1,21 +1,17 @@
-"""Watching a response body as its reader pulls it.
-
-The tap sits under the SDK, on the HTTP response's byte stream. So the caller's stream stays the SDK's own object, and
-every way to read or close it (helpers, raw lines, another task) passes the same place.
-"""
+"""Reading a reply from the bytes of an HTTP body, whatever the transport: JSON, server-sent events or AWS frames."""
 
 import base64
 import re
 import struct
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
-import wrapt
 
-from otel_toolcheck.capture import state
-from otel_toolcheck.capture.apis.shapes import Api, Reply
+from otel_toolcheck.capture import forksafe
+from otel_toolcheck.capture.apis.shapes import Reply
 from otel_toolcheck.capture.faults import never_raises
+from otel_toolcheck.capture.model_calls import ModelCall
 from otel_toolcheck.capture.values import fields, from_json
 
 # Events are parsed in bulk, which is far cheaper than one by one, once this much has gathered.
@@ -27,41 +23,18 @@ _DONE = b"[DONE]"
 
 
 class Body:
-    """Gathers a body's bytes and tells `on_end`, once, what reply they held."""
+    """Give it each chunk with `add`. At `end` it ends the call, once, with the reply that they held."""
 
-    def __init__(
-        self,
-        api: Api,
-        response: Any,
-        *,
-        streamed: bool,
-        keep_text: bool,
-        on_end: Callable[[Reply, BaseException | None], object],
-    ) -> None:
-        self._api = api
-        self._assembler = api.assembler(keep_text) if streamed else None
-        self._on_end = on_end
-        self._split = _split_events
-        self._inflater: Any = None
+    def __init__(self, call: ModelCall, content_type: str) -> None:
+        self.decompress: Callable[[bytes], bytes | Iterable[bytes]] | None = None  # set if the chunks are compressed
+        self._call = call
+        self._assembler = call.api.assembler(call.keeps_text) if call.streamed else None
+        self._split = _split_aws_frames if "eventstream" in content_type else _split_events
         self._chunks: list[bytes] = []
         self._size = 0
         self._rest = b""
-        self._spoilt = False
+        self._unreadable = False
         self.ended = False
-        if streamed and "eventstream" in response.headers.get("content-type", ""):
-            self._split = _split_aws_frames
-
-    def watch(self, response: Any) -> None:
-        if hasattr(response, "_content"):  # already read, as most mock transports hand it over
-            self._chunks.append(response.content)
-            self.end()
-        elif response.is_closed:
-            self.end()
-        else:
-            if encoding := response.headers.get("content-encoding"):
-                twin = type(response)(200, headers={"content-encoding": encoding}, stream=response.stream)
-                self._inflater = twin._get_content_decoder()
-            response.stream = _Tap(response.stream, self)
 
     def add(self, chunk: bytes) -> None:
         if not self.ended:
@@ -72,38 +45,38 @@ class Body:
 
     @never_raises
     def so_far(self, *, reply: bool = True) -> Reply | None:
-        with state.lock:
+        with forksafe.lock:
             if self.ended:
                 return None
             self._parse(last=False)
-            return self._assembler.reply() if reply and self._assembler and not self._spoilt else None
+            return self._assembler.reply() if reply and self._assembler and not self._unreadable else None
 
     @never_raises
     def end(self, error: BaseException | None = None) -> None:
-        with state.lock:
+        with forksafe.lock:
             if self.ended:
                 return
             self.ended = True
         reply = Reply()
         try:
             self._parse(last=True)
-            if not self._spoilt:
+            if not self._unreadable:
                 reply = self._assembler.reply() if self._assembler else self._whole_reply()
         finally:
             self._rest = b""
-            self._on_end(reply, error)
+            self._call.end(reply, error)
 
     def _parse(self, *, last: bool) -> None:
         count = len(self._chunks)  # the reader may be adding more, on another thread
         fresh = b"".join(self._chunks[:count])
         del self._chunks[:count]
         self._size = 0
-        if self._spoilt:
+        if self._unreadable:
             return
-        self._spoilt = True  # and stays so if the bytes cannot be read: a reply with a hole is worse than none
-        if self._inflater and fresh:
+        self._unreadable = True  # and stays so if the bytes cannot be read: a reply with a hole is worse than none
+        if self.decompress and fresh:
             try:
-                inflated = self._inflater.decode(fresh)
+                inflated = self.decompress(fresh)
                 fresh = inflated if isinstance(inflated, bytes) else b"".join(inflated)
             except Exception:  # the reader gets the same error from the SDK
                 return
@@ -111,11 +84,11 @@ class Body:
         if self._assembler:
             events, self._rest = self._split(self._rest, last, self._assembler.decoder)
             self._assembler.add(events)
-        self._spoilt = len(self._rest) > _MAX_BUFFER_BYTES
+        self._unreadable = len(self._rest) > _MAX_BUFFER_BYTES
 
     def _whole_reply(self) -> Reply:
         try:
-            return self._api.reply(fields(from_json(self._rest)))
+            return self._call.api.reply(fields(from_json(self._rest)))
         except ValueError:  # closed before it was read
             return Reply()
 
@@ -163,53 +136,3 @@ def _split_aws_frames(buffer: bytes, last: bool, decoder: msgspec.json.Decoder[A
         start += size
     wrapped = (fields(payload).get("bytes") for payload in _readable(iter(payloads)))
     return list(_readable(base64.b64decode(event) for event in wrapped if event)), buffer[start:]
-
-
-class _Tap(wrapt.ObjectProxy):  # type: ignore[misc]
-    """A proxy, because httpx and the SDKs check the stream's class and keep attributes on it."""
-
-    def __init__(self, stream: Any, body: Body) -> None:
-        super().__init__(stream)
-        self._self_body = body
-        self._self_read = False
-
-    def __iter__(self) -> Iterator[bytes]:
-        add = self._self_body.add
-        try:
-            for chunk in self.__wrapped__:
-                add(chunk)
-                yield chunk
-        except GeneratorExit:
-            raise
-        except BaseException as error:
-            self._self_body.end(error)
-            raise
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        if self._self_read:  # openai drains the connection after the last event
-            self._self_body.end()
-        self._self_read = True
-        add = self._self_body.add
-        chunks = self.__wrapped__.__aiter__()
-        try:
-            async for chunk in chunks:
-                add(chunk)
-                yield chunk
-        except GeneratorExit:
-            if close := getattr(chunks, "aclose", None):
-                await close()
-            raise
-        except BaseException as error:
-            self._self_body.end(error)
-            raise
-
-    def close(self) -> None:
-        self._self_body.end()
-        self.__wrapped__.close()
-
-    async def aclose(self) -> None:
-        self._self_body.end()
-        await self.__wrapped__.aclose()
-
-    def __del__(self) -> None:
-        self._self_body.end()

@@ -9,8 +9,9 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable
 
-from otel_toolcheck.capture import state
-from otel_toolcheck.capture.faults import log, never_raises, warn_once
+from otel_toolcheck.capture import forksafe
+from otel_toolcheck.capture.faults import never_raises
+from otel_toolcheck.capture.logs import log, warn_once
 from otel_toolcheck.otlp.records import Span
 from otel_toolcheck.store.losses import Losses, count_lost
 from otel_toolcheck.text import count
@@ -73,7 +74,7 @@ class Courier:
         for value in span.attributes.values():
             if type(value) is str:
                 size += len(value)
-        with state.lock:
+        with forksafe.lock:
             queued = self._bytes_in - self._bytes_out + size
             if queued > MAX_QUEUE_BYTES:
                 self._dropped += 1
@@ -94,7 +95,7 @@ class Courier:
             return False
         done = threading.Lock()
         done.acquire()
-        with state.lock:
+        with forksafe.lock:
             self._flushes.append(done)
         self._start()
         if self._thread is None:
@@ -126,7 +127,7 @@ class Courier:
             log.warning("otel_toolcheck: %s did not reach %s", count(lost, "span"), self.destination.name)
 
     def _start(self) -> None:
-        with state.lock:
+        with forksafe.lock:
             if self._thread:
                 return
             # Made with its thread. If gevent has patched threads since, waiting on an older lock would stop them all.
@@ -153,7 +154,7 @@ class Courier:
                 lost, counted = self._lost - counted, self._lost
                 self._count_lost(lost)
             if self._closed:
-                with state.lock:
+                with forksafe.lock:
                     if not self._flushes and (self._trouble or not self._queue):
                         self._thread = None
                         return

@@ -12,7 +12,7 @@ from opentelemetry.sdk.trace.export import SpanExporter, SpanExportResult
 
 from otel_toolcheck import names
 from otel_toolcheck.capture.delivery import Destination
-from otel_toolcheck.capture.faults import warn_once
+from otel_toolcheck.capture.logs import warn_once
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.records import Span
 from otel_toolcheck.otlp.sdk import plain_attributes, sound_text, to_readable

@@ -1,19 +1,15 @@
-"""The one place where a fault of ours stops. It goes around our code, never around the user's."""
+"""Keeps our own exceptions from the application. Wrap our code with it, never the user's."""
 
 import functools
-import logging
 import os
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 from otel_toolcheck.capture import state
-
-log = logging.getLogger("otel_toolcheck.capture")
+from otel_toolcheck.capture.logs import warn_once
 
 P = ParamSpec("P")
 T = TypeVar("T")
-
-_reported: set[str] = set()
 
 
 def never_raises(function: Callable[P, T]) -> Callable[P, T | None]:
@@ -26,7 +22,7 @@ def never_raises(function: Callable[P, T]) -> Callable[P, T | None]:
         except Exception:
             if os.environ.get("TOOLCHECK_STRICT") == "1":
                 raise
-            _spoil_current_run()
+            _abandon_current_run()
             warn_once(
                 function.__qualname__,
                 "a fault in %s cost some telemetry; the application is not affected",
@@ -38,14 +34,8 @@ def never_raises(function: Callable[P, T]) -> Callable[P, T | None]:
     return wrapper
 
 
-def _spoil_current_run() -> None:
+def _abandon_current_run() -> None:
     """Something of it is missing, which its counts may not show. It must not be judged as if it were whole."""
     frame = state.frame.get()
     for run in [frame.run] if frame else state.recent.get()[:1]:
-        run.abandoned = True
-
-
-def warn_once(topic: str, message: str, *arguments: object, traceback: bool = False) -> None:
-    if topic not in _reported:
-        _reported.add(topic)
-        log.warning(f"otel_toolcheck: {message}", *arguments, exc_info=traceback)
+        run.abandon()

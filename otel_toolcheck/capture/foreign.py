@@ -1,6 +1,6 @@
-"""Living beside the application's own tracing.
+"""Spans of other emitters in the application's own tracing.
 
-We read its current span to share its trace id, and watch its provider for GenAI spans. Those that are another view of
+We read its current span to share its trace id, and watch its provider for GenAI spans. Those that duplicate
 a call that we record are dropped; the others are copied, each under the run that it belongs to. Nothing of the
 application's is changed.
 """
@@ -10,7 +10,7 @@ from collections import OrderedDict
 from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -19,24 +19,13 @@ from opentelemetry.sdk.trace import ReadableSpan, SpanProcessor
 from opentelemetry.sdk.trace import Span as SdkSpan
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import state
+from otel_toolcheck.capture import forksafe, state
 from otel_toolcheck.capture.faults import never_raises
+from otel_toolcheck.capture.runs import Frame, Origin, Run
 from otel_toolcheck.dialects import kind_of
 from otel_toolcheck.otlp.sdk import from_readable, plain_attributes
 
-if TYPE_CHECKING:
-    from otel_toolcheck.capture.runs import Frame, Run
-
 _REMEMBERED = 20_000
-
-
-class Origin(NamedTuple):
-    """Where in the application's traces a run starts."""
-
-    trace: int = 0
-    parent: int = 0
-    sampled: bool = True
-    in_agent: bool = False  # its parent is another emitter's GenAI span
 
 
 _NOWHERE = Origin()
@@ -47,10 +36,10 @@ class _Started:
     span: "weakref.ref[SdkSpan]"
     span_id: int
     parent: "_Started | None"
-    frame: "Frame | None"  # ours, when it started
-    loop: "Run | None"  # the implicit run that its thread or task was in
+    frame: Frame | None  # ours, when it started
+    loop: Run | None  # the implicit run that its thread or task was in
     in_run: bool  # that frame was open, and a part of a run
-    twin: bool
+    duplicate: bool
     kind: str | None = None  # once it has ended
 
 
@@ -66,18 +55,18 @@ def suppressed() -> bool:
 
 
 def origin(kind: str | None = None, name: str | None = None) -> Origin:
-    """Where we are in the application's trace. Its open spans of that kind and name are twins of our new one."""
+    """Where we are in the application's trace. Its open spans of that kind and name duplicate our new one."""
     if kind and (newest := _newest.get()):  # some instrumentors never make their span current
-        _mark_twin(newest, kind, name)
+        _mark_duplicate(newest, kind, name)
     context = trace.get_current_span().get_span_context()
     if not context.trace_id:
         return _NOWHERE
     sampled, parent = context.trace_flags.sampled, context.span_id
     started = _started.get(parent)
-    while started and kind and _mark_twin(started, kind, name):
+    while started and kind and _mark_duplicate(started, kind, name):
         span = started.span()
         if not span or not span.parent:
-            return _NOWHERE  # the twin began this trace, so the application has none
+            return _NOWHERE  # the duplicate began this trace, so the application has none
         parent, started = span.parent.span_id, started.parent
     if above := _genai_ancestor(started):
         return Origin(context.trace_id, above.span_id, sampled, in_agent=True)
@@ -109,7 +98,7 @@ def watch(provider: Any) -> None:
         provider.add_span_processor(_Watcher())
     if (session := state.session) and (resource := getattr(provider, "resource", None)):
         named = {"service.name": session.service} if session.service else {}
-        session.resource = session.resource | plain_attributes(resource.attributes) | named
+        session.output.resource = session.output.resource | plain_attributes(resource.attributes) | named
 
 
 def _kind_of(span: ReadableSpan) -> str:
@@ -121,7 +110,7 @@ def _kind(started: _Started) -> str:
     return started.kind or (_kind_of(span) if (span := started.span()) else "other")
 
 
-def _mark_twin(started: _Started, kind: str, name: str | None) -> bool:
+def _mark_duplicate(started: _Started, kind: str, name: str | None) -> bool:
     span = started.span()
     if span is None or started.kind is not None or _kind(started) != kind:
         return False
@@ -133,21 +122,21 @@ def _mark_twin(started: _Started, kind: str, name: str | None) -> bool:
         return False
     if started.frame is not state.frame.get():  # one of our frames has opened inside it
         return False
-    started.twin = True
+    started.duplicate = True
     return True
 
 
-def _genai_ancestor(started: _Started | None, frame: "Frame | None" = None) -> _Started | None:
+def _genai_ancestor(started: _Started | None, frame: Frame | None = None) -> _Started | None:
     """The nearest span at or above this one that is copied, and that began inside `frame` if one is given."""
     while started and (frame is None or started.frame is frame):
-        if not started.twin and _kind(started) != "other":
+        if not started.duplicate and _kind(started) != "other":
             return started
         started = started.parent
     return None
 
 
 def _remember(table: OrderedDict[int, Any], key: int, value: Any) -> None:
-    with state.lock:
+    with forksafe.lock:
         table[key] = value
         if len(table) > _REMEMBERED:
             table.popitem(last=False)
@@ -166,7 +155,7 @@ class _Watcher(SpanProcessor):
             frame,
             recent[0] if recent and recent[0].is_open() else None,
             in_run=frame is not None and frame.takes_calls(),
-            twin=state.calling.get(),
+            duplicate=state.calling.get(),
         )
         _remember(_started, started.span_id, started)
         _newest.set(started)
@@ -183,9 +172,9 @@ class _Watcher(SpanProcessor):
                 return
             _remember(_taken, started.span_id, session.db)
         finally:
-            with state.lock:
+            with forksafe.lock:
                 _started.pop(started.span_id, None)
-        if started.twin:
+        if started.duplicate:
             return
         _remember(_genai_traces, span.context.trace_id, None)
         copy = from_readable(span)
@@ -202,13 +191,13 @@ class _Watcher(SpanProcessor):
         elif copy.parent_span_id:
             copy.attributes[names.OUTERMOST] = True
         if frame:
-            frame.run.adopted_spans += 1
+            frame.run.note_adopted_span()
             copy.trace_id = frame.run.trace_id
-        if frame.run.kept if frame else session.keeps(copy.trace_id):
-            session.emit(copy)
+        if frame.run.kept if frame else session.output.keeps(copy.trace_id):
+            session.output.emit(copy)
 
 
-def _loop_of(started: _Started, span: ReadableSpan) -> "Run | None":
+def _loop_of(started: _Started, span: ReadableSpan) -> Run | None:
     """The hand-written loop that a tool span, or a span inside one, belongs to."""
     top = started
     while above := _genai_ancestor(top.parent):

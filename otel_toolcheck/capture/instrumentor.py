@@ -6,7 +6,7 @@ from typing import Any
 from opentelemetry.instrumentation.instrumentor import BaseInstrumentor
 
 from otel_toolcheck.capture import api
-from otel_toolcheck.capture.faults import log
+from otel_toolcheck.capture.logs import log
 from otel_toolcheck.errors import ToolcheckError
 
 _OPTIONS = ("db", "endpoint", "service", "capture", "mask", "sample", "land", "tracer_provider", "processors")

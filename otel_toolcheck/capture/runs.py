@@ -1,42 +1,91 @@
-"""A run, and the frames (agents and tool calls) that nest inside it."""
+"""A run's state, and the index of a session's open runs. Other modules read a `Run`; only its methods change it."""
 
 import time
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+import weakref
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import foreign, state
-from otel_toolcheck.capture.faults import never_raises
+from otel_toolcheck.capture import forksafe
+from otel_toolcheck.capture.apis.offered import Offered
+from otel_toolcheck.capture.output import VERSION, Output
 from otel_toolcheck.capture.recorded import Recorded
-from otel_toolcheck.capture.session import VERSION, Session
-from otel_toolcheck.capture.values import snapshot, to_json
 from otel_toolcheck.otlp.records import STATUS_ERROR, Attributes, Span
-from otel_toolcheck.otlp.sdk import sound_text
-
-if TYPE_CHECKING:
-    from otel_toolcheck.capture.model_calls import ModelCall
-    from otel_toolcheck.capture.waiting import Pending
 
 INTERNAL, CLIENT = 1, 3
 
+MAX_WAITING_RUNS = 10_000
+MAX_IDLE_SECONDS = 15 * 60.0
+_MAX_REQUESTS_OF_A_RUN = 1_000
+
+
+class Origin(NamedTuple):
+    """Where in the application's traces a run starts."""
+
+    trace: int = 0
+    parent: int = 0
+    sampled: bool = True
+    in_agent: bool = False  # its parent is another emitter's GenAI span
+
+
+@dataclass(slots=True, eq=False)
+class ModelTurn:
+    """What the next model call must agree with to continue this one."""
+
+    run: "Run"
+    number: int
+    question: int | None
+    history_length: int
+    offered: Offered | None
+    system_fingerprint: str | None
+    response_id: str | None = None
+
+
+@dataclass(slots=True, eq=False)
+class PendingRequest:
+    """A tool request whose result the model has not been sent yet."""
+
+    turn: ModelTurn
+    id: str | None
+    name: str
+    arguments: Any
+    started: bool = False  # a tool call has been matched with it
+
+    @property
+    def key(self) -> str:
+        return self.id or self.name
+
+
+class OpenStream(Protocol):
+    """A model call whose reply is still being read."""
+
+    def catch_up(self, *, end_if_finished: bool = False) -> None: ...
+
+    def stop_watching(self) -> None: ...
+
 
 class Run:
-    """Its span is written last, when the outermost agent and every call started in it have ended."""
+    """One run of an agent. Its span is written last, when the outermost agent and every call started in it have ended.
 
-    root: "Agent"
+    An implicit run has no `run()` or framework around it: a hand-written loop, tied together by its pending requests.
+    """
+
+    root: "Frame"
 
     def __init__(
-        self, session: Session, origin: foreign.Origin, conversation_id: str | None, *, implicit: bool
+        self, output: Output, index: "OpenRuns", origin: Origin, conversation_id: str | None, *, implicit: bool
     ) -> None:
-        self.session = session
-        self.epoch = session.epoch
+        self._output = output
+        self._index = index
+        self.policy = output.policy
         self.app_trace = origin.trace
-        self.trace_id = f"{origin.trace:032x}" if origin.trace else state.new_trace_id()
+        self.trace_id = f"{origin.trace:032x}" if origin.trace else forksafe.new_trace_id()
         self.parent_span_id = f"{origin.parent:016x}" if origin.parent else None
-        self.flags = int(origin.sampled)
-        self.conversation_id = conversation_id or session.conversation_id
+        self._flags = int(origin.sampled)
+        self.conversation_id = conversation_id
         # Under another emitter's agent, this run is sampled as that emitter's spans are.
-        self.kept = session.keeps(self.trace_id if origin.in_agent else self.conversation_id or self.trace_id)
+        self.kept = output.keeps(self.trace_id if origin.in_agent else self.conversation_id or self.trace_id)
         self.implicit = implicit
         self.in_agent = origin.in_agent
         self.abandoned = False
@@ -44,35 +93,95 @@ class Run:
         self.forgotten = False  # more loops took turns on its thread than the thread remembers
         self.llm_calls = 0
         self.tool_calls = 0
-        self.adopted_spans = 0
+        self._adopted_spans = 0
         self.tools_changed = False
         self.recorded = Recorded()
-        self.pending: list[Pending] = []
-        self.streams: list[ModelCall] = []
+        self.pending: list[PendingRequest] = []
+        self.streams: list[OpenStream] = []
         self.unfinished = 1  # the outermost agent
 
     def is_open(self) -> bool:
-        return self.unfinished > 0 and self.epoch is self.session.epoch and self.session is state.session
+        return self.unfinished > 0 and self._index.active
 
     def activity(self) -> int:
-        return self.llm_calls + self.tool_calls + self.adopted_spans
+        return self.llm_calls + self.tool_calls + self._adopted_spans
+
+    def begin_agent(self, agent: "Frame") -> None:
+        """Each begin_* is followed by one release()."""
+        if agent.parent is None:
+            self.root = agent
+            return
+        with forksafe.lock:
+            self.unfinished += 1
+
+    def begin_model_call(self) -> int:
+        """Returns the call's turn number. The caller holds the lock."""
+        self.stalled = False
+        self.llm_calls += 1
+        self.unfinished += 1
+        return self.llm_calls
+
+    def begin_tool_call(self) -> int:
+        """Returns the number of the turn that the call is made in."""
+        with forksafe.lock:
+            self.tool_calls += 1
+            self.unfinished += 1
+            return self.llm_calls
 
     def release(self) -> None:
-        with state.lock:
+        """An agent or a call has ended. After the last, the run's own span is written."""
+        with forksafe.lock:
             self.unfinished -= 1
             if self.unfinished:
                 return
             if self.pending:
-                self.session.waiting.remove(self.pending)
-        root = self.root
-        if root.is_worth_a_span():
-            root.attributes[names.LLM_CALLS] = self.llm_calls
-            root.attributes[names.TOOL_CALLS] = self.tool_calls
-            if self.abandoned:
-                root.attributes[names.ABANDONED] = True
-            if self.in_agent:
-                root.attributes[names.OUTERMOST] = False
-            root.write()
+                self.remove_requests(self.pending)
+        self.root.run_ended()
+
+    def abandon(self) -> None:
+        """Some of the run is missing or never happened, so it must not be judged as complete."""
+        self.abandoned = True
+
+    def note_reply(self, *, failed: bool) -> None:
+        self.stalled = failed
+
+    def note_forgotten(self) -> None:
+        self.forgotten = True
+
+    def note_tools_changed(self) -> None:
+        self.tools_changed = True
+
+    def note_adopted_span(self) -> None:
+        """Another emitter's span has been copied into this run."""
+        self._adopted_spans += 1
+
+    def join_conversation(self, conversation_id: str | None) -> None:
+        """The first id given stands."""
+        self.conversation_id = self.conversation_id or conversation_id
+
+    def add_request(self, pending: PendingRequest) -> None:
+        with forksafe.lock:
+            if len(self.pending) >= _MAX_REQUESTS_OF_A_RUN:
+                self.remove_requests(self.pending[:1])
+            self.pending.append(pending)
+            self._index.add(pending)
+
+    def remove_requests(self, requests: list[PendingRequest]) -> None:
+        with forksafe.lock:
+            for pending in list(requests):
+                self._index.remove(pending)
+                if pending in self.pending:
+                    self.pending.remove(pending)
+
+    def add_stream(self, stream: OpenStream) -> None:
+        with forksafe.lock:
+            self.streams.append(stream)
+            self._index.streams.add(stream)
+
+    def remove_stream(self, stream: OpenStream) -> None:
+        with forksafe.lock:
+            self.streams.remove(stream)
+            self._index.streams.discard(stream)
 
     def write(
         self,
@@ -84,12 +193,12 @@ class Run:
         message: str = "",
         kind: int = INTERNAL,
     ) -> None:
-        session = self.session
-        if not self.kept or self.epoch is not session.epoch:
+        """Emit a span of this run that ends now."""
+        if not self.kept or self._index.inherited:
             return
         if self.conversation_id:
             attributes["gen_ai.conversation.id"] = self.conversation_id
-        session.emit(
+        self._output.emit(
             Span(
                 self.trace_id,
                 span_id,
@@ -101,22 +210,22 @@ class Run:
                 STATUS_ERROR if "error.type" in attributes else 0,
                 message,
                 attributes,
-                resource=session.resource,
+                resource=self._output.resource,
                 scope_name=names.SCOPE,
                 scope_version=VERSION,
-                flags=self.flags,
+                flags=self._flags,
             )
         )
 
 
 class Frame:
-    """Something that the calls made inside it are filed under."""
+    """An agent or a tool call in progress. It is the parent of the calls made inside it."""
 
     def __init__(self, run: Run, parent: "Frame | None", agent: str | None = None) -> None:
         self.run = run
         self.parent = parent
         self.agent: str | None = agent or (parent.agent if parent else None)
-        self.span_id = state.new_span_id()
+        self.span_id = forksafe.new_span_id()
         self.start_ns = time.time_ns()
         self.ended = False
 
@@ -126,120 +235,69 @@ class Frame:
     def end(self, error: BaseException | None = None) -> None:
         self.ended = True
 
-
-def current_frame() -> Frame | None:
-    """The innermost frame still open. A task can outlive the frames that it inherited."""
-    frame = state.frame.get()
-    while frame is not None and not frame.takes_calls():
-        frame = frame.parent
-    return frame
+    def run_ended(self) -> None:
+        """Called on the run's root, once everything in the run has ended."""
 
 
-def note_failure(attributes: Attributes, error: BaseException | None) -> bool:
-    if error is None or isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
-        return False
-    kinds = {kind.__name__ for kind in type(error).__mro__}
-    if "GraphInterrupt" in kinds:
-        attributes[names.PAUSED] = True
-    elif "ParentCommand" not in kinds:  # how LangGraph hands off
-        attributes["error.type"] = type(error).__qualname__
-        return True
-    return False
+class OpenRuns:
+    """A session's pending requests by id and name, its open streams, and its idle implicit runs."""
 
+    def __init__(self) -> None:
+        self.active = True  # its session is the current one
+        self.inherited = False  # from the parent process, which writes these runs' spans
+        self.by_key: dict[str, dict[PendingRequest, None]] = {}
+        self.without_id: set[PendingRequest] = set()
+        self.streams: weakref.WeakSet[OpenStream] = weakref.WeakSet()
+        self._by_name: dict[str, dict[PendingRequest, None]] = {}
+        self._idle_since: OrderedDict[Run, float] = OrderedDict()
 
-class Agent(Frame):
-    """An invoke_agent span: the run's own when it has no parent, else a sub-agent's."""
+    def add(self, pending: PendingRequest) -> None:
+        """For `Run`, which holds the lock."""
+        if not pending.id:
+            self.without_id.add(pending)
+        self.by_key.setdefault(pending.key, {})[pending] = None
+        self._by_name.setdefault(pending.name, {})[pending] = None
 
-    def __init__(self, run: Run, parent: Frame | None, name: str | None, *, always: bool) -> None:
-        super().__init__(run, parent, name)
-        self.name = name
-        self.attributes: Attributes = {"gen_ai.operation.name": "invoke_agent", names.KIND: "run"}
-        self._always = always
-        self._activity_before = run.activity()
-        self._message = ""
-        if name:
-            self.attributes["gen_ai.agent.name"] = name
-        if parent:
-            with state.lock:
-                run.unfinished += 1
-            return
-        run.root = self
-        session = run.session
-        if session.intent:
-            self.attributes[names.INTENT] = sound_text(session.intent)
-        if session.input:
-            self.record(names.INPUT, session.input)
+    def remove(self, pending: PendingRequest) -> None:
+        """For `Run`, which holds the lock."""
+        self.without_id.discard(pending)
+        for index, key in ((self.by_key, pending.key), (self._by_name, pending.name)):
+            if (same := index.get(key)) is not None:
+                same.pop(pending, None)
+                if not same:
+                    index.pop(key, None)
 
-    def record(self, attribute: str, value: Any) -> None:
-        key = attribute.rpartition(".")[2]
-        self.attributes[attribute] = self.run.session.policy.keep_text(value, key)
+    def open_streams(self) -> list[OpenStream]:
+        with forksafe.lock:
+            return list(self.streams)
 
-    def is_worth_a_span(self) -> bool:
-        """A framework runs many graphs that are no agent. They leave no span."""
-        return self._always or self.run.activity() > self._activity_before
+    def named(self, name: str) -> list[PendingRequest]:
+        with forksafe.lock:
+            return list(self._by_name.get(name, ()))
 
-    @never_raises
-    def end(self, error: BaseException | None = None) -> None:
-        with state.lock:
-            if self.ended:
-                return
-            self.ended = True
-        run = self.run
-        try:
-            if note_failure(self.attributes, error) and error:
-                self._message = run.session.policy.keep_error(error)
-            if self.parent is None:
-                for call in list(run.streams):
-                    call.catch_up(end_if_finished=True)
-            elif self.is_worth_a_span():
-                self.write()
-        finally:
-            run.release()
+    def mark_idle(self, run: Run) -> None:
+        """The implicit run now waits for a call that may never come."""
+        with forksafe.lock:
+            self._idle_since[run] = time.monotonic()
+            self._idle_since.move_to_end(run)
+            crowded = len(self._idle_since) > MAX_WAITING_RUNS
+        if crowded:
+            self.evict()
 
-    def write(self) -> None:
-        run = self.run
-        parent_span_id = self.parent.span_id if self.parent else run.parent_span_id
-        name = f"invoke_agent {self.name}" if self.name else "invoke_agent"
-        run.write(name, self.span_id, parent_span_id, self.start_ns, self.attributes, self._message)
+    def mark_busy(self, run: Run) -> None:
+        with forksafe.lock:
+            self._idle_since.pop(run, None)
 
-
-@never_raises
-def begin_agent(
-    name: str | None,
-    *,
-    always: bool = False,
-    conversation_id: object = None,
-    intent: object = None,
-    input: object = None,
-    attributes: Mapping[str, Any] | None = None,
-) -> Agent | None:
-    session = state.session
-    if session is None or foreign.suppressed():
-        return None
-    conversation = None if conversation_id is None else sound_text(str(conversation_id))
-    parent = current_frame()
-    run = parent.run if parent else Run(session, foreign.origin(), conversation, implicit=False)
-    run.conversation_id = run.conversation_id or conversation
-    agent = Agent(run, parent, sound_text(str(name)) if name else None, always=always)
-    _describe(agent, intent, input, attributes)
-    return agent
-
-
-@never_raises
-def _describe(agent: Agent, intent: object, input: object, attributes: Mapping[str, Any] | None) -> None:
-    if intent is not None:
-        agent.attributes[names.INTENT] = sound_text(str(snapshot(intent)))
-    if input is not None:
-        agent.record(names.INPUT, input)
-    if attributes:
-        for key, value in agent.run.session.policy.keep(attributes, "attributes").items():
-            if value is not None:
-                agent.attributes.setdefault(key, to_json(value) if isinstance(value, dict | list) else value)
-
-
-class Speaker(Frame):
-    """Names the agent that has the turn, after a hand-off, with no span of its own."""
-
-    def __init__(self, parent: Frame, agent: str) -> None:
-        super().__init__(parent.run, parent, agent)
-        self.span_id = parent.span_id
+    def evict(self, *, everything: bool = False) -> None:
+        """End, as abandoned, the idle runs that are too old or too many."""
+        while True:
+            with forksafe.lock:
+                if not self._idle_since:
+                    return
+                run, since = next(iter(self._idle_since.items()))
+                crowded = len(self._idle_since) > MAX_WAITING_RUNS
+                if not (everything or crowded or time.monotonic() - since > MAX_IDLE_SECONDS):
+                    return
+                del self._idle_since[run]
+            run.abandon()
+            run.root.end()

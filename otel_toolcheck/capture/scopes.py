@@ -111,7 +111,7 @@ class _Steps:
             self._frame.end(error)
 
     def note(self, item: Any) -> None:
-        if self._returned and self._frame.run.session.policy.content and len(self._yielded) < _MAX_YIELDS_KEPT:
+        if self._returned and self._frame.run.policy.content and len(self._yielded) < _MAX_YIELDS_KEPT:
             self._yielded.append(item)
 
 

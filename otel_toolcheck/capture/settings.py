@@ -8,8 +8,8 @@ from typing import Any
 
 from opentelemetry.sdk.trace import SpanProcessor
 
-from otel_toolcheck.capture.faults import warn_once
 from otel_toolcheck.capture.launch import REDIRECT, VARIABLE
+from otel_toolcheck.capture.logs import warn_once
 from otel_toolcheck.capture.values import LEVELS, Mask
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.store.exporter import lands_by_default

@@ -1,44 +1,30 @@
-"""What is shared by all of capture: the session in force, the current frame, one lock, and ids."""
+"""What is current: the process's session, and the frame and runs of this thread or task."""
 
 import os
-import random
-import threading
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
 
-if TYPE_CHECKING:
-    from otel_toolcheck.capture.runs import Frame, Run
-    from otel_toolcheck.capture.session import Session
+from otel_toolcheck.capture.runs import Frame, Run
+from otel_toolcheck.capture.session import Session
 
-session: "Session | None" = None
+session: Session | None = None
 
 # Our own variables, not OpenTelemetry's context: the application's trace tree stays as it is.
-frame: "ContextVar[Frame | None]" = ContextVar("toolcheck.frame", default=None)
+frame: ContextVar[Frame | None] = ContextVar("toolcheck.frame", default=None)
 # The implicit runs that this thread or task took part in, newest first.
-recent: "ContextVar[tuple[Run, ...]]" = ContextVar("toolcheck.recent", default=())
+recent: ContextVar[tuple[Run, ...]] = ContextVar("toolcheck.recent", default=())
 # True while an SDK makes a model call that we record.
 calling: ContextVar[bool] = ContextVar("toolcheck.calling", default=False)
 
-# The garbage collector and signal handlers can end a span in the middle of any of our code. So this lock is re-entrant,
-# and it is the only one: two could be taken in either order.
-lock = threading.RLock()
 
-# Not the shared generator, which an application may have seeded.
-_random = random.Random()
-
-
-def new_trace_id() -> str:
-    return f"{_random.getrandbits(128) or 1:032x}"
-
-
-def new_span_id() -> str:
-    return f"{_random.getrandbits(64) or 1:016x}"
+def current_frame() -> Frame | None:
+    """The innermost frame still open. A task can outlive the frames that it inherited."""
+    found = frame.get()
+    while found is not None and not found.takes_calls():
+        found = found.parent
+    return found
 
 
 def _after_fork() -> None:
-    global lock
-    lock = threading.RLock()
-    _random.seed()
     if session:
         session.forget_parent_process()
 

@@ -1,15 +1,16 @@
-"""One execution of a tool, filed under the run and the request that it belongs to."""
+"""One execution of a tool, matched with the run and the request that it belongs to."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import foreign, state
+from otel_toolcheck.capture import foreign, forksafe, state
+from otel_toolcheck.capture.agent_calls import Agent, note_failure
 from otel_toolcheck.capture.faults import never_raises
-from otel_toolcheck.capture.runs import Agent, Frame, Run, current_frame, note_failure
+from otel_toolcheck.capture.runs import Frame, Origin, PendingRequest, Run
 from otel_toolcheck.capture.session import Session
+from otel_toolcheck.capture.state import current_frame
 from otel_toolcheck.capture.values import plain, snapshot, to_json
-from otel_toolcheck.capture.waiting import Pending
 
 _NO_RESULT = object()
 
@@ -35,14 +36,11 @@ class ToolCall(Frame):
             self.attributes["gen_ai.tool.call.id"] = call_id
         if self.agent:
             self.attributes["gen_ai.agent.name"] = self.agent
-        if run.session.policy.arguments and run.kept and arguments is not None:
-            kept = run.session.policy.keep_arguments(arguments)
+        if run.policy.arguments and run.kept and arguments is not None:
+            kept = run.policy.keep_arguments(arguments)
             self.attributes["gen_ai.tool.call.arguments"] = to_json(kept)
         if parent:
-            with state.lock:
-                run.tool_calls += 1
-                run.unfinished += 1
-                self.attributes[names.TURN] = run.llm_calls
+            self.attributes[names.TURN] = run.begin_tool_call()
 
     def takes_calls(self) -> bool:
         return self.parent is not None and super().takes_calls()
@@ -52,7 +50,7 @@ class ToolCall(Frame):
         """For a framework that turns a tool's exception into a result. The first cause given stands."""
         if "error.type" not in self.attributes:
             self.attributes["error.type"] = kind
-            self._message = self.run.session.policy.keep_error(str(message), self._arguments)
+            self._message = self.run.policy.keep_error(str(message), self._arguments)
 
     @never_raises
     def end(self, error: BaseException | None = None) -> None:
@@ -61,7 +59,7 @@ class ToolCall(Frame):
         self.ended = True
         run, attributes = self.run, self.attributes
         try:
-            policy = run.session.policy
+            policy = run.policy
             if note_failure(attributes, error) and error:
                 self._message = policy.keep_error(error, self._arguments)
             if self.function:
@@ -99,7 +97,7 @@ def begin_tool(
     for run in runs:
         for stream in list(run.streams):
             stream.catch_up()
-    with state.lock:
+    with forksafe.lock:
         if runs and not frame and not any(_agrees(pending, name, arguments) for pending in runs[0].pending):
             asking = {pending.turn.run for pending in _elsewhere(session, name, arguments, call_id, origin)}
             runs += [run for run in asking.difference(runs) if run.forgotten]
@@ -111,7 +109,7 @@ def begin_tool(
         if request is None and frame is None:
             if runs and not call_id:
                 if any(pending.turn.run is not runs[0] and _agrees(pending, name, arguments) for pending in asked):
-                    return None  # twin loops take turns on this thread; the result will show the call
+                    return None  # identical loops take turns on this thread; the result will show the call
             elif elsewhere := _elsewhere(session, name, arguments, call_id, origin):
                 if any(pending.turn.run is not elsewhere[0].turn.run for pending in elsewhere):
                     return None  # no telling whose it is; the result will show the call
@@ -123,19 +121,21 @@ def begin_tool(
     if frame:
         call = ToolCall(frame.run, frame, name, arguments, call_id, function)
     else:
-        call = ToolCall(Run(session, origin, None, implicit=True), None, name, arguments, call_id, function)
+        call = ToolCall(session.new_run(origin, None, implicit=True), None, name, arguments, call_id, function)
         if not foreign.has_genai_spans(origin):
             call.attributes[names.TURN] = 0  # with no run span to count it, it is judged as a part of a run
     call.owner = owner
     return call
 
 
-def _is_within_reach(run: Run, origin: foreign.Origin) -> bool:
+def _is_within_reach(run: Run, origin: Origin) -> bool:
     going = run.is_open() and not run.root.ended and not run.stalled
     return going and (run.app_trace == origin.trace or not origin.trace)
 
 
-def _best(asked: list[Pending], name: str, arguments: Any, call_id: str | None, runs: Sequence[Run]) -> Pending | None:
+def _best(
+    asked: list[PendingRequest], name: str, arguments: Any, call_id: str | None, runs: Sequence[Run]
+) -> PendingRequest | None:
     if call_id:
         asked = [pending for pending in asked if pending.id == call_id] or [p for p in asked if not p.id]
     named = [pending for pending in asked if pending.name == name]
@@ -150,12 +150,12 @@ def _best(asked: list[Pending], name: str, arguments: Any, call_id: str | None, 
 
 
 def _elsewhere(
-    session: Session, name: str, arguments: Any, call_id: str | None, origin: foreign.Origin
-) -> list[Pending]:
+    session: Session, name: str, arguments: Any, call_id: str | None, origin: Origin
+) -> list[PendingRequest]:
     """Requests for just this call in any run, for a tool on a thread that inherited no context."""
     return [
         pending
-        for pending in session.waiting.named(name)
+        for pending in session.runs.named(name)
         if not pending.started
         and _is_within_reach(pending.turn.run, origin)
         and (not call_id or pending.id == call_id)
@@ -163,7 +163,7 @@ def _elsewhere(
     ]
 
 
-def _agrees(pending: Pending, name: str, arguments: Any) -> bool:
+def _agrees(pending: PendingRequest, name: str, arguments: Any) -> bool:
     """Whether the call has every argument that was asked for."""
     if pending.name != name:
         return False
@@ -173,7 +173,7 @@ def _agrees(pending: Pending, name: str, arguments: Any) -> bool:
     return bool(given == asked)
 
 
-def _unwrapped(arguments: Any, request: Pending) -> Any:
+def _unwrapped(arguments: Any, request: PendingRequest) -> Any:
     """The arguments of a tool that takes them all as one dict or model, or its one argument under any name."""
     asked = request.arguments
     if isinstance(arguments, dict) and len(arguments) == 1 and isinstance(asked, dict):

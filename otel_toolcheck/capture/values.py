@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import msgspec
 
-from otel_toolcheck.capture.faults import warn_once
+from otel_toolcheck.capture.logs import warn_once
 from otel_toolcheck.names import CUT, MASKED
 from otel_toolcheck.otlp.sdk import plain_float, sound_text
 

@@ -53,5 +53,6 @@ def _without_client(cases: list[Case], request: Json) -> Json:
     """What the hook in a client does, done by hand."""
     response = chat_completion(cases, request)
     if state.session:
-        ModelCall(state.session, _CHAT, request, {"gen_ai.provider.name": "openai"}, streamed=False).returned(response)
+        call = ModelCall(state.session, _CHAT, request, {"gen_ai.provider.name": "openai"}, streamed=False)
+        call.end(_CHAT.reply(response))
     return response

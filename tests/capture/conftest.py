@@ -3,7 +3,7 @@ import json
 import pytest
 
 import otel_toolcheck as toolcheck
-from otel_toolcheck.capture import faults
+from otel_toolcheck.capture import logs
 from otel_toolcheck.capture.api import recording
 from otel_toolcheck.store import access, landing, model
 
@@ -47,7 +47,7 @@ def spans():
 def _leave_nothing_behind():
     yield
     toolcheck.uninstrument()
-    faults._reported.clear()
+    logs._reported.clear()
 
 
 @pytest.fixture(scope="session")

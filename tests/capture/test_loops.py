@@ -14,7 +14,7 @@ import pytest
 from opentelemetry.sdk.trace import TracerProvider
 
 import otel_toolcheck as toolcheck
-from otel_toolcheck.capture import state, waiting
+from otel_toolcheck.capture import runs, state
 from otel_toolcheck.capture.api import recording
 from tests.capture import wire
 from tests.capture.conftest import Spans
@@ -199,16 +199,16 @@ def test_requests_without_ids(spans, landed, style):
 
 
 def test_runs_that_never_go_on_are_evicted_as_abandoned(spans, monkeypatch):
-    monkeypatch.setattr(waiting, "MAX_WAITING_RUNS", 3)
+    monkeypatch.setattr(runs, "MAX_WAITING_RUNS", 3)
     model = booking_model()
     for _ in range(10):
         next(wire.steps(model))
     assert spans.values("toolcheck.abandoned", "run") == [True] * 7
-    assert len(state.session.waiting.named("get_quote")) == 3
-    monkeypatch.setattr(waiting, "MAX_IDLE_SECONDS", -1)
+    assert len(state.session.runs.named("get_quote")) == 3
+    monkeypatch.setattr(runs, "MAX_IDLE_SECONDS", -1)
     state.session.sweep()
     assert spans.values("toolcheck.abandoned", "run") == [True] * 10
-    assert state.session.waiting.named("get_quote") == []
+    assert state.session.runs.named("get_quote") == []
 
 
 def test_a_lost_span_leaves_the_run_incomplete(spans, landed):

@@ -6,11 +6,12 @@ from typing import Any
 
 from otel_toolcheck import names
 from otel_toolcheck.capture import state
+from otel_toolcheck.capture.agent_calls import Agent, Speaker, begin_agent
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
 from otel_toolcheck.capture.patching import Patch
-from otel_toolcheck.capture.runs import Agent, Speaker, begin_agent, current_frame
 from otel_toolcheck.capture.scopes import leave, scoped
+from otel_toolcheck.capture.state import current_frame
 from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool, pause
 from otel_toolcheck.capture.values import fields, parse_arguments
 
@@ -59,7 +60,8 @@ def _streamed(original: Callable[..., Any]) -> Callable[..., Any]:
 def _end_with_task(agent: Agent, result: Any) -> None:
     def done(task: Any) -> None:
         _run_returned(agent, result)
-        agent.run.abandoned = agent.run.abandoned or task.cancelled()
+        if task.cancelled():
+            agent.run.abandon()
         # Task.exception() would count as handling it, and silence asyncio's warning to the application.
         agent.end(getattr(task, "_exception", None))
 

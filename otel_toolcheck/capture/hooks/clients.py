@@ -11,6 +11,7 @@ from otel_toolcheck.capture.apis.providers import provider_attributes
 from otel_toolcheck.capture.apis.responses import Responses
 from otel_toolcheck.capture.apis.shapes import Api
 from otel_toolcheck.capture.faults import never_raises
+from otel_toolcheck.capture.hooks.httpx_responses import read_reply
 from otel_toolcheck.capture.model_calls import ModelCall
 from otel_toolcheck.capture.patching import Patch
 
@@ -71,7 +72,7 @@ def _sync(sdk: str, original: Callable[..., Any]) -> Callable[..., Any]:
             return original(client, *args, **kwargs)
         with call:
             result = original(client, *args, **kwargs)
-        call.returned(result)
+        read_reply(call, result)
         return result
 
     return request
@@ -85,7 +86,7 @@ def _async(sdk: str, original: Callable[..., Any]) -> Callable[..., Any]:
             return await original(client, *args, **kwargs)
         with call:
             result = await original(client, *args, **kwargs)
-        call.returned(result)
+        read_reply(call, result)
         return result
 
     return request

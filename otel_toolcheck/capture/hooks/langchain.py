@@ -4,12 +4,13 @@ import functools
 from typing import Any
 
 from otel_toolcheck import names
+from otel_toolcheck.capture.agent_calls import Agent, begin_agent, note_failure
 from otel_toolcheck.capture.apis.shapes import text_of
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
 from otel_toolcheck.capture.patching import Patch
-from otel_toolcheck.capture.runs import Agent, begin_agent, current_frame, note_failure
 from otel_toolcheck.capture.scopes import scoped
+from otel_toolcheck.capture.state import current_frame
 from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool, pause
 from otel_toolcheck.capture.values import fields
 

@@ -3,11 +3,11 @@
 import functools
 from typing import Any
 
+from otel_toolcheck.capture.agent_calls import Agent, begin_agent
 from otel_toolcheck.capture.apis.shapes import text_of
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
 from otel_toolcheck.capture.patching import Patch
-from otel_toolcheck.capture.runs import Agent, begin_agent
 from otel_toolcheck.capture.scopes import scoped
 from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool
 from otel_toolcheck.capture.values import fields, parse_arguments
