@@ -1,32 +1,25 @@
 """Judging in a child process, where it cannot hold the service's GIL, crash it, or be caught halfway by its fork."""
 
 import contextlib
-import json
 import pickle
 import subprocess
-import sys
 import threading
 from collections.abc import Mapping
-from pathlib import Path
 
 import msgspec
 
 from otel_toolcheck.live.messages import Case, Outcome, receive, send
+from otel_toolcheck.process import start_child
 from otel_toolcheck.rules.language import ContractSet
-from otel_toolcheck.store.lander import can_start_python
 
-PATIENCE_SECONDS = 60.0
-_PROGRAM = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from otel_toolcheck.live.judge import child_main; child_main()"
-)
+TIMEOUT_SECONDS = 60.0
 
 
 class ChildJudge:
     """For one thread at a time. The process starts with the first batch, and again after any fault."""
 
     def __init__(self, contracts: ContractSet, store_settings: Mapping[str, str]) -> None:
-        self._brief = contracts, store_settings
+        self._setup = contracts, store_settings
         self._process: subprocess.Popen[bytes] | None = None
 
     def decide(self, cases: list[Case]) -> Outcome:
@@ -36,13 +29,13 @@ class ChildJudge:
         process = self._process = self._process or _start()
         if process is None or process.stdin is None or process.stdout is None:
             return self._decide_here(cases)
-        watchdog = threading.Timer(PATIENCE_SECONDS, process.kill)
+        watchdog = threading.Timer(TIMEOUT_SECONDS, process.kill)
         watchdog.daemon = True
         with contextlib.suppress(RuntimeError):  # the interpreter is stopping
             watchdog.start()
         try:
             if is_new:
-                send(process.stdin, pickle.dumps(self._brief))
+                send(process.stdin, pickle.dumps(self._setup))
             send(process.stdin, msgspec.json.encode(cases))
             return msgspec.json.decode(receive(process.stdout), type=Outcome)
         except BaseException:
@@ -55,20 +48,20 @@ class ChildJudge:
         from otel_toolcheck.live.judge import Judge
 
         # No store stays open between batches, for a fork to inherit.
-        with contextlib.closing(Judge(*self._brief)) as judge:
+        with contextlib.closing(Judge(*self._setup)) as judge:
             return judge.decide(cases)
 
     def close(self) -> None:
-        if process := self._let_go():
+        if process := self._detach():
             process.kill()
             process.wait()
 
     def disown(self) -> None:
         """After a fork: the process is the parent's, and would outlive it while our copy of its input stayed open."""
-        if process := self._let_go():
+        if process := self._detach():
             process.returncode = 0
 
-    def _let_go(self) -> "subprocess.Popen[bytes] | None":
+    def _detach(self) -> "subprocess.Popen[bytes] | None":
         process, self._process = self._process, None
         for pipe in (process.stdin, process.stdout) if process else ():
             with contextlib.suppress(OSError, RuntimeError):
@@ -78,17 +71,5 @@ class ChildJudge:
 
 
 def _start() -> "subprocess.Popen[bytes] | None":
-    if not can_start_python():
-        return None
-    path = [*map(str, sys.path), str(Path(__file__).parents[2])]
-    try:
-        return subprocess.Popen(
-            # Isolated and without site, so that whatever instruments the service does not instrument the child.
-            [sys.executable, "-I", "-S", "-c", _PROGRAM, json.dumps(path)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            bufsize=0,  # a buffer has a lock, which a fork could inherit held
-            start_new_session=True,  # Ctrl-C is for the service, which may still want its last verdicts
-        )
-    except OSError:
-        return None
+    # Unbuffered: a buffer has a lock, which a fork could inherit held.
+    return start_child("otel_toolcheck.live.judge:child_main", stdin=subprocess.PIPE, bufsize=0)

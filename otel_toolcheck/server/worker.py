@@ -35,7 +35,8 @@ class Worker:
         self, title: str, job: str, arguments: Mapping[str, Any], on_counts: Callable[[Mapping[str, int]], None]
     ) -> None:
         self._title = title
-        self._command = [sys.executable, "-P", "-c", f"import {__name__} as w; w.main()", job, json.dumps(arguments)]
+        # Not isolated: what the operator set up through `site`, such as a certificate store, holds for the job too.
+        self._command = process.child_command(f"{__name__}:child_main", job, json.dumps(arguments), isolated=False)
         self._on_counts = on_counts
         self._stopping = asyncio.Event()
         self._supervisor = asyncio.create_task(self._supervise())
@@ -51,14 +52,14 @@ class Worker:
         while True:
             started = clock()
             try:
-                fate = f"ended with status {await self._run_once()}"
+                ending = f"ended with status {await self._run_once()}"
             except OSError as error:
-                fate = f"could not start ({error})"
+                ending = f"could not start ({error})"
             if self._stopping.is_set():
                 return
             if clock() - started > _LONGEST_RESTART_SECONDS:
                 pause = _FIRST_RESTART_SECONDS
-            _log.warning("the process for %s %s; starting another in %g s", self._title, fate, pause)
+            _log.warning("the process for %s %s; starting another in %g s", self._title, ending, pause)
             self._on_counts({"restarts": 1})
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), pause)
@@ -70,7 +71,6 @@ class Worker:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             limit=_MAX_LINE_BYTES,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
             start_new_session=True,  # Ctrl-C is for the parent, which stops us in order
         )
         assert child.stdin is not None
@@ -78,7 +78,7 @@ class Worker:
         asking = asyncio.create_task(self._ask_to_finish(child.stdin))
         try:
             async for line in child.stdout:
-                self._hear(line)
+                self._handle_line(line)
         except BaseException:
             with contextlib.suppress(ProcessLookupError):
                 child.kill()
@@ -93,7 +93,7 @@ class Worker:
         await self._stopping.wait()
         stdin.write(b"\n")
 
-    def _hear(self, line: bytes) -> None:
+    def _handle_line(self, line: bytes) -> None:
         try:
             message = json.loads(line)
         except ValueError:
@@ -109,10 +109,10 @@ class Worker:
 
 def report(**counts: int) -> None:
     """In the child: add to the parent's counters."""
-    _tell({"counts": counts})
+    _send({"counts": counts})
 
 
-def _tell(message: Mapping[str, Any]) -> None:
+def _send(message: Mapping[str, Any]) -> None:
     with contextlib.suppress(BrokenPipeError):
         sys.stdout.write(json.dumps(message) + "\n")
         sys.stdout.flush()
@@ -120,21 +120,21 @@ def _tell(message: Mapping[str, Any]) -> None:
 
 class _ToParent(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _tell({"level": record.levelno, "log": self.format(record)[:_MAX_LOG_CHARS]})
+        _send({"level": record.levelno, "log": self.format(record)[:_MAX_LOG_CHARS]})
 
 
-def _obey_parent(stop: threading.Event) -> None:
+def _watch_stdin(stop: threading.Event) -> None:
     # Not sys.stdin: a thread that holds its lock makes the interpreter abort at exit.
     while os.read(0, 1):
         stop.set()
     os._exit(1)
 
 
-def main() -> None:
+def child_main(job: str, arguments: str) -> None:
     process.tune()
     # systemd signals every process of a service, but the last landing has to follow the parent's last write.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     stop = threading.Event()
-    threading.Thread(target=_obey_parent, args=(stop,), daemon=True).start()
+    threading.Thread(target=_watch_stdin, args=(stop,), daemon=True).start()
     logging.getLogger().addHandler(_ToParent())
-    pkgutil.resolve_name(sys.argv[1])(stop, **json.loads(sys.argv[2]))
+    pkgutil.resolve_name(job)(stop, **json.loads(arguments))

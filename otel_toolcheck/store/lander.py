@@ -5,11 +5,9 @@ the service never inherits an open store.
 """
 
 import contextlib
-import json
 import logging
 import os
 import subprocess
-import sys
 import threading
 import time
 from pathlib import Path
@@ -28,10 +26,6 @@ MAX_PAUSE_SECONDS = 15 * 60.0
 _WAIT_SECONDS = 0.5
 _NICENESS = 10
 _DONE = "[done]"
-_CHILD = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from otel_toolcheck.store.lander import child_main; child_main(sys.argv[2])"
-)
 
 
 class Lander:
@@ -44,12 +38,12 @@ class Lander:
 
     def _reset(self) -> None:
         self._timer: threading.Timer | None = None
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._child_is_running = False  # one that a flush stopped waiting for
         self._pid = os.getpid()
 
     def spans_added(self) -> None:
-        """See to it that the inbox is landed soon."""
+        """Schedule a landing, unless one is scheduled."""
         if self._pid != os.getpid():
             self._reset()
         if self._timer is None:
@@ -66,15 +60,15 @@ class Lander:
             timer.cancel()
             self._timer = None
         deadline = time.monotonic() + timeout
-        if self._turn.acquire(timeout=max(timeout, 0)):
+        if self._lock.acquire(timeout=max(timeout, 0)):
             try:
                 if self._inbox.files():
                     self._land(max(deadline - time.monotonic(), 0))
             finally:
-                self._turn.release()
+                self._lock.release()
 
     def _on_timer(self) -> None:
-        with contextlib.suppress(OSError), self._turn:
+        with contextlib.suppress(OSError), self._lock:
             # The workers of one service share an inbox. If its files are fresh, one of them has just landed it.
             files = self._inbox.files()
             if files and time.time() - files[0].path.stat().st_mtime > INTERVAL_SECONDS * 0.9:
@@ -87,10 +81,9 @@ class Lander:
     def _land(self, timeout: float | None) -> None:
         if self._child_is_running or self._backoff.is_waiting():
             return
-        try:
-            child = self._start_child() if can_start_python() else None
-        except OSError:  # no right, or no memory, to start a process
-            child = None
+        child = process.start_child(
+            f"{__name__}:child_main", str(self._db), stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT
+        )
         if child is None:
             self._report(_land_here(self._db))
             return
@@ -101,31 +94,22 @@ class Lander:
             with contextlib.suppress(RuntimeError):
                 threading.Thread(target=self._wait_for, args=(child,), name="toolcheck-reaper", daemon=True).start()
 
-    def _start_child(self) -> "subprocess.Popen[bytes]":
-        path = [*(str(entry) for entry in sys.path), str(Path(__file__).parents[2])]
-        return subprocess.Popen(
-            # Isolated and without site, so that whatever instruments the service does not instrument the child.
-            [sys.executable, "-I", "-S", "-c", _CHILD, json.dumps(path), str(self._db)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            start_new_session=True,
-        )
-
     def _wait_for(self, child: "subprocess.Popen[bytes]", timeout: float | None = None) -> None:
-        said = child.communicate(timeout=timeout)[0].decode(errors="replace").strip()
+        output = child.communicate(timeout=timeout)[0].decode(errors="replace").strip()
         # One that was killed, as for want of memory, says nothing, and its status may have gone to another waiter.
-        self._report("" if said.endswith(_DONE) else said or f"the landing process died (status {child.returncode})")
+        self._report(
+            "" if output.endswith(_DONE) else output or f"the landing process died (status {child.returncode})"
+        )
         self._child_is_running = False
 
-    def _report(self, trouble: str) -> None:
-        if not trouble:
+    def _report(self, problem: str) -> None:
+        if not problem:
             self._backoff.clear()
             return
         self._backoff.note_failure()
         if not self._warned:
             self._warned = True
-            _log.warning("spans wait in %s, as they could not be landed: %s", self._inbox.folder, trouble)
+            _log.warning("spans wait in %s, as they could not be landed: %s", self._inbox.folder, problem)
 
 
 class _Failures(msgspec.Struct):
@@ -170,13 +154,8 @@ class _Backoff:
         return files[0].path.name if files else ""
 
 
-def can_start_python() -> bool:
-    """In a frozen program, or under a server that embeds Python, sys.executable is not an interpreter."""
-    return not getattr(sys, "frozen", False) and Path(sys.executable or "").name.lower().startswith(("python", "pypy"))
-
-
 def _land_here(db: Path) -> str:
-    """Land, and say what went wrong. A busy store is normal: its holder or the next reader lands the inbox."""
+    """Land; return the error, or "". A busy store is normal: its holder or the next reader lands the inbox."""
     from otel_toolcheck.errors import StoreBusyError
 
     try:
@@ -195,4 +174,4 @@ def child_main(db: str) -> None:
     process.tune()
     with contextlib.suppress(OSError, AttributeError):
         os.nice(_NICENESS)
-    print(ascii(trouble)[1:-1] if (trouble := _land_here(Path(db))) else _DONE)
+    print(ascii(problem)[1:-1] if (problem := _land_here(Path(db))) else _DONE)

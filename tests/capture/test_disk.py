@@ -175,7 +175,7 @@ def test_a_service_that_starts_on_a_full_inbox_lands_it(db):
 @pytest.mark.parametrize("ending", ["print('Out of Memory')", "import os; os._exit(9)"])
 def test_failing_landings_are_tried_ever_more_rarely(db, tmp_path, monkeypatch, caplog, ending):
     starts, now = tmp_path / "starts", [time.time()]
-    monkeypatch.setattr(lander, "_CHILD", f"open({str(starts)!r}, 'a').write('x'); {ending}")
+    monkeypatch.setattr(lander.process, "_CHILD", f"open({str(starts)!r}, 'a').write('x'); {ending}")
     monkeypatch.setattr(lander.time, "time", lambda: now[0])
     workers = [lander.Lander(db), lander.Lander(db)]
     Inbox(db).add([big(1)])

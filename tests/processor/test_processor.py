@@ -25,7 +25,7 @@ from otel_toolcheck.capture import foreign
 from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.checking.results import results
-from otel_toolcheck.live import child, holding
+from otel_toolcheck.live import holding
 from otel_toolcheck.otlp.decode import decode_traces
 from otel_toolcheck.otlp.sdk import to_readable
 from otel_toolcheck.store.access import in_memory
@@ -88,7 +88,7 @@ def service(monkeypatch):
 
     def make(*contracts, in_child=False, **options):
         if not in_child:
-            monkeypatch.setattr(child, "can_start_python", lambda: False)
+            monkeypatch.setattr("otel_toolcheck.process.can_start_python", lambda: False)
         made.append(Service(*(contracts or [BOOKING]), **options))
         return made[-1]
 
@@ -145,7 +145,7 @@ def test_every_emitters_recordings_get_the_verdicts_that_a_store_gives(service):
     contract = {"name": "booking", "required": ["get_quote"], "max_tool_calls": 2}
     spans = [span for line in lines("*.jsonl.gz") for span in decode_traces(line, "json").spans]
     app = service(contract)
-    with app.processor._working:  # so that the replay is taken in whole, as if no time passed
+    with app.processor._worker._running:  # so that the replay is taken in whole, as if no time passed
         for span in spans:
             app.processor.on_end(to_readable(span))
     app.processor.shutdown()
