@@ -34,7 +34,7 @@ Level = Literal["names", "args", "all"]
 _CLOSE_SECONDS = 15.0
 
 _changing = threading.RLock()
-_in_force: settings.Settings | None = None
+_current_settings: settings.Settings | None = None
 _recording = False
 
 exporter.stored_otherwise.append(foreign.is_taken)
@@ -68,14 +68,18 @@ def instrument(
 
     Raises ToolcheckError for a bad setting. Once it has returned, no fault of ours reaches the application.
     """
-    global _in_force
+    global _current_settings
     room = quota(max_inbox_mb, min_free_mb)
     wanted = settings.resolve(db, endpoint, service, capture, mask, sample, land, room, tracer_provider, processors)
     with _changing:
-        if wanted == _in_force or _recording or os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        if (
+            wanted == _current_settings
+            or _recording
+            or os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+        ):
             return
         session = _session(wanted)
-        _in_force = wanted
+        _current_settings = wanted
         if earlier := _switch_to(session):
             _close(earlier)
         if tracer_provider:
@@ -84,10 +88,10 @@ def instrument(
 
 def uninstrument() -> None:
     """Deliver what was recorded, and undo instrument()."""
-    global _in_force
+    global _current_settings
     with _changing:
         if not _recording and (earlier := _switch_to(None)):
-            _in_force = None
+            _current_settings = None
             _close(earlier)
 
 
@@ -123,18 +127,18 @@ def _resource(service: str | None) -> Attributes:
 
 
 def _session(wanted: settings.Settings) -> Session:
-    places: list[delivery.Destination] = []
+    targets: list[delivery.Destination] = []
     if wanted.db:
-        places.append(destinations.Store(wanted.db, wanted.quota, land=wanted.land))
+        targets.append(destinations.Store(wanted.db, wanted.quota, land=wanted.land))
     if wanted.endpoint:
-        places.append(destinations.Endpoint(wanted.endpoint))
+        targets.append(destinations.Endpoint(wanted.endpoint))
     if wanted.processors:
-        places.append(destinations.Processors(wanted.processors))
+        targets.append(destinations.Processors(wanted.processors))
     if wanted.tracer_provider:
-        places.append(destinations.Backend(wanted.tracer_provider))
+        targets.append(destinations.Backend(wanted.tracer_provider))
     output = Output(Policy(wanted.level, wanted.mask), _resource(wanted.service), wanted.sample)
     session = Session(output, wanted.db, wanted.service)
-    output.outlets = [delivery.Courier(place, never_raises(session.sweep)) for place in places]
+    output.outlets = [delivery.SpanQueue(target, never_raises(session.sweep)) for target in targets]
     return session
 
 

@@ -1,8 +1,6 @@
-"""Getting spans out of the request's way: a bounded queue and a thread for each destination."""
+"""Delivering spans off the request's thread: a bounded queue and a batch worker for each destination."""
 
-import contextlib
 import os
-import threading
 import time
 import weakref
 from abc import ABC, abstractmethod
@@ -10,6 +8,7 @@ from collections import deque
 from collections.abc import Callable
 
 from otel_toolcheck.capture import forksafe
+from otel_toolcheck.capture.batch_worker import BatchWorker
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.logs import log, warn_once
 from otel_toolcheck.otlp.records import Span
@@ -18,7 +17,6 @@ from otel_toolcheck.text import count
 
 MAX_QUEUE_BYTES = 64 * 2**20
 _BATCH_BYTES = 2 * 2**20  # under the 4 MiB that gRPC servers take by default
-_TICK_SECONDS = 1.0
 _SPAN_BYTES = 600  # besides the text of its attributes
 
 _Handler = Callable[[list[Span]], None]
@@ -36,20 +34,22 @@ class Destination(ABC):
         """As deliver, for the notes that say which traces lost spans."""
         self.deliver(notes)
 
-    def settle(self, timeout: float) -> None:  # noqa: B027
-        """What a flush does once the spans are delivered."""
+    def flush(self, timeout: float) -> None:  # noqa: B027
+        """Called on a flush, after the queued spans are delivered."""
 
 
-_couriers: "weakref.WeakSet[Courier]" = weakref.WeakSet()
+_queues: "weakref.WeakSet[SpanQueue]" = weakref.WeakSet()
 
 
-class Courier:
+class SpanQueue:
+    """Holds spans for one destination, and retries while it is down. `on_tick` runs on its thread every second."""
+
     def __init__(self, destination: Destination, on_tick: Callable[[], object] | None = None) -> None:
         self.destination = destination
         self._on_tick = on_tick
         self._closed = False
         self.reset()
-        _couriers.add(self)
+        _queues.add(self)
 
     def reset(self) -> None:
         """Also after a fork, when the thread is gone and the queue is the parent's to deliver."""
@@ -58,12 +58,10 @@ class Courier:
         self._bytes_in = self._bytes_out = 0
         self._dropped = self._refused = 0
         self._losses = Losses()
-        # Bare locks serve as signals, since they are safe to release from a signal handler.
-        self._wake = threading.Lock()
-        self._flushes: deque[threading.Lock] = deque()
-        self._thread: threading.Thread | None = None
+        self._worker = BatchWorker("toolcheck-delivery", self._deliver_queued, self._is_finished, self._after_delivery)
+        self._lost_counted = 0
         self._lost_at_last_flush = 0
-        self._trouble = ""
+        self._retry_error = ""
 
     @property
     def _lost(self) -> int:
@@ -82,85 +80,49 @@ class Courier:
                 return
             self._queue.append((span, size))
             self._bytes_in += size
-        if self._thread is None:
-            self._start()
-        if queued > _BATCH_BYTES and not self._trouble:
-            self._nudge()
+        self._worker.start()
+        if queued > _BATCH_BYTES and not self._retry_error:
+            self._worker.wake()
 
     def drain(self, timeout: float) -> bool:
-        """Have one try made at delivering all that is queued. True if it succeeded in time."""
-        if not self._queue and not self._losses:
-            return True
-        if self._thread is threading.current_thread():  # a processor's callback is flushing
-            return False
-        done = threading.Lock()
-        done.acquire()
-        with forksafe.lock:
-            self._flushes.append(done)
-        self._start()
-        if self._thread is None:
-            self._round()
-        self._nudge()
-        return done.acquire(timeout=max(timeout, 0)) and not self._trouble
+        """Try once to deliver all that is queued. True if it succeeded in time."""
+        return not (self._queue or self._losses) or self._worker.flush(timeout)
 
     def flush(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
         delivered = self.drain(timeout)
-        self.destination.settle(max(deadline - time.monotonic(), 0))
+        self.destination.flush(max(deadline - time.monotonic(), 0))
         before, self._lost_at_last_flush = self._lost_at_last_flush, self._lost
         return delivered and before == self._lost
 
-    def drain_for_good(self, timeout: float) -> None:
+    def final_drain(self, timeout: float) -> None:
         """The last try. What still cannot be delivered is lost, and the destination is told so if it can be."""
         deadline = time.monotonic() + timeout
-        if not self.drain(timeout) and self._trouble and self.destination.is_local:
+        if not self.drain(timeout) and self._retry_error and self.destination.is_local:
             self._losses.add(span for span, _ in self._queue.copy())
             self.drain(deadline - time.monotonic())
 
     def close(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         if not self.flush(timeout) and self.destination.is_local:  # the flush's landing may have made room
-            self.drain_for_good(deadline - time.monotonic())
+            self.final_drain(deadline - time.monotonic())
         self._closed = True
-        self._nudge()
+        self._worker.wake()
         if lost := self._lost + len(self._queue):
             log.warning("otel_toolcheck: %s did not reach %s", count(lost, "span"), self.destination.name)
 
-    def _start(self) -> None:
-        with forksafe.lock:
-            if self._thread:
-                return
-            # Made with its thread. If gevent has patched threads since, waiting on an older lock would stop them all.
-            self._wake = threading.Lock()
-            self._wake.acquire()
-            self._thread = threading.Thread(target=self._work, name="toolcheck-delivery", daemon=True)
-        try:
-            self._thread.start()
-        except RuntimeError:  # the interpreter is stopping, or allows no threads; a flush delivers by itself
-            self._thread = None
+    def _is_finished(self) -> bool:
+        return self._closed and bool(self._retry_error or not self._queue)
 
-    def _nudge(self) -> None:
-        with contextlib.suppress(RuntimeError):
-            self._wake.release()
+    def _after_delivery(self) -> None:
+        if self._on_tick:
+            self._on_tick()
+        if (lost := self._lost - self._lost_counted) > 0:
+            self._lost_counted += lost
+            self._count_lost(lost)
 
-    def _work(self) -> None:
-        counted = 0
-        while True:
-            self._wake.acquire(timeout=_TICK_SECONDS)
-            self._round()
-            if self._on_tick:
-                self._on_tick()
-            if self._lost > counted:
-                lost, counted = self._lost - counted, self._lost
-                self._count_lost(lost)
-            if self._closed:
-                with forksafe.lock:
-                    if not self._flushes and (self._trouble or not self._queue):
-                        self._thread = None
-                        return
-
-    def _round(self) -> None:
-        flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
+    def _deliver_queued(self, flushing: bool) -> bool:
+        """False if some spans are to be tried again."""
         due = len(self._queue)
         if not due:
             self._deliver_notes()
@@ -178,8 +140,7 @@ class Courier:
             self._bytes_out += size
             for _ in batch:
                 self._queue.popleft()
-        for done in flushes:
-            done.release()
+        return not self._retry_error
 
     def _deliver_notes(self) -> bool:
         for notes in self._losses.batches():
@@ -201,13 +162,13 @@ class Courier:
         try:
             deliver(batch)
         except OSError as error:
-            self._trouble = str(error) or type(error).__name__
-            warn_once(f"retry {name}", "spans are kept in memory, as they cannot reach %s: %s", name, self._trouble)
+            self._retry_error = str(error) or type(error).__name__
+            warn_once(f"retry {name}", "spans are kept in memory, as they cannot reach %s: %s", name, self._retry_error)
             return False
         except Exception:
             on_refusal(batch)
             warn_once(f"refused {name}", "%s failed on some spans", name, traceback=True)
-        self._trouble = ""
+        self._retry_error = ""
         return True
 
     @never_raises
@@ -236,13 +197,13 @@ class Direct:
 def drain_all(timeout: float) -> None:
     """Every queue, those of earlier sessions too, and nothing slower: the process is about to end."""
     deadline = time.monotonic() + timeout
-    for courier in list(_couriers):
-        courier.drain_for_good(deadline - time.monotonic())
+    for queue in list(_queues):
+        queue.final_drain(deadline - time.monotonic())
 
 
 def _after_fork() -> None:
-    for courier in list(_couriers):
-        courier.reset()
+    for queue in list(_queues):
+        queue.reset()
 
 
 if hasattr(os, "register_at_fork"):

@@ -36,7 +36,7 @@ class Store(Destination):
         try:
             self._inbox.add(spans)
         except UnicodeEncodeError:
-            self._inbox.add([_sound(span) for span in spans])
+            self._inbox.add([_valid_unicode(span) for span in spans])
         finally:
             if self._lander:  # a full inbox needs it most
                 self._lander.spans_added()
@@ -44,12 +44,12 @@ class Store(Destination):
     def deliver_notes(self, notes: list[Span]) -> None:
         self._inbox.add(notes, notes=True)
 
-    def settle(self, timeout: float) -> None:
+    def flush(self, timeout: float) -> None:
         if self._lander:
             self._lander.land(timeout)
 
 
-def _sound(span: Span) -> Span:
+def _valid_unicode(span: Span) -> Span:
     """A model can put half a surrogate pair in a tool's name."""
     return msgspec.structs.replace(span, name=sound_text(span.name), attributes=plain_attributes(span.attributes))
 
@@ -74,7 +74,7 @@ class Endpoint(Destination):
 
     def deliver(self, spans: list[Span]) -> None:
         exporter = self._exporters.get(os.getpid()) or self._exporters.setdefault(os.getpid(), self._connect())
-        if exporter.export([to_readable(_sound(span)) for span in spans]) is SpanExportResult.SUCCESS:
+        if exporter.export([to_readable(_valid_unicode(span)) for span in spans]) is SpanExportResult.SUCCESS:
             self._failures = 0
             return
         self._failures += 1
@@ -107,7 +107,7 @@ class Processors(Destination):
                 except Exception:
                     warn_once(f"processor {id(processor)}", "%r failed on a span", processor, traceback=True)
 
-    def settle(self, timeout: float) -> None:
+    def flush(self, timeout: float) -> None:
         for processor in self._processors:
             try:
                 processor.force_flush(int(timeout * 1000))

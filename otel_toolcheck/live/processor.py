@@ -4,17 +4,15 @@ import atexit
 import contextlib
 import inspect
 import os
-import threading
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from opentelemetry.context import Context
 from opentelemetry.metrics import MeterProvider
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
+from otel_toolcheck.capture.batch_worker import BatchWorker
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.live.child import ChildJudge
@@ -25,16 +23,8 @@ from otel_toolcheck.rules.loading import Source
 
 __all__ = ["ToolCheckProcessor", "Verdict"]
 
-# Judging costs much the same for one run as for a hundred, so runs are gathered for this long.
-_TICK_SECONDS = 1.0
 _BATCH_BYTES = 16 << 20
 _SHUTDOWN_SECONDS = 30.0
-
-
-@dataclass
-class _Flush:
-    done: threading.Event = field(default_factory=threading.Event)
-    lossless: bool = False
 
 
 class ToolCheckProcessor(SpanProcessor):
@@ -82,20 +72,19 @@ class ToolCheckProcessor(SpanProcessor):
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         """Report every run that has finished. False if time ran out, or spans were dropped since the last flush."""
-        return self._stopped or self._flush(timeout_millis / 1000)
+        return self._stopped or self._worker.flush(timeout_millis / 1000)
 
     def shutdown(self) -> None:
         """Report what is left, finished or not, and stop."""
         if not self._stopped:
             self._stopped = True
             atexit.unregister(self.shutdown)
-            self._flush(_SHUTDOWN_SECONDS)
+            self._worker.flush(_SHUTDOWN_SECONDS)
 
     def _reset(self) -> None:
-        self._thread: threading.Thread | None = None
-        self._working = threading.Lock()  # held for as long as a thread works on the spans
-        self._wake = threading.Event()
-        self._flushes: deque[_Flush] = deque()
+        # Judging costs much the same for one run as for a hundred, so runs are gathered between the worker's ticks.
+        self._worker = BatchWorker("toolcheck-processor", self._judge_finished, lambda: self._closed)
+        self._closed = False
         self._counted = 0
         self._lossless = True
 
@@ -110,55 +99,18 @@ class ToolCheckProcessor(SpanProcessor):
         try:
             if not self._stopped:
                 self._holding.put(span, ended=ended)
-                if self._thread is None:
-                    self._start()
+                self._worker.start()
         except Exception:
             self._reporter.fault("taking a span")
             with contextlib.suppress(Exception):
                 self._holding.drop(span, ended=ended)
 
-    def _start(self) -> None:
-        if self._working.acquire(blocking=False):
-            self._wake = threading.Event()  # anew, in case gevent has patched threads since
-            self._thread = threading.Thread(target=self._work, name="toolcheck-processor", daemon=True)
-            try:
-                self._thread.start()
-            except RuntimeError:  # the interpreter is stopping, or allows no more threads
-                self._thread = None
-                self._working.release()
-
-    def _flush(self, timeout: float) -> bool:
-        if self._thread is threading.current_thread():  # from the callback, which would wait for itself
-            return False
-        flush = _Flush()
-        self._flushes.append(flush)
-        self._start()
-        if self._thread is None and self._working.acquire(blocking=False):  # no thread could be started
-            try:
-                self._round()
-            finally:
-                self._working.release()
-        self._wake.set()
-        return flush.done.wait(max(timeout, 0)) and flush.lossless
-
-    def _work(self) -> None:
-        while True:
-            self._wake.wait(_TICK_SECONDS)
-            self._wake.clear()
-            if self._round():
-                break
-        self._thread = None
-        self._working.release()
-        while self._flushes:
-            self._flushes.popleft().done.set()
-
-    def _round(self) -> bool:
-        """True if it was the last."""
-        flushes = [self._flushes.popleft() for _ in range(len(self._flushes))]
+    def _judge_finished(self, flushing: bool) -> bool:
+        """Judge the traces that have finished. False if spans were lost since the last flush."""
         last, holding, finished = self._stopped, self._holding, False
         with self._reporter.catching("judging"):
-            for batch in _batches(holding.take(hurry=bool(flushes) or last, everything=last)):
-                self._settle(batch)
+            for batch in _batches(holding.take(hurry=flushing or last, everything=last)):
+                self._judge_batch(batch)
             if (dropped := holding.dropped) > self._counted:
                 self._lose(dropped - self._counted, "they came faster than they were judged")
                 self._counted = dropped
@@ -167,13 +119,12 @@ class ToolCheckProcessor(SpanProcessor):
         if last:
             with self._reporter.catching("stopping"):
                 self._judge.close()
-        for flush in flushes:
-            flush.lossless = self._lossless
-            flush.done.set()
-        self._lossless |= bool(flushes)
-        return last
+            self._closed = True
+        lossless = self._lossless
+        self._lossless |= flushing
+        return lossless
 
-    def _settle(self, batch: list[tuple[Held, bool]]) -> None:
+    def _judge_batch(self, batch: list[tuple[Held, bool]]) -> None:
         outcome = self._decide(batch)
         if outcome.fault:
             self._lose(sum(len(trace.ended) for trace, _ in batch), f"judging failed: {outcome.fault}")
