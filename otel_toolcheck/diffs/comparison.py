@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec.structs import replace
+
 from otel_toolcheck.diffs.arguments import Change, Ignored, changes
 from otel_toolcheck.diffs.steps import SIDES, Side, Step, Steps
 from otel_toolcheck.messages.values import canonical
@@ -16,6 +18,8 @@ _BOTH, _OLD, _NEW = range(3)
 
 @dataclass(frozen=True)
 class Row:
+    """A step of the old run beside its counterpart in the new one. One of them is None if it has none."""
+
     old: Step | None
     new: Step | None
     arguments: list[Change] = field(default_factory=list)
@@ -33,8 +37,13 @@ class Row:
         return None
 
     @property
+    def error_changed(self) -> bool:
+        """Whether the same tool failed in only one of the runs."""
+        return bool(self.old and self.new and self.kind == "match" and self.old.failed != self.new.failed)
+
+    @property
     def changed(self) -> bool:
-        return bool(self.arguments or self.binding)
+        return bool(self.arguments or self.binding or self.error_changed)
 
 
 @dataclass(frozen=True)
@@ -75,7 +84,7 @@ def without_ignored(run: Steps, ignored: Ignored) -> Steps:
     def cleaned(steps: list[Step] | None) -> list[Step] | None:
         if steps is None:
             return None
-        return [Step(step.tool, ignored.removed_from(step.tool, step.args), step.function) for step in steps]
+        return [replace(step, args=ignored.removed_from(step.tool, step.args)) for step in steps]
 
     return Steps(run.input, cleaned(run.requests), cleaned(run.calls))
 
@@ -89,17 +98,25 @@ def compare(old: Steps, new: Steps, ignored: Ignored, tolerance: int = 0) -> Com
         if before is None or after is None:
             gaps.append(Gap(f"the {side}", before is not None, after is not None))
             continue
-        rows = []
-        for left, right in _align(before, after):
-            row = Row(None if left is None else before[left], None if right is None else after[right])
-            rows.append(row)
+        rows = compare_steps(before, after)
+        for row in rows:
             if row.old and row.new and row.kind == "match":
                 gaps += _gaps(row.old, row.new)
                 if row.old.args is not None and row.new.args is not None:
-                    row.arguments.extend(changes(row.old.args, row.new.args))
                     abridged = abridged or has_marks(row.old.args) or has_marks(row.new.args)
         sides.append(SideComparison(side, rows))
     return Comparison(sides, list(dict.fromkeys(gaps)), tolerance, abridged)
+
+
+def compare_steps(old: Sequence[Step], new: Sequence[Step]) -> list[Row]:
+    """The two lists aligned by the fewest edits. The rows hold each step once, in order."""
+    rows = []
+    for left, right in _align(old, new):
+        row = Row(None if left is None else old[left], None if right is None else new[right])
+        if row.old and row.new and row.kind == "match" and None not in (row.old.args, row.new.args):
+            row.arguments.extend(changes(row.old.args, row.new.args))
+        rows.append(row)
+    return rows
 
 
 def _gaps(old: Step, new: Step) -> list[Gap]:
@@ -112,17 +129,17 @@ def _gaps(old: Step, new: Step) -> list[Gap]:
 
 
 def _align(old: Sequence[Step], new: Sequence[Step]) -> list[_Pair]:
-    """The fewest edits of names. Of equally short ways, the one that pairs the fewest steps with other arguments."""
+    """Index pairs for the fewest edits of tool names. Ties go to the alignment with the fewest changed arguments."""
     left, right = ([(step.tool, canonical(step.args)) for step in steps] for steps in (old, new))
     shorter = min(len(left), len(right))
     head = next((index for index in range(shorter) if left[index] != right[index]), shorter)
     tail = next((index for index in range(shorter - head) if left[-1 - index] != right[-1 - index]), shorter - head)
-    middle = _shortest_way(left[head : len(left) - tail], right[head : len(right) - tail], head)
+    middle = _levenshtein_path(left[head : len(left) - tail], right[head : len(right) - tail], head)
     ends = zip(range(len(left) - tail, len(left)), range(len(right) - tail, len(right)), strict=True)
     return [*((index, index) for index in range(head)), *middle, *ends]
 
 
-def _shortest_way(left: list[tuple[str, str]], right: list[tuple[str, str]], offset: int) -> list[_Pair]:
+def _levenshtein_path(left: list[tuple[str, str]], right: list[tuple[str, str]], offset: int) -> list[_Pair]:
     edit = len(left) + 1  # more than all changes of arguments together
     costs = [edit * column for column in range(len(right) + 1)]
     moves = [bytearray([_NEW] * len(costs))]
@@ -134,10 +151,10 @@ def _shortest_way(left: list[tuple[str, str]], right: list[tuple[str, str]], off
             costs.append(cost)
             row.append(move)
         moves.append(row)
-    way: list[_Pair] = []
+    path: list[_Pair] = []
     line, column = len(left), len(right)
     while line or column:
         move = moves[line][column]
         line, column = line - (move != _NEW), column - (move != _OLD)
-        way.append((None if move == _NEW else offset + line, None if move == _OLD else offset + column))
-    return way[::-1]
+        path.append((None if move == _NEW else offset + line, None if move == _OLD else offset + column))
+    return path[::-1]

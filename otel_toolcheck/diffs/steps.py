@@ -1,4 +1,4 @@
-"""A run cut down to what two runs are compared by: its requests and calls, their arguments, and what ran."""
+"""The parts of a run that a diff compares: its requests and calls, with their arguments, functions and errors."""
 
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -13,11 +13,12 @@ SIDES: tuple[Side, ...] = ("requests", "calls")
 
 
 class Step(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
-    """None means not recorded."""
+    """One request or call. None means not recorded."""
 
     tool: str
     args: Any = None
     function: str | None = None
+    failed: bool = False  # the call reported an error
 
 
 class Steps(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -36,7 +37,8 @@ class Run(Steps, kw_only=True):
     incomplete_reason: str | None
 
 
-def read_runs(connection: Connection, run_ids: Sequence[str] | None = None) -> list[Run]:
-    """These runs, or all, oldest first."""
-    rows = connection.execute(query("report/steps"), {"run_ids": None if run_ids is None else ",".join(run_ids)})
+def read_runs(connection: Connection, run_ids: Sequence[str] | None = None, *, errors: bool = False) -> list[Run]:
+    """These runs, or all, oldest first. `failed` is set only with `errors`, since a snapshot holds no results."""
+    ids = None if run_ids is None else ",".join(run_ids)
+    rows = connection.execute(query("report/steps"), {"run_ids": ids, "errors": errors})
     return [msgspec.json.decode(row[0], type=Run) for row in rows.fetchall()]

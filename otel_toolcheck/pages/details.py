@@ -2,9 +2,7 @@
 
 import json
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from functools import cached_property
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
@@ -12,6 +10,8 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.checking.alignment import Alignment, align
 from otel_toolcheck.checking.prices import price_tiers
 from otel_toolcheck.dialects.remedies import remedy
+from otel_toolcheck.diffs import comparison
+from otel_toolcheck.diffs.steps import Step
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.pages import verdicts
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
@@ -180,7 +180,7 @@ def run(visit: Visit) -> Page:
 
 
 class Pair(NamedTuple):
-    kind: str  # same, arguments, function, outcome, replaced, only_a or only_b
+    kind: str  # same, arguments, function, error, replaced, only_a or only_b
     a: Row | None
     b: Row | None
 
@@ -200,18 +200,19 @@ def compare(visit: Visit) -> Page:
 
 
 def pair_up(a: list[Row], b: list[Row]) -> list[Pair]:
-    matcher = SequenceMatcher(None, [step["name"] for step in a], [step["name"] for step in b], autojunk=False)
-    blocks = (zip_longest(a[i:j], b[k:m]) for _, i, j, k, m in matcher.get_opcodes())
-    return [Pair(_kind(left, right), left, right) for block in blocks for left, right in block]
+    """Two runs' rows of tool_calls or tool_requests, aligned and compared as `toolcheck diff` does it."""
+    left, right = iter(a), iter(b)
+    return [
+        Pair(_kind(row), next(left) if row.old else None, next(right) if row.new else None)
+        for row in comparison.compare_steps(list(map(_step, a)), list(map(_step, b)))
+    ]
 
 
-def _kind(a: Row | None, b: Row | None) -> str:
-    if not (a and b):
-        return "only_a" if a else "only_b"
-    if a["name"] != b["name"]:
-        return "replaced"
-    if a.get("function") and b.get("function") and a["function"] != b["function"]:
-        return "function"
-    if bool(a.get("error")) != bool(b.get("error")):
-        return "outcome"
-    return "arguments" if a["args"] and b["args"] and a["args"] != b["args"] else "same"
+def _step(row: Row) -> Step:
+    return Step(row["name"], row["args"] and json.loads(row["args"]), row.get("function"), bool(row.get("error")))
+
+
+def _kind(row: comparison.Row) -> str:
+    if row.kind != "match":
+        return {"missing": "only_a", "extra": "only_b", "replaced": "replaced"}[row.kind]
+    return "function" if row.binding else "error" if row.error_changed else "arguments" if row.arguments else "same"

@@ -50,11 +50,13 @@ def alignment_lines(alignments: list[Alignment]) -> Iterator[Text]:
 
 def _headline(side: SideComparison, tolerance: int) -> str:
     arguments, bindings = sum(len(row.arguments) for row in side.rows), sum(bool(row.binding) for row in side.rows)
-    if not (side.distance or arguments or bindings):
+    errors = sum(row.error_changed for row in side.rows)
+    if not (side.distance or arguments or bindings or errors):
         return "unchanged" if side.rows else "unchanged, no tool"
     parts = [f"edit distance {side.distance}" + (f" (tolerance {tolerance})" if tolerance else "")]
     parts += [count(arguments, "changed argument")] if arguments else []
     parts += [count(bindings, "changed binding")] if bindings else []
+    parts += [count(errors, "changed error")] if errors else []
     return ", ".join(parts)
 
 
@@ -62,6 +64,8 @@ def _line(row: Row) -> _Line:
     details = [f"{shorten(change.path, _VALUE_WIDTH)}: {' → '.join(_values(change))}" for change in row.arguments]
     if row.binding:
         details.append(f"ran {row.binding.new}, where it ran {row.binding.old}")
+    if row.new and row.error_changed:
+        details.append("failed, where it did not" if row.new.failed else "did not fail, where it did")
     return _Line("changed" if row.changed else row.kind, _step(row.old), _step(row.new), tuple(details))
 
 
@@ -70,7 +74,7 @@ def _json(value: Any) -> str:
 
 
 def _values(change: Change) -> list[str]:
-    """Long values are shown from a little before where they part."""
+    """Long values are shown from a little before their first difference."""
     texts = [_json(change.old), _json(change.new)]
     shared = next((index for index, (old, new) in enumerate(zip(*texts, strict=False)) if old != new), 0)
     start = shared - _VALUE_WIDTH // 4 if max(map(len, texts)) > _VALUE_WIDTH else 0

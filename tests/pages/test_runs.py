@@ -113,6 +113,26 @@ def test_two_runs_show_a_missing_step_another_function_and_the_release(shop):
     assert shop.get("/compare?a={good}&b={rebound}").rows()[0][0] == "✕ another function first difference"
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "on_the_page", "in_the_terminal"),
+    [
+        ({}, {"error": True}, "✕ one failed first difference", "failed, where it did not"),
+        ({"error": True}, {}, "✕ one failed first difference", "did not fail, where it did"),
+        ({"error": True}, {"error": True}, "same", "The runs agree."),
+        ({"args": {"a": 1, "b": 2}}, {"args": {"b": 2, "a": 1}}, "same", "The runs agree."),
+        ({"args": {"a": 1}}, {"args": {"a": 2}}, "other arguments", "a: 1 → 2"),
+    ],
+)
+def test_the_page_and_the_diff_command_agree(cli, db, old, new, on_the_page, in_the_terminal):
+    runs = [agent_run(Call("charge", **call)) for call in (old, new)]
+    land(db, *runs)
+    a, b = (spans[0].trace_id for spans in runs)
+    assert visit(Site(db), f"/compare?a={a}&b={b}").rows()[0][0] == on_the_page
+    done = cli("diff", a, b, "--tolerance", 1)
+    assert in_the_terminal in done.stdout
+    assert done.returncode == (0 if on_the_page == "same" else 1)
+
+
 def test_hostile_text_stays_text_on_every_page_that_shows_it(shop):
     own = urlencode({"service": HOSTILE, "last": "1h"})
     tool = urlencode({"tool": HOSTILE})

@@ -42,7 +42,7 @@ def diff(
     ignored = Ignored(ignore_arg or ())
     with reading(db) as connection:
         ids = [find_run(connection, given) for given in (old, new)]
-        runs = {run.run_id: run for run in read_runs(connection, ids)}
+        runs = {run.run_id: run for run in read_runs(connection, ids, errors=True)}
     comparison = compare(runs[ids[0]], runs[ids[1]], ignored, tolerance)
     doubts = [
         f"{short_id(key)} is incomplete: {run.incomplete_reason}" for key, run in runs.items() if run.incomplete_reason
