@@ -54,7 +54,7 @@ def decode_logs(body: bytes, encoding: Encoding, max_parts: int = MAX_BODY_PARTS
     return decoded
 
 
-def add_json_request(request: json_messages.Request, decoded: Decoded) -> None:
+def add_json_request(request: json_messages.OtlpRequest, decoded: Decoded) -> None:
     """For files, where nothing says beforehand whether a request holds spans or logs."""
     decoded.size += _add_spans(request, json_messages.attributes, decoded)
     if request.resource_logs:

@@ -114,7 +114,7 @@ class ResourceGroup(Message, frozen=True):
     scope_logs: tuple[ScopeGroup, ...] = ()
 
 
-class Request(Message, frozen=True):
+class OtlpRequest(Message, frozen=True):
     resource_spans: tuple[ResourceGroup, ...] = ()
     resource_logs: tuple[ResourceGroup, ...] = ()
 
@@ -131,10 +131,10 @@ _OTHER_NAMES = {
 }
 # A level of an attribute is up to three messages, and a request's own messages lie around them.
 _MAX_MESSAGE_DEPTH = 3 * MAX_NESTING + 8
-_decode = msgspec.json.Decoder(Request, strict=False).decode
+_decode = msgspec.json.Decoder(OtlpRequest, strict=False).decode
 
 
-def clean_request(body: bytes | memoryview) -> Request | None:
+def clean_request(body: bytes | memoryview) -> OtlpRequest | None:
     """The request, if it is written as the specification says."""
     try:
         return _decode(body)
@@ -142,10 +142,10 @@ def clean_request(body: bytes | memoryview) -> Request | None:
         return None
 
 
-def fitted_request(document: Any, decoded: Decoded) -> Request:
+def fitted_request(document: Any, decoded: Decoded) -> OtlpRequest:
     """The request in parsed JSON. Spans and log records that do not fit are left out, and counted in `decoded`."""
     try:
-        request: Request = _message(document, Request, "the request", decoded, 0)
+        request: OtlpRequest = _message(document, OtlpRequest, "the request", decoded, 0)
     except RecursionError:
         raise too_deep() from None
     except InvalidRecordError as error:

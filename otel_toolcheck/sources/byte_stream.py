@@ -1,12 +1,12 @@
 """A file's bytes, decompressed, with a look at what comes next."""
 
 import codecs
+import json
 from collections.abc import Iterator
 from typing import BinaryIO, Self
 
 from otel_toolcheck.otlp.compression import compression_of, decompressed
 from otel_toolcheck.otlp.limits import MIB, DecodeError
-from otel_toolcheck.textfiles import detect_encoding
 
 _CHUNK_BYTES = MIB
 # Such as a Collector's zstd file, gzipped for the journey. A file can also be built to unpack to itself.
@@ -52,7 +52,7 @@ class ByteStream:
             yield self.read(min(len(self._held) - self._at, _CHUNK_BYTES))
 
     def rest_as_utf8(self) -> Iterator[bytes]:
-        encoding = detect_encoding(self.peek(4))
+        encoding = json.detect_encoding(self.peek(4))
         if encoding.startswith("utf-8"):
             return self.rest()
         return self._transcoded(encoding)

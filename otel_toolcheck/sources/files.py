@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import os
 import re
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from typing import Any, BinaryIO
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.compression import compression_of, decompress
 from otel_toolcheck.otlp.decode import add_json_request
-from otel_toolcheck.otlp.json_messages import Request
+from otel_toolcheck.otlp.json_messages import OtlpRequest
 from otel_toolcheck.otlp.limits import MAX_BAD_IN_A_ROW, MAX_RECORD_BYTES, DecodeError, TooLargeError
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.sources import framing, parquet
@@ -20,7 +21,6 @@ from otel_toolcheck.sources.batches import bounded, is_full, size_of
 from otel_toolcheck.sources.byte_stream import ByteStream
 from otel_toolcheck.sources.formats import FORMATS, OTLP_JSON, format_of
 from otel_toolcheck.sources.json_stream import JsonStream, StrayTextError, read_document
-from otel_toolcheck.textfiles import detect_encoding
 
 _PROBLEMS_KEPT = 20
 _HEAD_BYTES = 4096
@@ -116,7 +116,7 @@ class _Reader:
             yield from self.message_steps(framing.prefixed_messages(self.stream))
         elif head[1:2] != b"\0" and framing.is_protobuf(head):
             yield from self.message_steps(framing.bare_messages(self.stream))
-        elif b"\0" in head and detect_encoding(head) == "utf-8" and not _JSON_START.match(head):
+        elif b"\0" in head and json.detect_encoding(head) == "utf-8" and not _JSON_START.match(head):
             self.note("", _ForeignError())
         else:
             yield from self.json_steps(JsonStream(self.stream.rest_as_utf8(), lambda first: bool(format_of([first]))))
@@ -138,7 +138,7 @@ class _Reader:
     def add_document(self, document: Any) -> None:
         # Apart from the batch, so that a document that fails halfway leaves no part of a run behind.
         decoded = Decoded()
-        if type(document) is Request:
+        if type(document) is OtlpRequest:
             self.outcome.formats.add(OTLP_JSON.name)
             add_json_request(document, decoded)
         elif known := format_of(document):

@@ -1,11 +1,12 @@
 """A stream of JSON text as its documents: lines, pretty-printed ones end to end, or the items of an array.
 
-After a damaged document it finds the start of the next, so one fault costs one record.
+After a damaged document it goes on at the next line that begins one, so in JSON lines one fault costs one record.
+It does not look for a way back into indented JSON.
 """
 
 import json
 import re
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from otel_toolcheck.otlp.json_messages import clean_request
@@ -21,8 +22,12 @@ _ARRAY_START = re.compile(r"\[\s*(?:[\[{\]]|\Z)")
 _OBJECT_START = re.compile(r'\{\s*(?:["}{]|\Z)')
 # A key or a lone bracket is the rest of a record that lost its start.
 _FRAGMENT = re.compile(r'"[^"\n]*"\s*:|[}\]]')
-# A program's own output may leave the console exporter to start in the middle of a line.
-_CONSOLE_START = r'\{\r?\n {4}"(?:name|body)":'
+# Where reading goes on after a fault. Each branch starts with a fixed character, to pass over a huge line quickly.
+_NEXT_RECORD = re.compile(
+    r"\n(?:\{|\[\s*\{)|\r(?:\{|\[\s*\{)"
+    rf'|\{{ ?"(?:{_OTLP_LISTS})"\s*:'  # a Collector that was killed in mid-line appends to that line
+    r'|\{\r?\n {4}"(?:name|body)":'  # the console exporter starts wherever the program's own output stopped
+)
 _MAX_OPEN_ARRAYS = 8
 _SPACE = re.compile(r"[ \t\r\n]*")
 # Between documents: commas, the separator of RFC 7464, DOS's end mark, and the BOM of a file that was appended.
@@ -43,17 +48,17 @@ class _InterruptedError(DecodeError):
     """A record stops short, and the stream stands at whatever follows it."""
 
 
-class Piece(NamedTuple):
+class Document(NamedTuple):
     line: int
-    content: Any  # a json_messages.Request, parsed JSON of any other shape, or the error found there
+    content: Any  # a json_messages.OtlpRequest, parsed JSON of any other shape, or the error found there
 
 
 class JsonStream:
-    """`stays_whole` is shown an array's first item, and says whether the array is one document and not many."""
+    """`is_one_document` is shown an array's first item, and says whether the array is one document and not many."""
 
-    def __init__(self, chunks: Iterator[bytes], stays_whole: Callable[[Any], bool]) -> None:
+    def __init__(self, chunks: Iterator[bytes], is_one_document: Callable[[Any], bool]) -> None:
         self._chunks = chunks
-        self._stays_whole = stays_whole
+        self._is_one_document = is_one_document
         # Read as Latin-1, one character to a byte: every fault in the UTF-8 then belongs to one document.
         self._text = ""
         self._at = 0
@@ -65,33 +70,28 @@ class JsonStream:
 
     @property
     def position(self) -> int:
-        """How many bytes of UTF-8 the pieces so far took up."""
+        """How many bytes of UTF-8 the documents so far took up."""
         return self._dropped + self._at
 
-    def __iter__(self) -> Iterator[Piece]:
+    def __iter__(self) -> Iterator[Document]:
         yield from self._leading_lines()
         while first := self._next_character(_GAP):
             self._damaged = False
             if first == "{" and (request := self._clean_line()):
-                yield Piece(self._line, request)
+                yield Document(self._line, request)
             elif first == "]" and self._open_arrays:
                 self._open_arrays -= 1
                 self._advance(self._at + 1)
             else:
-                indent = self._indent()
                 try:
                     yield from self._document()
                 except (DecodeError, TooLargeError) as error:
-                    line = self._line
-                    if not isinstance(error, _InterruptedError):
-                        self._find_next_document(indent)
-                    longer = isinstance(error, StrayTextError) and self._line > line + 1
-                    yield Piece(line, StrayTextError(f"not JSON, up to line {self._line - 1}") if longer else error)
+                    yield self._skip_damage(error)
                     self._damaged = True
         if self._open_arrays and not self._damaged:
-            yield Piece(self._line, DecodeError("the JSON is cut off: its array never ends"))
+            yield Document(self._line, DecodeError("the JSON is cut off: its array never ends"))
 
-    def _leading_lines(self) -> Iterator[Piece]:
+    def _leading_lines(self) -> Iterator[Document]:
         """The quickest way: lines that are each a clean request, read where they lie. What follows becomes the text."""
         begun: list[bytes] = []  # the start of a line, from earlier chunks
         taken = 0
@@ -104,7 +104,7 @@ class JsonStream:
                     break
                 begun, start = [], end + 1
                 self._dropped += len(line) + 1
-                yield Piece(self._line, request)
+                yield Document(self._line, request)
                 self._line += 1
             if start < len(chunk):
                 begun.append(chunk[start:])
@@ -134,7 +134,7 @@ class JsonStream:
                 return end
         return -1
 
-    def _document(self) -> Iterator[Piece]:
+    def _document(self) -> Iterator[Document]:
         if _ARRAY_START.match(self._text, self._at):
             if self._open_arrays == _MAX_OPEN_ARRAYS:
                 self._open_arrays = 0
@@ -149,7 +149,7 @@ class JsonStream:
             raise StrayTextError("not JSON")
         has_list = _LIST_START.match(self._text, self._at + 1)
         try:
-            length = self._measure(_WHOLE_DOCUMENT_BYTES if has_list else MAX_RECORD_BYTES)
+            length = self._value_length(_WHOLE_DOCUMENT_BYTES if has_list else MAX_RECORD_BYTES)
         except (DecodeError, TooLargeError):
             if not has_list:
                 raise
@@ -162,12 +162,14 @@ class JsonStream:
             offset = self._text.index("{", self._at, self._at + _LONGEST_MARKER) - self._at
             if self._text[self._at + 1 : self._at + offset].strip():
                 return False
-            length = self._measure(_WHOLE_DOCUMENT_BYTES, offset)
-            return self._stays_whole(parse_json(self._text[self._at + offset : self._at + length].encode("latin-1")))
+            length = self._value_length(_WHOLE_DOCUMENT_BYTES, offset)
+            return self._is_one_document(
+                parse_json(self._text[self._at + offset : self._at + length].encode("latin-1"))
+            )
         except (ValueError, DecodeError, TooLargeError):
             return False
 
-    def _item_by_item(self) -> Iterator[Piece]:
+    def _item_by_item(self) -> Iterator[Document]:
         """Each item of an object's lists of traces, as a document of its own."""
         self._advance(self._at + 1)
         separator = ","
@@ -175,37 +177,22 @@ class JsonStream:
             self._stop_at_next_record(self._line)
             if named := _LIST_START.match(self._text, self._at):
                 self._advance(named.end())
-                if not (yield from self._items(named[1].encode())):
-                    return
+                yield from self._items(named[1].encode())
             else:
-                self._take(self._measure(MAX_RECORD_BYTES))
+                self._take(self._value_length(MAX_RECORD_BYTES))
                 self._expect(":")
                 self._stop_at_next_record(self._line)
-                self._take(self._measure(MAX_RECORD_BYTES))
+                self._take(self._value_length(MAX_RECORD_BYTES))
             separator = self._expect(",}")
 
-    def _items(self, key: bytes) -> Generator[Piece, None, bool]:
-        """Returns whether the list came to its end."""
+    def _items(self, key: bytes) -> Iterator[Document]:
         line = self._line
         separator = self._expect("]") if self._next_character(_SPACE) == "]" else ","
         while separator == ",":
             self._stop_at_next_record(line)
-            line, indent = self._line, self._indent()
-            try:
-                item = self._take(self._measure(MAX_RECORD_BYTES))
-            except (DecodeError, TooLargeError) as error:
-                yield Piece(line, error)
-                # In pretty-printed text, the next item is the next line to start as deep as this one did.
-                self._find_next_document(indent)
-                more = self._next_character(_SPACE) and indent and self._indent() == indent
-                if not more or _REQUEST_START.match(self._text, self._at):
-                    self._damaged = True
-                    return False
-            else:
-                yield _parsed(line, b"{%b:[%b]}" % (key, item))
-                line = self._line
-                separator = self._expect(",]")
-        return True
+            yield _parsed(self._line, b"{%b:[%b]}" % (key, self._take(self._value_length(MAX_RECORD_BYTES))))
+            line = self._line
+            separator = self._expect(",]")
 
     def _expect(self, allowed: str) -> str:
         self._stop_at_next_record(self._line)
@@ -219,7 +206,7 @@ class JsonStream:
         if not self._next_character(_SPACE) or _REQUEST_START.match(self._text, self._at):
             raise _InterruptedError("the JSON is cut off", line - self._line)
 
-    def _measure(self, limit: int, offset: int = 0) -> int:
+    def _value_length(self, limit: int, offset: int = 0) -> int:
         """How far from here the value that starts at `offset` ends, reading on as far as it takes."""
         while True:
             try:
@@ -231,7 +218,7 @@ class JsonStream:
                 # The fault is placed at the start of a token that was cut short, and this is the longest token.
                 at_end = error.msg.startswith("Unterminated") or error.pos >= len(self._text) - len("-Infinity")
                 if not at_end or self._ended:
-                    raise self._explained(error, at_end) from None
+                    raise self._syntax_error(error, at_end) from None
                 if held > limit:
                     raise TooLargeError(limit) from None
                 self._fill(min(4 * held, limit + 1))
@@ -240,7 +227,7 @@ class JsonStream:
                     raise TooLargeError(limit)
                 return length
 
-    def _explained(self, error: json.JSONDecodeError, at_end: bool) -> DecodeError:
+    def _syntax_error(self, error: json.JSONDecodeError, at_end: bool) -> DecodeError:
         before = self._text[self._at : error.pos]
         # Where a record stops short, the parser takes the next for its continuation, and fails in that or after it.
         following = _REQUEST_START.search(self._text, self._at + 1, error.pos + _LONGEST_MARKER)
@@ -254,19 +241,21 @@ class JsonStream:
         cause = error.msg.removesuffix(" at")
         return DecodeError(f"not valid JSON: {cause[0].lower()}{cause[1:]}", before.count("\n"))
 
-    def _indent(self) -> int:
-        before = self._text[max(self._at - 64, 0) : self._at].rpartition("\n")[2]
-        return len(before) - len(before.lstrip(" \t"))
-
-    def _find_next_document(self, indent: int) -> None:
-        """Go on to a request, or to a line that starts a document no deeper than the damaged one did."""
-        on_new_line = rf"[ \t]{{0,{indent}}}(?:\{{|\[\s*\{{)"
-        # Each branch starts with a fixed character, which lets the search pass over a huge line quickly.
-        start = re.compile(f"{_REQUEST_START.pattern}|{_CONSOLE_START}|\n{on_new_line}|\r{on_new_line}")
-        while not (found := start.search(self._text, self._at + 1)) and not self._ended:
+    def _skip_damage(self, error: DecodeError | TooLargeError) -> Document:
+        """Move to the next record. Returns the error, which also names any further lines that were skipped."""
+        line, lines_in = self._line, getattr(error, "lines_in", 0)
+        if isinstance(error, _InterruptedError):
+            return Document(line, error)
+        while not (found := _NEXT_RECORD.search(self._text, self._at + 1)) and not self._ended:
             self._advance(max(self._at, len(self._text) - _LONGEST_MARKER))
             self._fill(_READ_AHEAD)
         self._advance(found.start() + (found[0][0] != "{") if found else len(self._text))
+        last = self._line - 1 if found or self._text.endswith("\n") else self._line
+        if last <= line + lines_in:
+            return Document(line, error)
+        if isinstance(error, StrayTextError):
+            return Document(line, StrayTextError(f"not JSON, up to line {last}"))
+        return Document(line, DecodeError(f"{error}; skipped up to line {last}", lines_in))
 
     def _next_character(self, gap: re.Pattern[str]) -> str:
         """Skip a gap. The character after it, or "" at the end."""
@@ -290,8 +279,7 @@ class JsonStream:
     def _fill(self, wanted: int) -> None:
         if self._ended:
             return
-        # A little of what was read stays, to tell how the present line began.
-        kept = min(self._at, 64)
+        kept = min(self._at, 1)  # to tell whether the position is at the start of a line
         parts = [self._text[self._at - kept :]]
         held = len(parts[0]) - kept
         while held < wanted and not self._ended:
@@ -304,13 +292,13 @@ class JsonStream:
 
 
 def read_document(document: bytes) -> Any:
-    """A json_messages.Request, or parsed JSON of any other shape."""
+    """A json_messages.OtlpRequest, or parsed JSON of any other shape."""
     check_json_parts(document, MAX_RECORD_PARTS)
     return clean_request(document) or parse_json(document)
 
 
-def _parsed(line: int, document: bytes) -> Piece:
+def _parsed(line: int, document: bytes) -> Document:
     try:
-        return Piece(line, read_document(document))
+        return Document(line, read_document(document))
     except DecodeError as error:
-        return Piece(line, error)
+        return Document(line, error)

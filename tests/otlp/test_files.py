@@ -123,17 +123,30 @@ def test_a_file_cut_anywhere_keeps_what_came_before_and_says_so(name):
     assert {0, 1, 2} <= set(kept)
 
 
-@pytest.mark.parametrize("name", ["lines", "pretty-printed", "array", "pretty array", "array of lines"])
-def test_a_damaged_record_is_named_by_its_line(name):
+def damaged(name):
+    """A layout whose second record is broken, and the line of the fault."""
     data = TEXTS[name].replace(b'"abcdef0000000002"', b"oops")
-    line = data[: data.index(b"oops")].count(b"\n") + 1
+    return data, data[: data.index(b"oops")].count(b"\n") + 1
+
+
+@pytest.mark.parametrize("name", ["lines", "array", "array of lines"])
+def test_a_damaged_record_is_named_by_its_line(name):
+    data, line = damaged(name)
     assert read(data) == (SPANS[::2], [], [f"f:{line}: not valid JSON: expecting value"])
 
 
-def test_a_damaged_resource_in_one_pretty_request_costs_no_other():
-    data = TEXTS["one pretty request"].replace(b'"abcdef0000000002"', b"oops")
-    line = data[: data.index(b"oops")].count(b"\n") + 1
-    assert read(data) == (SPANS[::2], [], [f"f:{line}: not valid JSON: expecting value"])
+def test_reading_goes_on_at_the_next_line_that_begins_a_document():
+    data, line = damaged("pretty-printed")
+    last = data[: data.rindex(b"\n{")].count(b"\n") + 1
+    assert read(data) == (SPANS[::2], [], [f"f:{line}: not valid JSON: expecting value; skipped up to line {last}"])
+
+
+@pytest.mark.parametrize("ending", [b"", b"\n"])
+@pytest.mark.parametrize("name", ["pretty array", "one pretty request"])
+def test_damaged_indented_json_keeps_what_came_before_and_names_what_was_skipped(name, ending):
+    data, line = damaged(name)
+    problem = f"f:{line}: not valid JSON: expecting value; skipped up to line {len(data.splitlines())}"
+    assert read(data + ending) == (SPANS[:1], [], [problem])
 
 
 @pytest.mark.parametrize(

@@ -93,7 +93,8 @@ def test_a_cut_off_console_record_is_reported(console_run):
 def test_a_console_record_that_lost_its_start_is_reported(console_run):
     printed, spans = console_run
     kept, _, problems = read(printed[printed.index(b'    "kind"') :])
-    assert (kept, problems) == (spans[1:], ["f:1: not the start of a JSON record"])
+    assert kept == spans[1:]
+    assert [problem.partition(";")[0] for problem in problems] == ["f:1: not the start of a JSON record"]
 
 
 def test_console_log_records():

@@ -25,7 +25,6 @@ from otel_toolcheck.store import rereading
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.salvage import Piece, read_records
-from otel_toolcheck.textfiles import detect_encoding
 
 INPUT_FILE, OUTPUT_FILE = "{input_file}", "{output_file}"
 
@@ -128,7 +127,7 @@ def _end(process: "subprocess.Popen[bytes]") -> None:
 def _end_of(path: Path, most: int) -> str:
     try:
         with path.open("rb") as file:
-            encoding = detect_encoding(file.read(4))
+            encoding = json.detect_encoding(file.read(4))
             skipped = max(0, path.stat().st_size - most) // 4 * 4
             file.seek(skipped)
             text = file.read(most + 4).decode(encoding, "replace").replace("\r\n", "\n").strip()
