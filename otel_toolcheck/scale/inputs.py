@@ -3,13 +3,12 @@
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.scale.places import Place
-from otel_toolcheck.sources.files import Outcome, read_batches
+from otel_toolcheck.sources.source import ReadReport, Source
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.export import SETTINGS_FILE, saved_settings
 
@@ -47,13 +46,12 @@ def _read_settings(place: Place) -> dict[str, str]:
             raise ToolcheckError(str(error).replace(str(copy), str(place))) from None
 
 
-def read_file(file: Place, faulty: dict[Place, Outcome]) -> Iterator[Decoded]:
-    """A file's usable records. If it has others, `faulty` says so afterwards."""
-    outcome = Outcome(str(file))
+def read_file(file: Source, faulty: dict[str, ReadReport]) -> Iterator[Decoded]:
+    """A source's usable records. If it has others, its report is afterwards in `faulty`, under its name."""
+    report = ReadReport(file.name)
     try:
-        with file.opened() as stream:
-            yield from read_batches(stream, outcome)
+        yield from file.batches(report)
     except OSError as error:
-        raise ToolcheckError(f"{file}: {error.strerror or error}") from None
-    if outcome.problems.count:
-        faulty[file] = replace(outcome, foreign=outcome.foreign and not file.named)
+        raise ToolcheckError(f"{file.name}: {error.strerror or error}") from None
+    if report.problems.count:
+        faulty[file.name] = report

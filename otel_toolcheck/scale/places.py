@@ -16,7 +16,11 @@ from typing import Any, BinaryIO, Self
 from urllib.parse import unquote, urlsplit
 
 from otel_toolcheck.errors import ToolcheckError, missing_extra
-from otel_toolcheck.store.importing import STDIN, find_sources
+from otel_toolcheck.otlp.values import Decoded
+from otel_toolcheck.sources.files import read_batches
+from otel_toolcheck.sources.local import STDIN
+from otel_toolcheck.sources.source import ReadReport
+from otel_toolcheck.store.importing import find_sources
 
 _ADDRESS = re.compile(r"([A-Za-z][\w+.-]+)://")
 
@@ -44,6 +48,10 @@ class Place:
             return f"{self.address.partition(':')[0]}://{self.path}"
         return "standard input" if self.path == STDIN else self.path
 
+    @property
+    def name(self) -> str:
+        return str(self)
+
     def __truediv__(self, name: str) -> Self:
         return replace(self, path=posixpath.join(self.path, name))
 
@@ -63,7 +71,7 @@ class Place:
     def files(self) -> list["Place"]:
         """The files that a file, a folder or a pattern stands for, less the hidden ones."""
         if not self.address:
-            return [Place(source.name, None, source.size, source.named) for source in find_sources([self.path])]
+            return [Place(source.path, None, source.size, source.named) for source in find_sources([self.path])]
         files = []
         for match in self._store.get_file_info(self._matches()):
             inside = [] if match.is_file else self._listed(match.path, recursive=True)
@@ -101,6 +109,11 @@ class Place:
             return
         with self._store.open_input_stream(self.path, compression=None) if self.address else open(self.path, "rb") as f:
             yield f
+
+    def batches(self, report: ReadReport) -> Iterator[Decoded]:
+        """With `name` and `size`, this makes a file a sources.source.Source."""
+        with self.opened() as stream:
+            yield from read_batches(stream, report, named=self.named)
 
     def write(self, content: BinaryIO) -> None:
         """A reader sees the whole file or none, however many write it at once."""

@@ -16,7 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 from otel_toolcheck.scale import tasks
 from otel_toolcheck.scale.places import Place
 from otel_toolcheck.scale.tasks import BLOBS, PIECES, Batches
-from otel_toolcheck.sources.files import Outcome
+from otel_toolcheck.sources.source import ReadReport
 
 T = TypeVar("T")
 
@@ -49,27 +49,27 @@ class Shares:
         return [pickle.loads(row["blob"]) for row in answers.collect()]
 
 
-class _ByFile(AccumulatorParam[dict[Place, Outcome]]):  # type: ignore[misc,unused-ignore]
+class _ByFile(AccumulatorParam[dict[str, ReadReport]]):  # type: ignore[misc,unused-ignore]
     """A file that is read again is still counted once."""
 
-    def zero(self, value: dict[Place, Outcome]) -> dict[Place, Outcome]:
+    def zero(self, value: dict[str, ReadReport]) -> dict[str, ReadReport]:
         return {}
 
-    def addInPlace(self, value1: dict[Place, Outcome], value2: dict[Place, Outcome]) -> dict[Place, Outcome]:
+    def addInPlace(self, value1: dict[str, ReadReport], value2: dict[str, ReadReport]) -> dict[str, ReadReport]:
         value1.update(value2)
         return value1
 
 
 def share_out(
     spark: SparkSession, files: Sequence[Place], chosen: Mapping[str, str], *, conversations: bool
-) -> tuple[Shares, dict[Place, Outcome]]:
-    """Read, shuffle and land. Also gives the outcome of each file that could not be read whole."""
+) -> tuple[Shares, dict[str, ReadReport]]:
+    """Read, shuffle and land. Also gives the report of each file that could not be read whole."""
     context = spark.sparkContext
     count = int(context.getConf().get("spark.sql.shuffle.partitions", "0")) or max(
         context.defaultParallelism, ceil(sum(file.size or 0 for file in files) / _SHARE_BYTES)
     )
     spark.conf.set("spark.sql.shuffle.partitions", str(count))
-    faulty, listed = context.accumulator(dict[Place, Outcome](), _ByFile()), context.broadcast(list(files))
+    faulty, listed = context.accumulator(dict[str, ReadReport](), _ByFile()), context.broadcast(list(files))
     numbers = spark.range(0, len(files), 1, max(1, min(len(files), count)))
     pieces = _mapped(numbers, lambda batches: tasks.read(listed.value, faulty.add, batches), PIECES)
     pieces = pieces.repartition(count, "trace_id").sortWithinPartitions("trace_id", "place")

@@ -21,9 +21,8 @@ from otel_toolcheck.text import count, shorten
 
 if TYPE_CHECKING:
     from otel_toolcheck.rules.language import ContractSet
-    from otel_toolcheck.scale.places import Place
     from otel_toolcheck.scale.shares import Shares
-    from otel_toolcheck.sources.files import Outcome
+    from otel_toolcheck.sources.source import ReadReport
 
 
 @dataclass
@@ -32,7 +31,7 @@ class Source:
     spans: Sequence[str] | None = None
     master: str | None = None
     unlanded: Unlanded = field(default_factory=Unlanded, init=False)  # of the store, once it is opened
-    _faulty: "dict[Place, Outcome]" = field(default_factory=dict, init=False)
+    _faulty: "dict[str, ReadReport]" = field(default_factory=dict, init=False)
 
     @contextlib.contextmanager
     def opened(
@@ -91,21 +90,21 @@ class Source:
         return path, shares
 
     def _note_faults(self) -> None:
-        from otel_toolcheck.sources.files import Problems
+        from otel_toolcheck.sources.source import Problems
 
         problems = Problems()
-        outcomes = sorted(self._faulty.values(), key=lambda outcome: outcome.name)
-        for outcome in outcomes:
-            if not outcome.foreign:
-                problems.extend(outcome.problems)
+        reports = sorted(self._faulty.values(), key=lambda report: report.name)
+        for report in reports:
+            if not report.skipped:
+                problems.extend(report.problems)
         for line in problems.first:
             note(line)
-        if skipped := [outcome.name for outcome in outcomes if outcome.foreign]:
+        if skipped := [report.name for report in reports if report.skipped]:
             note(f"Skipped {count(len(skipped), 'file')} in no trace format: {shorten(', '.join(skipped), 400)}")
 
     def require_whole(self) -> None:
         """Call once the result is printed: it must not pass for the result of all the files."""
-        if unread := sum(outcome.problems.count for outcome in self._faulty.values() if not outcome.foreign):
+        if unread := sum(report.problems.count for report in self._faulty.values() if not report.skipped):
             raise ToolcheckError(f"{count(unread, 'record')} could not be read; the result covers only the rest")
 
 

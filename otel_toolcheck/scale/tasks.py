@@ -23,7 +23,7 @@ from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.scale import scratch
 from otel_toolcheck.scale.inputs import read_file
 from otel_toolcheck.scale.places import Place
-from otel_toolcheck.sources.files import Outcome
+from otel_toolcheck.sources.source import ReadReport
 from otel_toolcheck.store import model
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.facts import with_events
@@ -44,9 +44,9 @@ _BATCH_BYTES = 4 << 20
 _RECORDS = msgspec.json.Decoder(tuple[list[Span], list[LogEvent]])
 
 
-def read(files: Sequence[Place], report: Callable[[dict[Place, Outcome]], None], batches: Batches) -> Batches:
+def read(files: Sequence[Place], report: Callable[[dict[str, ReadReport]], None], batches: Batches) -> Batches:
     """From the numbers of files to pieces."""
-    faulty: dict[Place, Outcome] = {}
+    faulty: dict[str, ReadReport] = {}
 
     def pieces() -> Iterator[tuple[Any, ...]]:
         packer = zstandard.ZstdCompressor(1)

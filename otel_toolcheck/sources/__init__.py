@@ -1,1 +1,1 @@
-"""Trace files and transcripts, read as span records."""
+"""Where stored spans are read from. `source.Source` is the interface, and `formats/` has a file for each format."""

@@ -6,7 +6,6 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -19,10 +18,10 @@ from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.sources import framing, parquet
 from otel_toolcheck.sources.batches import bounded, is_full, size_of
 from otel_toolcheck.sources.byte_stream import ByteStream
-from otel_toolcheck.sources.formats import FORMATS, OTLP_JSON, format_of
+from otel_toolcheck.sources.formats import FORMATS, format_of, otlp_json
 from otel_toolcheck.sources.json_stream import JsonStream, StrayTextError, read_document
+from otel_toolcheck.sources.source import Problems, ReadReport
 
-_PROBLEMS_KEPT = 20
 _HEAD_BYTES = 4096
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 
@@ -30,69 +29,44 @@ _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[\[{]")
 _Step = tuple[str, int]
 
 
-class _ForeignError(DecodeError):
+class _UnknownFormatError(DecodeError):
     def __init__(self) -> None:
         names = ", ".join(known.name for known in FORMATS)
         super().__init__(f"not in a format that toolcheck reads ({names}, OTLP protobuf, its own Parquet)")
 
 
-@dataclass
-class Problems:
-    count: int = 0
-    first: list[str] = field(default_factory=list)
-    left_out: bool = False
-
-    def add(self, message: str, count: int = 1) -> None:
-        self.count += count
-        if len(self.first) < _PROBLEMS_KEPT:
-            self.first.append(message)
-        else:
-            self.left_out = True
-
-    def extend(self, other: "Problems") -> None:
-        for message in other.first:
-            self.add(message, 0)
-        self.count += other.count
-        self.left_out |= other.left_out
-
-
-@dataclass
-class Outcome:
-    """What reading one file found besides its records. It is whole once the last batch has been taken."""
-
-    name: str
-    formats: set[str] = field(default_factory=set)
-    problems: Problems = field(default_factory=Problems)
-    # It starts as something else, and no part of it is in a known format.
-    foreign: bool = False
-
-
-def read_batches(source: str | os.PathLike[str] | BinaryIO, outcome: Outcome | None = None) -> Iterator[Decoded]:
+def read_batches(
+    source: str | os.PathLike[str] | BinaryIO, report: ReadReport | None = None, *, named: bool = True
+) -> Iterator[Decoded]:
     """Every usable record of a path or a binary stream, in batches of one record or at most MAX_BATCH_BYTES.
 
-    Bad records are noted in `outcome`. Without one, ToolcheckError names them after the last batch.
+    Bad records are added to `report`. Without one, ToolcheckError names them after the last batch.
+    A file in no known format is marked as skipped, unless the user `named` it.
     """
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(open(source, "rb")) if isinstance(source, str | os.PathLike) else source
-        noted = outcome or Outcome(str(getattr(file, "name", "the stream")))
-        yield from _Reader(file, noted).batches()
-    if outcome is None and noted.problems.count:
-        raise ToolcheckError("\n".join(noted.problems.first))
+        reader = _FileReader(file, report or ReadReport(str(getattr(file, "name", "the stream"))))
+        yield from reader.batches()
+    reader.report.skipped = not named and reader.starts_unknown and not reader.formats
+    if report is None and reader.report.problems.count:
+        raise ToolcheckError("\n".join(reader.report.problems.first))
 
 
-class _Reader:
-    def __init__(self, file: BinaryIO, outcome: Outcome) -> None:
+class _FileReader:
+    def __init__(self, file: BinaryIO, report: ReadReport) -> None:
         self.stream = ByteStream.unpacking(file)
-        self.outcome = outcome
+        self.report = report
         self.file = file
         self.batch = Decoded()
+        self.formats: set[str] = set()  # the names of those found so far
+        self.starts_unknown = False  # the first problem was text in no known format
         self.bad_in_a_row = 0
-        self.besides_text = Problems()
+        self.record_problems = Problems()  # the report's problems, less those about such text
 
     def batches(self) -> Iterator[Decoded]:
         size = 0
         for place, length in self.steps():
-            # A step adds to the batch's size only what it knows its records to take up.
+            # The size is that of the input, unless the decoder found its records to be larger.
             size = self.batch.size = max(self.batch.size, size + length)
             if is_full(self.batch):
                 yield from bounded(self.batch)
@@ -102,9 +76,8 @@ class _Reader:
                 break
         if self.stream.fault:
             self.note("", self.stream.fault)
-        if any(known.amid_text and known.name in self.outcome.formats for known in FORMATS):
-            self.outcome.problems = self.besides_text
-        self.outcome.foreign &= not self.outcome.formats
+        if any(known.amid_text and known.name in self.formats for known in FORMATS):
+            self.report.problems = self.record_problems
         yield self.batch
 
     def steps(self) -> Iterator[_Step]:
@@ -117,7 +90,7 @@ class _Reader:
         elif head[1:2] != b"\0" and framing.is_protobuf(head):
             yield from self.message_steps(framing.bare_messages(self.stream))
         elif b"\0" in head and json.detect_encoding(head) == "utf-8" and not _JSON_START.match(head):
-            self.note("", _ForeignError())
+            self.note("", _UnknownFormatError())
         else:
             yield from self.json_steps(JsonStream(self.stream.rest_as_utf8(), lambda first: bool(format_of([first]))))
 
@@ -139,15 +112,15 @@ class _Reader:
         # Apart from the batch, so that a document that fails halfway leaves no part of a run behind.
         decoded = Decoded()
         if type(document) is OtlpRequest:
-            self.outcome.formats.add(OTLP_JSON.name)
+            self.formats.add(otlp_json.FORMAT.name)
             add_json_request(document, decoded)
         elif known := format_of(document):
-            self.outcome.formats.add(known.name)
+            self.formats.add(known.name)
             known.add(document, decoded)
-            if known is not OTLP_JSON:  # its records can be far larger than its text
+            if known is not otlp_json.FORMAT:  # its records can be far larger than its text
                 decoded.size = sum(map(size_of, decoded.spans))
         else:
-            raise _ForeignError
+            raise _UnknownFormatError
         self.batch.extend(decoded)
         self.bad_in_a_row = 0
 
@@ -173,7 +146,7 @@ class _Reader:
             self.add_document(read_document(message))
         elif message:
             self.batch.extend(framing.decode_protobuf(message))
-            self.outcome.formats.add("OTLP protobuf")
+            self.formats.add("OTLP protobuf")
             self.bad_in_a_row = 0
 
     def parquet_steps(self) -> Iterator[_Step]:
@@ -181,7 +154,7 @@ class _Reader:
         path = name if isinstance(name, str) and os.path.isfile(name) and not self.stream.compressed else None
         try:
             for decoded in parquet.read_export(Path(path) if path else self.stream.rest()):
-                self.outcome.formats.add("Parquet")
+                self.formats.add("Parquet")
                 self.batch.extend(decoded)
                 self.note_rejected("")
                 yield "", decoded.size
@@ -191,14 +164,14 @@ class _Reader:
     def note_rejected(self, place: str) -> None:
         if rejected := self.batch.rejected:
             more = f" (and {rejected - 1:,} more there)" if rejected > 1 else ""
-            for problems in (self.outcome.problems, self.besides_text):
-                problems.add(f"{self.outcome.name}{place}: {self.batch.reason}{more}", rejected)
+            for problems in (self.report.problems, self.record_problems):
+                problems.add(f"{self.report.name}{place}: {self.batch.reason}{more}", rejected)
             self.batch.rejected, self.batch.reason = 0, ""
 
     def note(self, place: str, error: Exception) -> None:
-        other_text = isinstance(error, StrayTextError | _ForeignError)
-        if not self.outcome.problems.count:
-            self.outcome.foreign = other_text
-        for problems in [self.outcome.problems] + ([] if other_text else [self.besides_text]):
-            problems.add(f"{self.outcome.name}{place}: {error}")
+        other_text = isinstance(error, StrayTextError | _UnknownFormatError)
+        if not self.report.problems.count:
+            self.starts_unknown = other_text
+        for problems in [self.report.problems] + ([] if other_text else [self.record_problems]):
+            problems.add(f"{self.report.name}{place}: {error}")
         self.bad_in_a_row += 1

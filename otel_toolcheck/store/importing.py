@@ -1,18 +1,16 @@
 """Loading trace files into a store."""
 
 import contextlib
-import glob
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
 
-from otel_toolcheck.errors import StoreBusyError, ToolcheckError
+from otel_toolcheck.errors import StoreBusyError
 from otel_toolcheck.otlp.values import Decoded
-from otel_toolcheck.sources.files import Outcome, Problems, read_batches
+from otel_toolcheck.sources.local import LocalFile, find_files
+from otel_toolcheck.sources.source import Problems, ReadReport, Source
 from otel_toolcheck.store import connections, landing, locks, settings
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.batches import add_several
@@ -25,22 +23,11 @@ from otel_toolcheck.store.read_ahead import read_ahead
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.times import parse_duration
 
-STDIN = "-"
-
 # A landing has a fixed cost, so it takes several batches or small files at once.
 _LANDING_BYTES = 56 << 20
 # DuckDB is idle until the first batch is ready.
 _FIRST_LANDING_BYTES = 12 << 20
 _LANDING_RECORDS = 60_000  # two fill a row group
-
-
-class Source(NamedTuple):
-    name: str
-    named: bool = True  # asked for by name, and not merely found in a folder
-
-    @property
-    def size(self) -> int | None:
-        return os.path.getsize(self.name) if self.name != STDIN and os.path.isfile(self.name) else None
 
 
 @dataclass
@@ -57,37 +44,9 @@ class Imported:
     notes: list[str] = field(default_factory=list)
 
 
-def find_sources(arguments: Sequence[str], db: StorePath | None = None) -> list[Source]:
-    """The files that paths, folders and patterns stand for, each once. Raises ToolcheckError if one finds none."""
-    own = {store_path(db), inbox_path(db), Path(f"{store_path(db)}.wal")}
-    sources: dict[str, Source] = {}
-    for argument in arguments:
-        path = os.path.expanduser(argument)
-        literal = path == STDIN or os.path.lexists(path)
-        matches = [path] if literal else sorted(glob.glob(path, recursive=True))
-        if not matches:
-            raise ToolcheckError(f"{argument}: no such file or folder, and nothing matches it as a pattern")
-        for match in matches:
-            found = _walk(match, own) if match != STDIN and os.path.isdir(match) else [Source(match)]
-            for source in found:
-                sources.setdefault(os.path.realpath(source.name), source)
-    return list(sources.values())
-
-
-def _walk(top: str, own: set[Path]) -> Iterator[Source]:
-    def wanted(folder: str, names: list[str]) -> list[str]:
-        return sorted(name for name in names if not name.startswith(".") and Path(folder, name).resolve() not in own)
-
-    def fail(error: OSError) -> None:
-        raise error
-
-    visited = set()
-    for folder, folders, files in os.walk(top, onerror=fail, followlinks=True):
-        real = os.path.realpath(folder)
-        folders[:] = [] if real in visited else wanted(folder, folders)
-        visited.add(real)
-        paths = (os.path.join(folder, name) for name in wanted(folder, files))
-        yield from (Source(path, named=False) for path in paths if os.path.isfile(path))
+def find_sources(arguments: Sequence[str], db: StorePath | None = None) -> list[LocalFile]:
+    """The files that paths, folders and patterns stand for, less the store's own."""
+    return find_files(arguments, exclude={store_path(db), inbox_path(db), Path(f"{store_path(db)}.wal")})
 
 
 def import_files(
@@ -127,27 +86,19 @@ def _gathered(sources: Sequence[Source], imported: Imported, advance: Callable[[
 
 
 def _read(source: Source, imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:
-    outcome = Outcome("standard input" if source.name == STDIN else source.name)
+    report, position = ReadReport(source.name), 0
     try:
-        with _opened(source) as file:
-            position = 0
-            for batch in read_batches(file, outcome):
-                if file.seekable():
-                    advance(file.tell() - position)
-                    position = file.tell()
-                yield batch
+        for batch in source.batches(report):
+            advance(report.bytes_read - position)
+            position = report.bytes_read
+            yield batch
     except OSError as error:
-        outcome.foreign = False
-        outcome.problems.add(f"{outcome.name}: {error.strerror or error}")
-    if outcome.foreign and not source.named:
+        report.problems.add(f"{source.name}: {error.strerror or error}")
+    if report.skipped:
         imported.skipped.append(source.name)
     else:
         imported.files += 1
-        imported.problems.extend(outcome.problems)
-
-
-def _opened(source: Source) -> contextlib.AbstractContextManager[BinaryIO]:
-    return contextlib.nullcontext(sys.stdin.buffer) if source.name == STDIN else open(source.name, "rb")
+        imported.problems.extend(report.problems)
 
 
 def _store(db: Path, first: Prepared, more: Iterator[Prepared], imported: Imported, enough: Callable[[], bool]) -> None:

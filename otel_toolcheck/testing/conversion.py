@@ -13,7 +13,7 @@ from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.rules.language import HEALTH, Contract
-from otel_toolcheck.sources.agentsnap import Golden, is_golden, read_golden
+from otel_toolcheck.sources.formats.agentsnap import Golden, is_golden, read_golden
 from otel_toolcheck.testing.documents import JSON_SUFFIXES, is_json, json_values
 from otel_toolcheck.testing.evaluation.scenarios import Scenario, read_scenarios
 from otel_toolcheck.text import count, printable, shorten

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(include=["otel_toolcheck.otlp", "otel_toolcheck.textfiles"]):
+with atheris.instrument_imports(include=["otel_toolcheck.otlp", "otel_toolcheck.sources"]):
     from tests.fuzz.properties import SEEDS, check, mutated_json
 
 

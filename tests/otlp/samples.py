@@ -11,7 +11,8 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from otel_toolcheck.otlp.records import Event, Link, LogEvent, Span
-from otel_toolcheck.sources.files import Outcome, read_batches
+from otel_toolcheck.sources.files import read_batches
+from otel_toolcheck.sources.source import ReadReport
 
 TRACE = "5b8efff798038103d269b633813fc60c"
 START = 1_788_220_800_000_000_001
@@ -156,9 +157,9 @@ def prefixed(messages):
 
 def read(data):
     """The spans, log events and problems of a file named f."""
-    outcome = Outcome("f")
-    batches = list(read_batches(io.BytesIO(data), outcome))
-    return [s for b in batches for s in b.spans], [log for b in batches for log in b.logs], outcome.problems.first
+    report = ReadReport("f")
+    batches = list(read_batches(io.BytesIO(data), report))
+    return [s for b in batches for s in b.spans], [log for b in batches for log in b.logs], report.problems.first
 
 
 MICROSECOND = 1_788_220_800_000_001

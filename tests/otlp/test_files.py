@@ -236,7 +236,7 @@ def test_memory_does_not_grow_with_the_file(layout):
         tracemalloc.stop()
 
 
-def test_without_an_outcome_bad_records_are_raised_after_the_good(tmp_path):
+def test_without_a_report_bad_records_are_raised_after_the_good(tmp_path):
     path = tmp_path / "t.jsonl"
     path.write_bytes(b"oops\n" + JSONL)
     batches = read_batches(path)

@@ -20,6 +20,7 @@ from otel_toolcheck.otlp.values import (
     optional_id,
     required_id,
 )
+from otel_toolcheck.sources.formats import Format
 
 _NS_PER_MICROSECOND = 1000
 
@@ -60,7 +61,7 @@ class _Span(msgspec.Struct, rename="camel"):
     logs: list[_Log] | None = None
 
 
-def is_jaeger(document: Any) -> bool:
+def _matches(document: Any) -> bool:
     if not isinstance(document, dict):
         return False
     traces = document.get("data")
@@ -75,7 +76,7 @@ def _is_trace(trace: Any) -> bool:
     )
 
 
-def add_jaeger(document: Any, decoded: Decoded) -> None:
+def _add(document: Any, decoded: Decoded) -> None:
     traces = document.get("data")
     for trace in traces if isinstance(traces, list) else [document]:
         try:
@@ -164,3 +165,6 @@ def _resource(process: _Process) -> Attributes:
 def _event(log: _Log) -> Event:
     fields = _attributes(log.fields)
     return Event(_text(fields, "event"), checked_time(log.timestamp * _NS_PER_MICROSECOND), fields)
+
+
+FORMAT = Format("Jaeger JSON", _matches, _add)

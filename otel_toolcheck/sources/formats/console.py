@@ -22,6 +22,7 @@ from otel_toolcheck.otlp.values import (
     quoted,
     required_id,
 )
+from otel_toolcheck.sources.formats import Format
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 # The trace state is printed as Python shows it: ['{key=a, value=b}'].
@@ -79,13 +80,13 @@ class _Log(msgspec.Struct):
     attributes: Attributes | None = None
 
 
-def is_console(document: Any) -> bool:
+def _matches(document: Any) -> bool:
     return isinstance(document, dict) and (
         document.keys() >= {"context", "start_time"} or document.keys() >= {"body", "observed_timestamp", "span_id"}
     )
 
 
-def add_console(document: Any, decoded: Decoded) -> None:
+def _add(document: Any, decoded: Decoded) -> None:
     if "context" in document:
         decoded.spans.append(_span(fitted(document, _Span)))
         return
@@ -134,3 +135,6 @@ def _time(written: str | None) -> int:
         raise InvalidRecordError(f"the time {quoted(written)} is not ISO 8601") from None
     elapsed = time.replace(tzinfo=time.tzinfo or UTC) - _EPOCH
     return checked_time(elapsed // timedelta(microseconds=1) * 1000)
+
+
+FORMAT = Format("Python console output", _matches, _add, amid_text=True)
