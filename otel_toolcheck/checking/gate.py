@@ -20,15 +20,18 @@ def judge_gate(
     """judge() and summarise(). The report does not pass if any of `unlanded` bears on what was judged."""
     judge(connection, contracts, selection, unlanded=unlanded.of_kind("waiting").trace_ids)
     report = summarise(connection, contracts, max_unknown)
-    if unlanded and (bearing := _bearing(connection, selection, unlanded)):
-        report.unlanded = str(bearing)
+    if unlanded and (relevant := _relevant(connection, selection, unlanded)):
+        report.unlanded = str(relevant)
     if (lost := lost_traces(connection, selection)).traces:
         report.notes.append(str(lost))
     return report
 
 
-def _bearing(connection: Connection, selection: Selection, unlanded: Unlanded) -> Unlanded:
-    """A conversation is judged whole, so it reaches past the selection's times, and a run next to it may be its own."""
+def _relevant(connection: Connection, selection: Selection, unlanded: Unlanded) -> Unlanded:
+    """The unlanded spans that could change a verdict: those in the selection, or near a judged conversation in time.
+
+    A conversation is judged whole, so it can reach past the selection, and a run just before or after may belong to it.
+    """
     idle = settings.conversation_idle(connection)
     rows = connection.execute(query("check/conversation_times")).fetchall()
     reached = [selection, *(Selection(service, first - idle, last + idle) for service, first, last in rows)]

@@ -16,9 +16,10 @@ from otel_toolcheck.checking.user_sql import check_sql
 from otel_toolcheck.dialects.remedies import remedy
 from otel_toolcheck.rules import plan
 from otel_toolcheck.rules.language import Contract, ContractSet
+from otel_toolcheck.rules.table import CONTRACT_RULES, HEALTH_CHECKS, Row
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
-from otel_toolcheck.store.rows import load_rows, run, scalar
+from otel_toolcheck.store.rows import load_rows, run
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.store.time_limit import TimeLimitError, time_limit
 from otel_toolcheck.text import shorten
@@ -28,7 +29,7 @@ _REASON_WIDTH = 300
 _EARLIEST, _LATEST = datetime.min, datetime.max  # noqa: DTZ901
 
 # What each connection holds already, since a caller that makes many small checks pays for every statement.
-_loaded: WeakKeyDictionary[Connection, tuple[list[plan.Row], list[plan.Row]]] = WeakKeyDictionary()
+_loaded: WeakKeyDictionary[Connection, tuple[list[Row], list[Row]]] = WeakKeyDictionary()
 
 
 def judge(
@@ -67,7 +68,7 @@ def judge(
         run(connection, query("check/conversations"), {"quiet_since": quiet_since})
     if unlanded:
         run(connection, query("check/unlanded"), {"trace_ids": json.dumps(list(unlanded))})
-    if _pair(connection, contracts):
+    if _match_contracts(connection, contracts):
         _run_contracts(connection, contracts, rules, stopped or {})
         _add_remedies(connection)
     if levels:
@@ -81,7 +82,7 @@ def stopped_queries(connection: Connection) -> dict[str, str]:
     )
 
 
-def _prepare(connection: Connection, contract_rows: list[plan.Row], rule_rows: list[plan.Row]) -> None:
+def _prepare(connection: Connection, contract_rows: list[Row], rule_rows: list[Row]) -> None:
     held = _loaded.pop(connection, None)
     run(connection, query("check/tables"))
     if not held or held[0] != contract_rows:
@@ -93,8 +94,8 @@ def _prepare(connection: Connection, contract_rows: list[plan.Row], rule_rows: l
     _loaded[connection] = contract_rows, rule_rows
 
 
-def _pair(connection: Connection, contracts: ContractSet) -> int:
-    """Find where each contract applies. Gives the number of pairs."""
+def _match_contracts(connection: Connection, contracts: ContractSet) -> int:
+    """Fill check_pairs with the units that each contract applies to. Gives the number of pairs."""
     if not any(contract.when.model_fields_set for contract in contracts.contracts):
         return _inserted(connection, "check/pairs_without_when") if contracts.contracts else 0
     patterns = dict.fromkeys(contract.when.input for contract in contracts.contracts)
@@ -107,41 +108,33 @@ def _inserted(connection: Connection, name: str, parameters: dict[str, Any] | No
     return int(run(connection, query(name), parameters).fetchall()[0][0])
 
 
-def _run_contracts(
-    connection: Connection, contracts: ContractSet, rows: list[plan.Row], stopped: Mapping[str, str]
-) -> None:
-    def settings_of(rule: str) -> set[str]:
-        return {row["setting"] for row in rows if row["rule"] == rule}
-
+def _run_contracts(connection: Connection, contracts: ContractSet, rows: list[Row], stopped: Mapping[str, str]) -> None:
     run(connection, query("check/cases"))
     if any("pattern" in row for row in rows):  # also an empty one, or an earlier check's names would be read
         run(connection, query("check/tools"))
-    for rule in dict.fromkeys(row["rule"] for row in rows):
-        match rule:
-            case "sequence" if settings_of(rule) == {"literal"}:
-                _apply(connection, rule, answered=questions.NO_ANSWERS)
-            case "sequence" | "args" | "results":
-                if rule == "sequence" and not settings_of(rule).isdisjoint({"turns", "args"}):
-                    run(connection, query("check/sequence_details"))
-                _apply(connection, rule, answered=questions.ask(connection, contracts, rule))
-            case "output":
-                for pattern in settings_of(rule):
-                    _apply(connection, rule, pattern=pattern)
-            case "max_cost_usd":
+    for rule in CONTRACT_RULES:
+        if not (values := {row.get("setting", "") for row in rows if row["rule"] == rule.key}):
+            continue
+        answered = questions.ask(connection, contracts, rule, values)
+        match rule.run:
+            case "once":
+                _apply(connection, rule.key, answered=answered)
+            case "with_prices":
                 load_prices(connection, contracts.prices)
-                _apply(connection, rule)
-            case "sql":
+                _apply(connection, rule.key, answered=answered)
+            case "per_setting":
+                for setting in values:
+                    _apply(connection, rule.key, answered=answered, setting=setting)
+            case "per_user_query":
                 _run_user_queries(connection, contracts, stopped)
-            case "step_args":
-                pass  # a part of sequence
-            case _:
-                _apply(connection, rule)
 
 
 def _add_remedies(connection: Connection) -> None:
+    """End each unknown's cause with the setting that would record what it lacks."""
     if lacking := run(connection, query("check/ask_remedies")).fetchall():
-        rows = [{"gap": gap, "emitters": emitters, "setting": remedy(gap, emitters)} for gap, emitters in lacking]
-        load_rows(connection, "check_remedies", {"gap": "VARCHAR", "emitters": "VARCHAR[]", "setting": "VARCHAR"}, rows)
+        rows = [{"unrecorded": code, "emitters": scopes, "setting": remedy(code, scopes)} for code, scopes in lacking]
+        columns = {"unrecorded": "VARCHAR", "emitters": "VARCHAR[]", "setting": "VARCHAR"}
+        load_rows(connection, "check_remedies", columns, rows)
         run(connection, query("check/remedies"))
 
 
@@ -157,7 +150,7 @@ def _run_user_queries(connection: Connection, contracts: ContractSet, stopped: M
 
 
 def _run_queries_of(connection: Connection, number: int, contract: Contract) -> str | None:
-    """Says why, if one failed or had to be stopped. The rest are then left out, so that the store is let go."""
+    """Run a contract's own SQL files. Gives the reason if one failed or was stopped; the rest are then skipped."""
     limit = settings.sql_timeout(connection)
     for own in contract.sql:
         try:
@@ -178,20 +171,16 @@ def _run_queries_of(connection: Connection, number: int, contract: Contract) -> 
 
 
 def _run_health(connection: Connection, contracts: ContractSet, levels: dict[str, str]) -> None:
-    for rule, level in levels.items():
-        answered = None
-        if rule == "request_mismatch":
-            first_landed = scalar(connection, "SELECT min(landed_at) FROM check_units")
-            answered = questions.ask(connection, contracts, rule, {"first_landed": first_landed})
-        elif rule == "invalid_args":
-            answered = questions.ask(connection, contracts, rule)
-        _apply(connection, rule, answered=answered, severity=level)
+    for rule in HEALTH_CHECKS:
+        if level := levels.get(rule.key):
+            _apply(connection, rule.key, answered=questions.ask(connection, contracts, rule), severity=level)
     run(connection, query("check/health_pairs"))
 
 
 def _apply(
     connection: Connection, rule: str, *, answered: str | None = None, severity: str | None = None, **parameters: Any
 ) -> None:
+    """Run one file of queries/rules, and add its findings to check_found."""
     select = query(f"rules/{rule}")
     if answered:
         select = f"WITH {answered} FROM (\n{select})"

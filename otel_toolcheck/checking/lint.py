@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.rules import plan
 from otel_toolcheck.rules.documents import Location, suggest
 from otel_toolcheck.rules.language import Contract
 from otel_toolcheck.rules.loading import Part
 from otel_toolcheck.rules.patterns import matches
+from otel_toolcheck.rules.table import CONTRACT_RULES
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts
 from otel_toolcheck.text import count
@@ -23,6 +23,7 @@ def known_names(connection: Connection) -> Known:
 
 
 def warnings(parts: list[Part], known: Known | None) -> Iterator[str]:
+    """Each warning, with its file and line. With `known`, names that the store has never seen are warned of too."""
     for document, part in parts:
         for index, contract in enumerate(part.contracts):
             found = [*_contradictions(contract), *(_never_seen(contract, known) if known else ())]
@@ -30,18 +31,12 @@ def warnings(parts: list[Part], known: Known | None) -> Iterator[str]:
 
 
 def _tools(contract: Contract) -> Iterator[tuple[Location, str]]:
-    yield from ((location, choice.tool) for location, choice in contract.choices() if choice.tool)
-    for rule in ("required", "forbidden", "allowed"):
-        yield from (((rule, index), tool) for index, tool in enumerate(getattr(contract, rule) or ()))
-    for rule in ("max_calls", "args", "results", "bindings"):
-        yield from (((rule, tool), tool) for tool in getattr(contract, rule))
-    for index, order in enumerate(contract.order):
-        yield ("order", index, "tool"), order.tool
-        yield ("order", index, order.relation[0]), order.relation[1]
+    for rule in CONTRACT_RULES:
+        yield from rule.tools(contract, rule.key)
 
 
 def _contradictions(contract: Contract) -> Iterator[tuple[Location, str]]:
-    if not any(plan.rules(contract)):
+    if not any(list(rule.rows(contract, rule.key)) for rule in CONTRACT_RULES):
         yield (), "it has no rule, so every run passes it"
     needed: list[tuple[Location, str]] = [(("required", index), tool) for index, tool in enumerate(contract.required)]
     if contract.match != "subset" and not contract.tolerance:

@@ -35,6 +35,8 @@ class Result(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Tally:
+    """The verdicts of one contract, counted."""
+
     name: str
     severity: str | None  # None for the health checks, which each have their own
     passed: int
@@ -60,6 +62,7 @@ class Group:
     message: str  # that of one of them
     count: int
     examples: list[str]
+    side: str | None = None  # "requests" if a sequence failed in what the model asked for, and not in the calls
     alignment: Alignment | None = None  # of the first example
 
 
@@ -141,6 +144,7 @@ def results(connection: Connection, passes: bool = False) -> Iterator[Result]:
 
 
 def summarise(connection: Connection, contracts: ContractSet, max_unknown: float = 0.5) -> Report:
+    """The last judge() as counts for each contract, and its findings grouped by cause."""
     if not 0 <= max_unknown <= 1:
         raise ToolcheckError(f"--max-unknown is a share from 0 to 1, such as 0.5, not {max_unknown:g}")
     [(runs, unmatched)] = run(connection, query("check/coverage")).fetchall()
@@ -156,11 +160,11 @@ def summarise(connection: Connection, contracts: ContractSet, max_unknown: float
 
 
 def aligned_groups(groups: list[Group]) -> list[Group]:
-    """Those that a report shows with their steps aligned."""
+    """The groups that a report shows with their steps aligned."""
     return [group for group in groups if group.verdict == "fail" and group.rules == ["sequence"]][:_ALIGNED_GROUPS]
 
 
 def align_group(connection: Connection, contract: Contract, group: Group) -> Alignment | None:
-    """The side of its first example that the group's cause is about."""
+    """The alignment of the group's first example, on the side that failed."""
     sides = [side for side in align(connection, contract, group.examples[0]) if side.distance]
-    return sides[0 if group.cause.endswith("asked for") else -1] if sides else None
+    return sides[0 if group.side == "requests" else -1] if sides else None

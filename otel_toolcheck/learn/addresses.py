@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from otel_toolcheck.capture.values import is_secret
-from otel_toolcheck.learn.evidence import Addresses
+from otel_toolcheck.learn.evidence import AddressArgument
 
 _FEWEST_RUNS = 10
 _SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")
@@ -15,26 +15,27 @@ _FORMS = {
 }
 
 
-def is_closed(seen: Addresses) -> bool:
-    """The share of runs with a value of their own estimates how often the next run will bring a new one (Good-Turing).
+def is_closed(argument: AddressArgument) -> bool:
+    """Whether the argument's values look like a fixed set.
 
-    A small sample is forgiven a stray run or two. A large one must show that new values are rare.
+    The share of runs with a one-off value estimates how often the next run will bring a new one (Good-Turing).
+    A small sample may have one or two such runs. A large one must show that new values are rare.
     """
-    forgiven = min(seen.runs / 10, 2 + seen.runs / 50)
-    return seen.runs >= _FEWEST_RUNS and seen.novel_runs <= forgiven and not is_secret(seen.key)
+    tolerated = min(argument.runs / 10, 2 + argument.runs / 50)
+    return argument.runs >= _FEWEST_RUNS and argument.novel_runs <= tolerated and not is_secret(argument.key)
 
 
-def schema(seen: Addresses) -> dict[str, Any]:
-    """An empty value sends nothing anywhere, and so is always allowed."""
-    entries = {form: [entry for its_form, entry in seen.entries if its_form == form] for form in _FORMS}
+def schema(argument: AddressArgument) -> dict[str, Any]:
+    """A JSON Schema that allows only the values that were seen. An empty value sends nothing, and so is allowed too."""
+    entries = {form: [entry for its_form, entry in argument.entries if its_form == form] for form in _FORMS}
     one: dict[str, Any] = {"enum": [*entries["text"], "", None]}
     if entries["web"] or entries["mail"]:
         escaped = {form: "|".join(_SPECIAL.sub(r"\\\g<0>", text) for text in entries[form]) for form in _FORMS}
         choices = (template.format(escaped[form]) for form, template in _FORMS.items() if entries[form])
         one = {"pattern": f"(?i)^({'|'.join(choices)})?$"}
-    if not seen.in_lists:
+    if not argument.in_lists:
         return one
-    if not seen.alone:
+    if not argument.alone:
         return {"items": one}
     if "pattern" in one:  # each of these keywords passes a value of the other's type
         return one | {"items": one}

@@ -38,6 +38,7 @@ def draft(
     read_only: Sequence[str] = (),
     min_runs: int = 1,
 ) -> Draft:
+    """A contract for each group with at least `min_runs` runs. Raises NothingToLearnError if there is none."""
     groups = [group for group in evidence.groups.values() if group.own_runs >= min_runs]
     learned = sum(group.own_runs for group in groups)
     left_out = evidence.left_out | {"below --min-runs for their agent and intent": evidence.runs - learned}
@@ -103,7 +104,7 @@ def refuse_to_replace(out: Path, *, force: bool) -> None:
 
 
 def save(text: str, out: Path, *, force: bool) -> None:
-    """The file takes its name only when it is whole and known to load."""
+    """Write the contracts to `out` atomically, after checking that they load."""
     target = out.resolve()
     unfinished = target.with_name(f".{secrets.token_hex(6)}.new")
     try:

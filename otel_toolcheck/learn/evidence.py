@@ -15,18 +15,20 @@ _MOST_PATHS = 50
 
 
 @dataclass(frozen=True)
-class Use:
+class ToolUsage:
+    """How the runs of a group use one tool."""
+
     name: str
     runs: int  # that asked for it or called it
     calling_runs: int
-    most_calls: int
-    runs_at_most: int
+    most_calls: int  # in one run
+    runs_at_most: int  # the runs that called it that often
     functions: list[str] | None
 
 
 @dataclass(frozen=True)
-class Addresses:
-    """The values of one argument."""
+class AddressArgument:
+    """An argument that holds addresses (mail, web or account), and the values that it took."""
 
     name: str
     key: str
@@ -46,11 +48,11 @@ class Group:
     agent: str | None
     intent: str | None
     runs: int
-    own_runs: int  # those that also lack the labels that it lacks
+    own_runs: int  # of those, the runs with exactly these labels; `when` cannot ask for a label to be absent
     calls_whole: bool
-    uses: dict[str, Use] = field(default_factory=dict)
+    uses: dict[str, ToolUsage] = field(default_factory=dict)
     offered: list[str] = field(default_factory=list)
-    addresses: list[Addresses] = field(default_factory=list)  # for each argument, the narrowest set first
+    addresses: list[AddressArgument] = field(default_factory=list)  # for each argument, the narrowest set first
     earlier: dict[str, list[str]] = field(default_factory=dict)  # the tools that always succeeded before each tool
     paths: list[list[str]] | None = None
     longest_path: int = 0
@@ -68,6 +70,7 @@ class Evidence:
 
 
 def gather(connection: Connection, selection: Selection, *, order: bool) -> Evidence:
+    """Count what the selected runs did, by group. `order` adds their paths, and which tools came before which."""
     connection.execute(query("learn/runs"), selection.parameters())
     left_out = connection.execute(
         "SELECT left_out, count(*) FROM learn_candidates WHERE left_out IS NOT NULL GROUP BY ALL ORDER BY ALL"
@@ -75,7 +78,7 @@ def gather(connection: Connection, selection: Selection, *, order: bool) -> Evid
     groups = {row.pop("id"): Group(**row) for row in dicts(connection, query("learn/groups"))}
     for row in dicts(connection, query("learn/tools")):
         group = groups[row.pop("id")]
-        group.uses[row["name"]] = Use(**row)
+        group.uses[row["name"]] = ToolUsage(**row)
     hints: dict[str, bool] = {}
     for number, name, has_effects in connection.execute(query("learn/offered")).fetchall():
         groups[number].offered.append(name)
@@ -83,7 +86,7 @@ def gather(connection: Connection, selection: Selection, *, order: bool) -> Evid
             hints[name] = has_effects or hints.get(name, False)
     parameters = {"masked": names.MASKED, "cut": names.CUT, "most_entries": _MOST_ENTRIES}
     for row in dicts(connection, query("learn/addresses"), parameters):
-        groups[row.pop("id")].addresses.append(Addresses(**row))
+        groups[row.pop("id")].addresses.append(AddressArgument(**row))
     if order:
         for number, name, earlier in connection.execute(query("learn/order")).fetchall():
             groups[number].earlier.setdefault(name, []).append(earlier)

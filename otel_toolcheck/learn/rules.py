@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from otel_toolcheck.learn import addresses
 from otel_toolcheck.learn.effects import Guess
-from otel_toolcheck.learn.evidence import Group, Use
+from otel_toolcheck.learn.evidence import Group, ToolUsage
 from otel_toolcheck.learn.sequences import common_sequence
 from otel_toolcheck.learn.yaml_text import Line
 from otel_toolcheck.text import count
@@ -34,7 +34,7 @@ class Rules:
         return lines + list(self._whole_path() if self.strict else ())
 
     @property
-    def _called(self) -> dict[str, Use]:
+    def _called(self) -> dict[str, ToolUsage]:
         """A name with * would stand for other tools too, so it gets no rule of its own."""
         return {name: use for name, use in self.group.uses.items() if use.calling_runs and "*" not in name}
 
@@ -69,12 +69,12 @@ class Rules:
         tools: dict[str, dict[str, Line]] = {}
         called = self._called
         for group, whose in ((self.group, ""), (self.agent, " of any intent")):
-            for seen in group.addresses:
+            for arg in group.addresses:
                 # Fetching a page tells its host whatever the address holds, so there a read has effects too.
-                matters = seen.name in called and (self.effects[seen.name].has_effects or seen.mostly_web)
-                if matters and addresses.is_closed(seen):
-                    note = f"given in {count(seen.runs, 'run')}{whose}, {seen.novel_runs:,} with a one-off value"
-                    tools.setdefault(seen.name, {}).setdefault(seen.key, Line(seen.key, addresses.schema(seen), note))
+                matters = arg.name in called and (self.effects[arg.name].has_effects or arg.mostly_web)
+                if matters and addresses.is_closed(arg):
+                    note = f"given in {count(arg.runs, 'run')}{whose}, {arg.novel_runs:,} with a one-off value"
+                    tools.setdefault(arg.name, {}).setdefault(arg.key, Line(arg.key, addresses.schema(arg), note))
         for name, keys in sorted(tools.items()):
             yield Line(name, inner=[Line("properties", inner=list(keys.values()))])
 

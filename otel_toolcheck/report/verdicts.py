@@ -143,7 +143,10 @@ def json_pieces(report: "Report", batches: Iterable[str]) -> Iterator[str]:
             {"name": tally.name, "pass": tally.passed, "fail": tally.failed, "unknown": tally.unknown}
             for tally in report.contracts
         ],
-        "groups": [{key: value for key, value in vars(group).items() if key != "alignment"} for group in report.groups],
+        "groups": [
+            {key: value for key, value in vars(group).items() if key not in ("side", "alignment")}
+            for group in report.groups
+        ],
     }
     yield f'{json_text(head)[:-1]},"results":['
     for index, batch in enumerate(batches):

@@ -76,6 +76,7 @@ def suggest(word: object, choices: Iterable[str]) -> str:
 
 
 def refusal(problems: Sequence[str]) -> ToolcheckError:
+    """One error that lists the problems."""
     if len(problems) == 1:
         return ToolcheckError(problems[0])
     shown = "".join(f"\n{problem}" for problem in problems[:_MAX_PROBLEMS_SHOWN])

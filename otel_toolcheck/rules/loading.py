@@ -38,7 +38,7 @@ def merged(parts: list[Part]) -> ContractSet:
     problems: list[str] = []
     first: dict[tuple[str, str], tuple[str, Any]] = {}
 
-    def claim(kind: str, name: str, value: Any, document: Document, location: Location) -> None:
+    def register(kind: str, name: str, value: Any, document: Document, location: Location) -> None:
         if (kind, name) not in first:
             first[kind, name] = document.place(location), value
         elif kind == "contracts":
@@ -49,11 +49,11 @@ def merged(parts: list[Part]) -> ContractSet:
 
     for document, part in parts:
         for index, contract in enumerate(part.contracts):
-            claim("contracts", contract.name, contract, document, ("contracts", index, "name"))
+            register("contracts", contract.name, contract, document, ("contracts", index, "name"))
         for rule in sorted(part.health.model_fields_set):
-            claim("health", rule, getattr(part.health, rule), document, ("health", rule))
+            register("health", rule, getattr(part.health, rule), document, ("health", rule))
         for model, price in part.prices.items():
-            claim("prices", model, price, document, ("prices", model))
+            register("prices", model, price, document, ("prices", model))
     if problems:
         raise refusal(problems)
 

@@ -20,8 +20,8 @@ class TooLargeError(Exception):
     """The comparison was given up."""
 
 
-class Shape(NamedTuple):
-    """A step."""
+class StepShape(NamedTuple):
+    """One step of a sequence: its slots (several if it is parallel), and how often it may occur."""
 
     slots: range
     optional: bool
@@ -41,7 +41,7 @@ class Edit(NamedTuple):
 
 
 @dataclass
-class Outcome:
+class MatchResult:
     distance: float  # infinite when above the limit
     edits: list[Edit] = field(default_factory=list)
     # In order only: how far steps and calls agree without any edit, as the next step and the next call.
@@ -66,7 +66,7 @@ def _bits(mask: int) -> Iterator[int]:
 
 
 class _Pairing:
-    """A largest pairing of calls with slots, kept up by augmenting paths as calls are added."""
+    """A maximum bipartite matching of calls with slots, kept up by augmenting paths as calls are added."""
 
     def __init__(self, fits: Sequence[int], allowed: int, budget: _Budget) -> None:
         self._fits, self._budget = fits, budget
@@ -75,9 +75,9 @@ class _Pairing:
         self._taken = 0
         self.allow(allowed)
 
-    def allow(self, slots: int, roomy: int = 0) -> None:
-        """A roomy slot takes any number of calls. A slot that has a call never loses it without getting another."""
-        self._allowed, self._roomy, self._dead_ends = slots, roomy, 0
+    def allow(self, slots: int, repeatable: int = 0) -> None:
+        """Set the slots that calls may fill. A repeatable slot takes any number of calls, and a filled one stays so."""
+        self._allowed, self._repeatable, self._dead_ends = slots, repeatable, 0
 
     def add(self, call: int) -> bool:
         seen = self._dead_ends
@@ -85,7 +85,7 @@ class _Pairing:
         queue = [call]
         for current in queue:
             options = self._fits[current] & self._allowed & ~seen
-            if free := (options & ~self._taken or options & self._roomy):
+            if free := (options & ~self._taken or options & self._repeatable):
                 slot = next(_bits(free))
                 self._taken |= 1 << slot
                 while True:
@@ -103,8 +103,8 @@ class _Pairing:
         return False
 
 
-# The cost of a way to a position, and its edits as a linked list: (the edits before, the last ones).
-_Way = tuple[int, Any]
+# An alignment up to one position in the calls: its cost, and its edits as a linked list of (earlier, last ones).
+_Candidate = tuple[int, Any]
 
 
 @dataclass
@@ -114,7 +114,7 @@ class InOrder:
     The edits themselves are kept only when there is no limit.
     """
 
-    shapes: Sequence[Shape]
+    shapes: Sequence[StepShape]
     fits: Sequence[int]
     turns: Sequence[Hashable]
     limit: float
@@ -122,38 +122,38 @@ class InOrder:
     unfinished: bool = False
     _budget: _Budget = field(default_factory=_Budget)
 
-    def outcome(self) -> Outcome:
-        ways = self._advance(None, {0: (0, None)})
+    def result(self) -> MatchResult:
+        candidates = self._advance(None, {0: (0, None)})
         frontier = (0, 0)
         for index, shape in enumerate(self.shapes, 1):
-            if not (ways := self._advance(shape, ways)):
+            if not (candidates := self._advance(shape, candidates)):
                 break
-            reached = max((position for position, way in ways.items() if way[0] == 0), default=-1)
+            reached = max((position for position, candidate in candidates.items() if candidate[0] == 0), default=-1)
             if reached >= frontier[1]:
                 frontier = (index, reached)
-        if len(self.fits) not in ways:
-            return Outcome(math.inf, [], frontier)
-        distance, trail = ways[len(self.fits)]
+        if len(self.fits) not in candidates:
+            return MatchResult(math.inf, [], frontier)
+        distance, trail = candidates[len(self.fits)]
         edits: list[Edit] = []
         while trail:
             trail, last = trail
             edits.extend(Edit(*edit) for edit in reversed(last))
-        return Outcome(distance, edits[::-1], frontier)
+        return MatchResult(distance, edits[::-1], frontier)
 
-    def _advance(self, shape: Shape | None, before: dict[int, _Way]) -> dict[int, _Way]:
-        """From the cheapest ways to each position before a step, those after it and any extra calls."""
-        after: dict[int, _Way] = {} if shape else dict(before)
+    def _advance(self, shape: StepShape | None, before: dict[int, _Candidate]) -> dict[int, _Candidate]:
+        """Extend the cheapest candidate for each position by one step, and by any extra calls after it."""
+        after: dict[int, _Candidate] = {} if shape else dict(before)
         end, last = len(self.fits), max(before)
         extra, extra_cost = ("ignored", 0) if self.extras_allowed else ("extra", 1)
         cheapest, keeps_edits = math.inf, self.limit == math.inf
 
-        def offer(position: int, way: _Way, cost: int, edits: Any) -> None:
+        def offer(position: int, candidate: _Candidate, cost: int, edits: Any) -> None:
             nonlocal last
-            # Of equal ways, take the one that leaves a missing or extra call for last, as a reader would.
+            # Of equal candidates, take the one that leaves a missing or extra call for last, as a reader would.
             wins_tie = keeps_edits and cost > 0 and edits[0][0] in ("missing", "extra")
-            cost += way[0]
+            cost += candidate[0]
             if cost <= self.limit and (position not in after or cost < after[position][0] + wins_tie):
-                after[position] = cost, (way[1], edits) if keeps_edits else None
+                after[position] = cost, (candidate[1], edits) if keeps_edits else None
                 if position > last:
                     last = position
 
@@ -162,29 +162,29 @@ class InOrder:
         position = first = min(before)
         while position <= last:
             if shape:
-                if way := before.get(position):
+                if candidate := before.get(position):
                     excused = shape.optional or (self.unfinished and position == end)
-                    offer(position, way, 0 if excused else len(slots), skipped if excused else missing)
-                if shape.repeat and position in after and (not way or after[position][0] < way[0]):
-                    way = after[position]
+                    offer(position, candidate, 0 if excused else len(slots), skipped if excused else missing)
+                if shape.repeat and position in after and (not candidate or after[position][0] < candidate[0]):
+                    candidate = after[position]
                 # Where extras are free, a later start at no lower cost can do nothing that an earlier one cannot.
-                if way and position < end and way[0] < cheapest:
+                if candidate and position < end and candidate[0] < cheapest:
                     if len(slots) > 1:
-                        cheapest = way[0] if self.extras_allowed else math.inf
-                        for stop, cost, edits in self._takes(shape, position, self.limit - way[0]):
-                            offer(stop, way, cost, edits)
+                        cheapest = candidate[0] if self.extras_allowed else math.inf
+                        for stop, cost, edits in self._parallel_options(shape, position, self.limit - candidate[0]):
+                            offer(stop, candidate, cost, edits)
                     elif self.fits[position] >> slots[0] & 1:
-                        offer(position + 1, way, 0, [("match", slots[0], position)])
+                        offer(position + 1, candidate, 0, [("match", slots[0], position)])
                     elif not self.extras_allowed:
-                        offer(position + 1, way, 1, [("replaced", slots[0], position)])
+                        offer(position + 1, candidate, 1, [("replaced", slots[0], position)])
             if position in after and position < end and after[position][0] + extra_cost <= self.limit:
                 offer(position + 1, after[position], extra_cost, [(extra, None, position)])
             position += 1
         self._budget.spend(position - first)
         return after
 
-    def _takes(self, shape: Shape, start: int, room: float) -> Iterator[tuple[int, int, Any]]:
-        """The ways in which a parallel step can use the calls from `start` on: where it stops, the cost, the edits."""
+    def _parallel_options(self, shape: StepShape, start: int, room: float) -> Iterator[tuple[int, int, Any]]:
+        """Each way to fill a parallel step with the calls from `start` on, as (next position, cost, edits)."""
         size, end = len(shape.slots), len(self.fits)
         by_turn: dict[Hashable, _Pairing] = {}
         paired: dict[int, int] = {}
@@ -206,7 +206,7 @@ class InOrder:
             if len(paired) == size:
                 return
 
-    def _group_edits(self, shape: Shape, calls: range, paired: dict[int, int]) -> list[Any]:
+    def _group_edits(self, shape: StepShape, calls: range, paired: dict[int, int]) -> list[Any]:
         filled = set(paired.values())
         unfilled = [slot for slot in reversed(shape.slots) if slot not in filled]
         edits: list[Any] = []
@@ -221,22 +221,22 @@ class InOrder:
 
 
 def in_any_order(
-    shapes: Sequence[Shape],
+    shapes: Sequence[StepShape],
     fits: Sequence[int],
     turns: Sequence[Hashable],
     limit: float,
     *,
     missing_allowed: bool,
     extras_allowed: bool,
-) -> Outcome:
+) -> MatchResult:
     """The best pairing over every choice of a turn for each parallel step, or the first that is within `limit`."""
     budget = _Budget()
     groups = [shape for shape in shapes if len(shape.slots) > 1]
     single = [shape for shape in shapes if len(shape.slots) == 1]
     single_slots = sum(shape.mask for shape in single)
-    roomy = sum(shape.mask for shape in single if shape.repeat)
+    repeatable = sum(shape.mask for shape in single if shape.repeat)
     needed = sum(shape.mask for shape in single if not shape.optional)
-    best = Outcome(math.inf)
+    best = MatchResult(math.inf)
     for chosen in itertools.product(*(_turns_for(group, fits, turns) for group in groups)):
         budget.spend(len(fits) + len(shapes))
         in_turn: dict[Hashable, int] = {}
@@ -247,7 +247,7 @@ def in_any_order(
         open_to = [fit & (single_slots | in_turn.get(turn, 0)) for fit, turn in zip(fits, turns, strict=True)]
         pairing = _Pairing(open_to, required, budget)
         waiting = [call for call in range(len(fits)) if not pairing.add(call)]
-        pairing.allow(-1, roomy)
+        pairing.allow(-1, repeatable)
         extras = sum(not pairing.add(call) for call in waiting)
         filled = set(pairing.slot_of.values())
         missing = [slot for slot in _bits(required) if slot not in filled]
@@ -258,13 +258,13 @@ def in_any_order(
             slots = map(pairing.slot_of.get, range(len(fits)))
             edits = [Edit(unpaired if slot is None else "match", slot, call) for call, slot in enumerate(slots)]
             edits += [Edit("skipped" if missing_allowed else "missing", slot, None) for slot in missing]
-            best = Outcome(distance, edits)
+            best = MatchResult(distance, edits)
         if distance <= limit:
             break
     return best
 
 
-def _turns_for(group: Shape, fits: Sequence[int], turns: Sequence[Hashable]) -> list[Hashable]:
+def _turns_for(group: StepShape, fits: Sequence[int], turns: Sequence[Hashable]) -> list[Hashable]:
     """The turns that hold a call for a parallel step, the fullest first; None stands for no turn at all."""
     covered: dict[Hashable, int] = {}
     for fit, turn in zip(fits, turns, strict=True):

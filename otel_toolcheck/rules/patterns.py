@@ -4,12 +4,12 @@ import re
 
 
 def like(pattern: str) -> str:
-    """For SQL's `LIKE ... ESCAPE '\\'`."""
+    """A tool's name with * in it, as a pattern for SQL's `LIKE ... ESCAPE '\\'`."""
     return re.sub(r"[\\%_]", r"\\\g<0>", pattern).replace("*", "%")
 
 
 def matches(pattern: str, name: str) -> bool:
-    """Only * is special. Taking each piece at its first place is enough, so this never backtracks."""
+    """Whether a name fits a pattern in which only * is special. It never backtracks."""
     if "*" not in pattern:
         return pattern == name
     first, *middle, last = pattern.split("*")

@@ -1,14 +1,11 @@
 """Contracts as the rows that the SQL rules read: check_contracts and check_rules."""
 
 import json
-from collections.abc import Iterator
 from typing import Any
 
-from otel_toolcheck.rules.language import HEALTH, Contract, ContractSet
-from otel_toolcheck.rules.patterns import like, pointer
-from otel_toolcheck.rules.sequences import argument_keys, is_literal
-
-Row = dict[str, Any]
+from otel_toolcheck.rules.language import HEALTH, ContractSet
+from otel_toolcheck.rules.patterns import pointer
+from otel_toolcheck.rules.table import CONTRACT_RULES, Row
 
 CONTRACT_COLUMNS: dict[str, Any] = {
     "contract": "INTEGER",  # its place in the set, from 1; the health checks are 0
@@ -30,13 +27,14 @@ RULE_COLUMNS = {
     "other": "VARCHAR",  # order: the other tool
     "amount": "DOUBLE",  # a limit
     "setting": "VARCHAR",  # order: the relation; output: the pattern; sequence: what it needs to see of a call
-    "names": "VARCHAR[]",  # sequence: the tools; order: the arguments; bindings: the functions
+    "names": "VARCHAR[]",  # sequence: tools if literal, else arguments; order: arguments; bindings: functions
     "patterns": "VARCHAR[]",  # bindings: names, for LIKE
     "pointers": "VARCHAR[]",  # the arguments that it reads
 }
 
 
 def contract_rows(contracts: ContractSet, *, health: bool) -> list[Row]:
+    """The rows of check_contracts: one for each contract, and with `health` one for the health checks."""
     rows: list[Row] = [{"contract": 0, "name": HEALTH, "scope": "run"}] if health else []
     for number, contract in enumerate(contracts.contracts, 1):
         when = contract.when
@@ -70,46 +68,10 @@ def _spellings(value: Any) -> list[str]:
 
 
 def rule_rows(contracts: ContractSet) -> list[Row]:
+    """The rows of check_rules, for every rule that a contract uses."""
     return [
-        {"contract": number, **row} for number, contract in enumerate(contracts.contracts, 1) for row in rules(contract)
+        {"contract": number, "rule": rule.key, **row}
+        for number, contract in enumerate(contracts.contracts, 1)
+        for rule in CONTRACT_RULES
+        for row in rule.rows(contract, rule.key)
     ]
-
-
-def _about(tool: str, rule: str, place: int, **more: Any) -> Row:
-    return {"rule": rule, "place": place, "tool": tool, "pattern": like(tool), **more}
-
-
-def rules(contract: Contract) -> Iterator[Row]:
-    if contract.sequence is not None:
-        yield from _sequence(contract)
-    for rule in ("required", "forbidden", "allowed", "args", "results"):
-        yield from (_about(tool, rule, place) for place, tool in enumerate(getattr(contract, rule) or ()))
-    if contract.allowed == []:
-        yield {"rule": "allowed", "pattern": None}
-    for place, (tool, most) in enumerate(contract.max_calls.items()):
-        yield _about(tool, "max_calls", place, amount=most)
-    for place, order in enumerate(contract.order):
-        relation, other = order.relation
-        pointers = [pointer(key) for key in order.same]
-        yield _about(order.tool, "order", place, setting=relation, other=other, names=order.same, pointers=pointers)
-        yield _about(other, "order", place, setting="other", pointers=pointers)
-    for place, (tool, functions) in enumerate(contract.bindings.items()):
-        yield _about(tool, "bindings", place, names=functions, patterns=[like(name) for name in functions])
-    if contract.output is not None:
-        yield {"rule": "output", "setting": contract.output}
-    for rule in ("max_tool_calls", "max_tokens", "max_cost_usd", "max_seconds"):
-        if (most := getattr(contract, rule)) is not None:
-            yield {"rule": rule, "amount": most}
-    if contract.sql:
-        yield {"rule": "sql"}
-
-
-def _sequence(contract: Contract) -> Iterator[Row]:
-    steps, keys = contract.sequence or [], argument_keys(contract)
-    if is_literal(contract):
-        yield {"rule": "sequence", "setting": "literal", "names": [step.tool for step in steps]}
-        return
-    needs = "turns" if any(step.parallel for step in steps) else "args" if keys else "names"
-    yield {"rule": "sequence", "pattern": None, "setting": needs, "pointers": [pointer(key) for key in keys]}
-    tools = dict.fromkeys(choice.tool for _, choice in contract.choices() if choice.tool and choice.args)
-    yield from (_about(tool, "step_args", place) for place, tool in enumerate(tools))

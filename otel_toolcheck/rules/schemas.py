@@ -31,8 +31,8 @@ _HOLD_SCHEMAS = (
 _COMPANIONS = {"$schema", "$id", "$anchor", "$dynamicAnchor", "$defs", "definitions", "then", "else"}
 _COMPANIONS |= {"minContains", "maxContains", "contentEncoding", "contentMediaType", "contentSchema"}
 # One unknown part leaves these unknown, where other keywords can still fail on the parts that are known.
-_WEIGH_THE_WHOLE = {"enum", "const", "not", "oneOf", "if", "contains", "uniqueItems", "unevaluatedItems"}
-_WEIGH_THE_WHOLE |= {"unevaluatedProperties"}
+_NEED_WHOLE_VALUE = {"enum", "const", "not", "oneOf", "if", "contains", "uniqueItems", "unevaluatedItems"}
+_NEED_WHOLE_VALUE |= {"unevaluatedProperties"}
 _NEED_NO_CONTENT = {"type", "$ref", "allOf", "anyOf", "format"}
 
 
@@ -41,7 +41,7 @@ class _UndecidedError(Exception):
 
 
 def valid_schema(schema: Any) -> Any:
-    """For a contract's own schemas, where a keyword that JSON Schema would ignore is taken for a slip."""
+    """Gives a contract's schema back, or raises. A keyword that JSON Schema would ignore counts as a mistake."""
     if not isinstance(schema, dict | bool):
         raise ValueError("expected a JSON Schema, such as {required: [room]}")
     if isinstance(schema, dict) and not isinstance(schema.get("$schema", ""), str):
@@ -96,8 +96,8 @@ def _matcher(pattern: str) -> Callable[[str], bool] | None:
         return None
 
 
-class Checker:
-    """One schema, which may itself come from a span and be nonsense. Not for use by several threads."""
+class SchemaChecker:
+    """Validates values against one schema, which may come from a span and be invalid. Not thread-safe."""
 
     def __init__(self, text: str) -> None:
         schema = json.loads(text)
@@ -144,7 +144,7 @@ class Checker:
         return None
 
     def _outline(self, value: Any) -> tuple[Any, ...] | None:
-        """All that the schema can see of a value. Most differ only in text and ids that it takes as they come."""
+        """A cache key shared by values that the schema cannot tell apart, or None. Most differ only in free text."""
         if self._constrained_keys is None or not isinstance(value, dict):
             return None
         return tuple(
@@ -205,7 +205,7 @@ def _constrained_keys(schema: Any) -> set[str] | None:
 def _is_in_doubt(keyword: str, setting: Any, value: Any) -> bool:
     if is_hidden(value):
         return keyword != "format"
-    if keyword in _WEIGH_THE_WHOLE:
+    if keyword in _NEED_WHOLE_VALUE:
         return has_marks(value)
     if keyword in _NEED_NO_CONTENT or not is_abridged(value):
         return False

@@ -27,6 +27,7 @@ def is_abridged(value: Any) -> bool:
 
 
 def has_marks(value: Any) -> bool:
+    """Whether any part of it, at any depth, was masked or cut."""
     inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return is_abridged(value) or any(map(has_marks, inner))
 
@@ -90,4 +91,5 @@ def _parsed(value: Any) -> Any:
 
 
 def shown(value: Any) -> str:
+    """A value as short JSON, for a message."""
     return "nothing" if value is ABSENT else shorten(json.dumps(value, ensure_ascii=False), 60)

@@ -1,15 +1,13 @@
 """`toolcheck.check_tool_choice()`: a sequence checked on a message history, with no spans and no store."""
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 from otel_toolcheck.messages.histories import as_messages, exchanges
 from otel_toolcheck.messages.reading import arguments_of
-from otel_toolcheck.messages.types import RequestPart
 from otel_toolcheck.rules.documents import Document
 from otel_toolcheck.rules.language import Contract, Match
-from otel_toolcheck.rules.sequences import Matcher, Seen, argument_keys
+from otel_toolcheck.rules.sequences import Matcher, ToolUse
 from otel_toolcheck.text import printable
 
 
@@ -53,21 +51,13 @@ def check_tool_choice(
     keys = {"name": "expected", "sequence": steps, "match": match, "tolerance": tolerance}
     contract = Document(keys, "check_tool_choice").validate(Contract)
     turns = [turn for exchange in exchanges(as_messages(messages)) for turn in exchange]
-    wanted = argument_keys(contract)
     path = [
-        _seen(request, number, wanted)
+        ToolUse(request.name, number, *arguments_of(request))
         for number, turn in enumerate(turns, 1)
         for request in turn.requests
         if not request.paused
     ]
-    actual = [seen.name for seen in path]
+    actual = [use.name for use in path]
     if answer := Matcher(contract).judge(path, "whole"):
-        return ToolChoice(False, actual, printable(answer.message or answer.cause.partition("\x1f")[0]))
+        return ToolChoice(False, actual, printable(answer.message or answer.cause))
     return ToolChoice(True, actual, printable(f"the model asked for {', '.join(actual) or 'no tool'}, as expected"))
-
-
-def _seen(request: RequestPart, turn: int, keys: list[str]) -> Seen:
-    written, state = arguments_of(request)
-    args = json.loads(written) if keys and written else None
-    texts = tuple(json.dumps(args[key]) if isinstance(args, dict) and key in args else None for key in keys)
-    return Seen(request.name, turn, texts, state)

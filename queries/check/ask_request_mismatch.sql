@@ -1,19 +1,21 @@
 -- The distinct pairs of a request and its call that are not plainly the same, for Python to look into.
 -- Where spans are missing, only an id can be trusted to pair the two.
+SET VARIABLE first_landed = (SELECT min(landed_at) FROM check_units);  -- as a constant, it lets scans skip older rows
+
 CREATE OR REPLACE TEMP TABLE check_questions AS
-WITH suspects AS (
+WITH candidates AS (
     -- Nearly every call is just its request. Hashes find the rest without holding all the arguments in memory.
     SELECT run_id, landed_at, request_step, call_id, name, args
     FROM tool_calls
-    WHERE landed_at >= $first_landed::TIMESTAMP AND request_step IS NOT NULL AND NOT inferred
+    WHERE landed_at >= getvariable('first_landed') AND request_step IS NOT NULL AND NOT inferred
         AND hash(run_id, request_step, name, args::VARCHAR) NOT IN (
-            SELECT hash(run_id, step, name, args::VARCHAR) FROM tool_requests WHERE landed_at >= $first_landed::TIMESTAMP
+            SELECT hash(run_id, step, name, args::VARCHAR) FROM tool_requests WHERE landed_at >= getvariable('first_landed')
         )
 ), differing AS MATERIALIZED (
     SELECT calls.run_id, calls.landed_at, requests.call_id = calls.call_id AS same_id,
         requests.name AS asked, calls.name AS ran, requests.args AS asked_args, calls.args AS ran_args
     FROM tool_requests AS requests
-    JOIN suspects AS calls
+    JOIN candidates AS calls
         ON requests.run_id = calls.run_id AND requests.landed_at = calls.landed_at AND requests.step = calls.request_step
     WHERE requests.name <> calls.name OR requests.args::VARCHAR <> calls.args::VARCHAR
 )

@@ -13,7 +13,7 @@ SELECT -1 - last_value(run_row) OVER whole, run_row, run_id, landed_at,
     count(*) OVER earlier,
     coalesce(sum(llm_calls + 1) OVER earlier, 0),  -- one more, for calls before the first turn
     coalesce(sum(len(executed)) OVER earlier, 0),
-    (incomplete_reason = 'it resumes a request that it does not hold' AND lag(paused) OVER conversation) IS true
+    (incomplete_code = 'resumes_request' AND lag(paused) OVER conversation) IS true
 FROM members
 WINDOW conversation AS (PARTITION BY service, conversation_id, alone ORDER BY start_time, run_id),
     whole AS (conversation ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING),

@@ -2,7 +2,7 @@
 -- The examples are the newest runs, however they were landed.
 WITH causes AS (
     SELECT contract, verdict, severity, cause, list_sort(list_distinct(list(rule))) AS rules,
-        list_distinct(flatten(list(units))) AS units, min(message) AS message
+        list_distinct(flatten(list(units))) AS units, min(message) AS message, min(side) AS side
     FROM check_found GROUP BY ALL
 ), ranked AS (
     SELECT *, count(*) OVER (PARTITION BY verdict) AS of_verdict,
@@ -23,6 +23,6 @@ WITH causes AS (
     GROUP BY ALL
 )
 SELECT name AS contract, rules, verdict, ranked.severity, cause, coalesce(message, cause) AS message,
-    len(units) AS count, examples, of_verdict
+    len(units) AS count, examples, side, of_verdict
 FROM ranked JOIN examples USING (verdict, rank) JOIN check_contracts USING (contract)
 ORDER BY verdict, rank

@@ -1,15 +1,15 @@
--- Puts each emitter's setting in the place that remedy() has marked.
+-- Splits each finding that has an `unrecorded` code by emitter, and ends its cause with that emitter's setting.
 INSERT INTO check_found
-SELECT contract, rule, verdict, severity, replace(cause, remedy(gap), '; to record that: ' || setting), NULL,
-    flatten(list(split.units))
+SELECT contract, rule, verdict, severity, cause || '; to record that: ' || setting, NULL,
+    flatten(list(split.units)), NULL, side
 FROM (
     SELECT finding, emitters, list(unit) AS units
-    FROM (SELECT rowid AS finding, unnest(units) AS unit FROM check_found WHERE needs_remedy(verdict, cause))
+    FROM (SELECT rowid AS finding, unnest(units) AS unit FROM check_found WHERE unrecorded IS NOT NULL)
     JOIN runs ON runs.rowid = run_row_of(unit)
     GROUP BY ALL
 ) AS split
 JOIN check_found ON check_found.rowid = finding
-JOIN check_remedies ON check_remedies.emitters = split.emitters AND gap = split_part(cause, remedy(''), -1)
+JOIN check_remedies ON check_remedies.emitters = split.emitters AND check_remedies.unrecorded = check_found.unrecorded
 GROUP BY ALL;
 
-DELETE FROM check_found WHERE needs_remedy(verdict, cause);
+DELETE FROM check_found WHERE unrecorded IS NOT NULL;

@@ -13,12 +13,16 @@ GROUP BY ALL;
 
 CREATE OR REPLACE TEMP TABLE check_arguments AS
 SELECT contract, unit, is_call,
-    '[' || array_to_string(list_transform(list_sort(list((turn, step, seen))), lambda each: each[3]), ',') || ']' AS arguments
+    '[' || array_to_string(list_transform(list_sort(list((turn, step, tool_use))), lambda each: each[3]), ',') || ']' AS arguments
 FROM (
     SELECT contract, unit, is_call, turn, step, to_json({
-        name: name, args: list_transform(pointers, lambda key: json_extract(args, key)::VARCHAR),
-        state: if(lacks_keys(args, args_state), 'cut', args_state)
-    })::VARCHAR AS seen
+        name: name, state: args_state,
+        -- Only the arguments that a step names, so that calls which differ in others are judged once.
+        args: concat('{', array_to_string(list_append(
+            list_transform(pointers, lambda key, i: to_json(keys[i])::VARCHAR || ':' || json_extract(args, key)::VARCHAR),
+            CASE WHEN lacks_keys(args, args_state) THEN to_json(cut_mark())::VARCHAR || ':null' END
+        ), ','), '}')
+    })::VARCHAR AS tool_use
     FROM (
         SELECT unit, true AS is_call, turn, step, name, args, args_state FROM check_calls
         UNION ALL
@@ -26,6 +30,6 @@ FROM (
     )
     JOIN (SELECT DISTINCT contract, name FROM check_tools WHERE rule = 'step_args') USING (name)
     JOIN check_pairs USING (contract, unit)
-    JOIN (SELECT contract, pointers FROM check_rules WHERE rule = 'sequence') USING (contract)
+    JOIN (SELECT contract, names AS keys, pointers FROM check_rules WHERE rule = 'sequence') USING (contract)
 )
 GROUP BY ALL;

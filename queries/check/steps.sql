@@ -13,6 +13,10 @@ WITH members AS (
 SELECT
     (SELECT bool_or(requested IS NOT NULL) FROM members) AS has_requests,
     (SELECT bool_or(executed IS NOT NULL) FROM members) AS has_calls,
-    list({side: side, position: position, turn: turn, name: name, args: args::VARCHAR, state: args_state}
-        ORDER BY position, step) AS steps
-FROM sides JOIN members USING (run_id, landed_at)
+    list({side: side, "use": {name: name, turn: turn, args: args::VARCHAR, state: args_state}} ORDER BY position, step) AS steps
+FROM (
+    -- Turns are numbered through the conversation. NULL stands for no recorded model call.
+    SELECT side, position, step, name, args, args_state,
+        CASE WHEN sides.turn > 0 THEN dense_rank() OVER (ORDER BY position, sides.turn) END AS turn
+    FROM sides JOIN members USING (run_id, landed_at)
+)

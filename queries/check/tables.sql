@@ -54,7 +54,9 @@ CREATE OR REPLACE TEMP TABLE check_found (
     severity VARCHAR,
     cause VARCHAR,
     message VARCHAR,
-    units BIGINT[]
+    units BIGINT[],
+    unrecorded VARCHAR,         -- the two codes that views.sql describes
+    side VARCHAR
 );
 
 -- The contracts whose own SQL ran out of time or memory.

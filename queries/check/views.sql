@@ -6,15 +6,14 @@
 --   verdict   fail or unknown
 --   cause     a sentence that is the same for like failures, by which they are grouped
 --   message   the cause with this run's particulars; NULL when it has none
+-- After those, it may select codes, by name. Logic reads these, never the sentences:
+--   unrecorded  what an unknown lacks, as a key of dialects/remedies.py; remedies.sql adds the setting that records it
+--   side        'requests' when a sequence failed there and not in the calls
 
 CREATE OR REPLACE TEMP MACRO health_contract() AS 0;
 CREATE OR REPLACE TEMP MACRO clipped(text, width) AS if(length(text) > width, text[:width - 1] || '…', text);
 CREATE OR REPLACE TEMP MACRO counted(n, noun) AS format('{:,} {}{}', n::BIGINT, noun, if(n = 1, '', 's'));
 CREATE OR REPLACE TEMP MACRO spelled(amount) AS rtrim(rtrim(format('{:.6f}', amount), '0'), '.');
--- Ends the cause of an unknown, for remedies.sql to add the setting that would record what is missing.
-CREATE OR REPLACE TEMP MACRO remedy(gap) AS chr(31) || gap;
-CREATE OR REPLACE TEMP MACRO needs_remedy(verdict, cause) AS verdict = 'unknown' AND regexp_matches(
-    cause, '\x1f(requests|calls|arguments|results|functions|tokens|input|output)$');
 -- Runs imported from message histories have made-up times.
 CREATE OR REPLACE TEMP MACRO seconds_taken(start_time, end_time, emitters) AS
     CASE WHEN 'toolcheck.untimed' NOT IN emitters THEN epoch(end_time - start_time) END;
@@ -34,13 +33,24 @@ SELECT unit, run_row, run_id, landed_at, turns_before, calls_before FROM check_c
 CREATE OR REPLACE TEMP MACRO cases_of(wanted) AS TABLE
 SELECT *,
     CASE WHEN NOT calls_whole THEN coalesce(lost,
-        if(executed IS NULL, 'its calls were not recorded', 'only some of its calls were recorded') || remedy('calls'))
+        if(executed IS NULL, 'its calls were not recorded', 'only some of its calls were recorded'))
     END AS calls_gap,
+    CASE WHEN NOT calls_whole AND lost IS NULL THEN 'calls' END AS calls_unrecorded,
     CASE WHEN NOT (calls_whole OR requests_whole) THEN coalesce(lost,
-        'neither its requests nor its calls were recorded whole' || remedy('requests'))
+        'neither its requests nor its calls were recorded whole')
     END AS sides_gap
 FROM check_cases
 WHERE contract IN (SELECT contract FROM check_rules WHERE rule = wanted);
+
+-- The unknown findings of a rule that needs all calls, and of one that needs all calls or all requests.
+CREATE OR REPLACE TEMP MACRO unknown_without_calls(wanted) AS TABLE
+SELECT contract, units, 'unknown' AS verdict, calls_gap AS cause, NULL AS message, calls_unrecorded AS unrecorded
+FROM cases_of(wanted) WHERE NOT calls_whole;
+
+CREATE OR REPLACE TEMP MACRO unknown_without_either_side(wanted) AS TABLE
+SELECT contract, units, 'unknown' AS verdict, sides_gap AS cause, NULL AS message,
+    CASE WHEN lost IS NULL THEN 'requests' END AS unrecorded
+FROM cases_of(wanted) WHERE sides_gap IS NOT NULL;
 
 -- For a rule with one setting that must look at each unit by itself.
 CREATE OR REPLACE TEMP MACRO subjects_of(wanted) AS TABLE

@@ -4,7 +4,8 @@ WITH used AS (
     FROM cases_of('allowed')
 )
 SELECT contract, units, 'fail',
-    format('{} was {}, and is not an allowed tool', clipped(name, 100), if(name IN executed, 'called', 'asked for')), NULL
+    format('{} was {}, and is not an allowed tool', clipped(name, 100), if(name IN executed, 'called', 'asked for')),
+    NULL, NULL AS unrecorded
 FROM used ANTI JOIN (FROM check_tools WHERE rule = 'allowed') USING (contract, name)
 UNION ALL
-SELECT contract, units, 'unknown', sides_gap, NULL FROM cases_of('allowed') WHERE sides_gap IS NOT NULL
+FROM unknown_without_either_side('allowed')

@@ -5,11 +5,11 @@ WITH bound AS (
 SELECT contract, units, if(function IS NULL, 'unknown', 'fail'),
     coalesce(
         format('expected {} to run {}, got {}', clipped(name, 100), array_to_string(names, ' or '), clipped(function, 200)),
-        format('the function behind {} was not recorded', clipped(name, 100)) || remedy('functions')
+        format('the function behind {} was not recorded', clipped(name, 100))
     ),
-    NULL
+    NULL, CASE WHEN function IS NULL THEN 'functions' END AS unrecorded
 FROM bound JOIN check_rules USING (contract, place)
 WHERE rule = 'bindings'
     AND NOT list_contains(list_transform(patterns, lambda wanted: function LIKE wanted ESCAPE '\'), true)
 UNION ALL
-SELECT contract, units, 'unknown', calls_gap, NULL FROM cases_of('bindings') WHERE NOT calls_whole
+FROM unknown_without_calls('bindings')

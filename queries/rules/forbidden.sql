@@ -6,7 +6,8 @@ WITH barred AS (
     FROM cases_of('forbidden') JOIN barred USING (contract)
 )
 SELECT contract, units, 'fail',
-    format('forbidden tool {} was {}', clipped(name, 100), if(name IN executed, 'called', 'asked for')), NULL
+    format('forbidden tool {} was {}', clipped(name, 100), if(name IN executed, 'called', 'asked for')),
+    NULL, NULL AS unrecorded
 FROM offences
 UNION ALL
-SELECT contract, units, 'unknown', sides_gap, NULL FROM cases_of('forbidden') WHERE sides_gap IS NOT NULL
+FROM unknown_without_either_side('forbidden')

@@ -1,6 +1,6 @@
 -- Health: one agent used one tool in more than three turns running. Many calls in one turn are no loop.
 -- A missing span could hide a turn that breaks the streak, so a side must be whole.
-WITH suspects AS MATERIALIZED (
+WITH candidates AS MATERIALIZED (
     SELECT unit, run_id, landed_at, requests_whole FROM (
         SELECT *, if(requests_whole, requested, executed) AS names FROM check_runs WHERE requests_whole OR calls_whole
     )
@@ -8,10 +8,10 @@ WITH suspects AS MATERIALIZED (
 ), turns AS (
     SELECT unit, agent, name, list_sort(list_distinct(list(turn))) AS turns
     FROM (
-        SELECT unit, agent, name, turn FROM tool_requests JOIN suspects USING (run_id, landed_at)
+        SELECT unit, agent, name, turn FROM tool_requests JOIN candidates USING (run_id, landed_at)
         WHERE requests_whole AND outcome <> 'paused'
         UNION ALL
-        SELECT unit, agent, name, turn FROM tool_calls JOIN suspects USING (run_id, landed_at)
+        SELECT unit, agent, name, turn FROM tool_calls JOIN candidates USING (run_id, landed_at)
         WHERE NOT requests_whole AND NOT nested AND turn > 0
     )
     GROUP BY ALL HAVING count(*) > 3

@@ -16,15 +16,17 @@ WITH priced AS (
     SELECT unit, round(sum(cost), 10) AS cost,
         min(CASE
             WHEN error AND NOT has_tokens THEN NULL
-            WHEN NOT has_tokens THEN 'a model call has no token counts' || remedy('tokens')
-            WHEN model IS NULL THEN 'a model call does not name its model'
-            WHEN priced.cost IS NULL THEN format('the price of {} is not known; give it under prices:', clipped(model, 100))
+            WHEN NOT has_tokens THEN {cause: 'a model call has no token counts', unrecorded: 'tokens'}
+            WHEN model IS NULL THEN {cause: 'a model call does not name its model', unrecorded: NULL}
+            WHEN priced.cost IS NULL THEN
+                {cause: format('the price of {} is not known; give it under prices:', clipped(model, 100)), unrecorded: NULL}
         END) AS doubt
     FROM priced GROUP BY unit
 )
 SELECT contract, [unit], if(cost > amount, 'fail', 'unknown') AS verdict,
     if(verdict = 'fail', 'cost more than $' || spelled(amount),
-        coalesce(lost, doubt, 'no model call was recorded; use toolcheck.instrument()')),
-    CASE WHEN verdict = 'fail' THEN format('expected to cost at most ${}, got ${}', spelled(amount), spelled(cost)) END
+        coalesce(lost, doubt.cause, 'no model call was recorded; use toolcheck.instrument()')),
+    CASE WHEN verdict = 'fail' THEN format('expected to cost at most ${}, got ${}', spelled(amount), spelled(cost)) END,
+    CASE WHEN verdict = 'unknown' AND lost IS NULL THEN doubt.unrecorded END AS unrecorded
 FROM subjects_of('max_cost_usd') LEFT JOIN (SELECT *, true AS any_call FROM spent) USING (unit)
 WHERE cost > amount OR lost IS NOT NULL OR doubt IS NOT NULL OR any_call IS NULL

@@ -22,8 +22,9 @@ SELECT contract, units, if(too_many IS NULL, 'unknown', 'fail'),
     CASE
         WHEN too_many IS NOT NULL THEN 'more than ' || counted(amount, 'token')
         WHEN lost IS NOT NULL THEN lost
-        WHEN has_model_calls THEN 'a model call has no token counts' || remedy('tokens')
+        WHEN has_model_calls THEN 'a model call has no token counts'
         ELSE 'no model call was recorded; use toolcheck.instrument()'
     END,
-    format('expected at most {}, got {:,}', counted(amount, 'token'), too_many::HUGEINT)
+    format('expected at most {}, got {:,}', counted(amount, 'token'), too_many::HUGEINT),
+    CASE WHEN too_many IS NULL AND lost IS NULL AND has_model_calls THEN 'tokens' END AS unrecorded
 FROM judged

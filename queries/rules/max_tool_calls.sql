@@ -2,6 +2,7 @@
 SELECT contract, units, if(len(executed) > amount, 'fail', 'unknown') AS verdict,
     if(verdict = 'fail', 'more than ' || counted(amount, 'tool call'), calls_gap),
     CASE WHEN verdict = 'fail' THEN
-        format('expected at most {}, got {:,}', counted(amount, 'tool call'), len(executed)) END
+        format('expected at most {}, got {:,}', counted(amount, 'tool call'), len(executed)) END,
+    CASE WHEN verdict = 'unknown' THEN calls_unrecorded END AS unrecorded
 FROM cases_of('max_tool_calls') JOIN check_rules USING (contract)
 WHERE rule = 'max_tool_calls' AND (len(executed) > amount OR NOT calls_whole)

@@ -11,6 +11,6 @@ SELECT contract, units, if(calls_whole AND unfinished IS NULL, 'fail', 'unknown'
         format('required tool {} has not been called, and {}', tool, unfinished),
         format('required tool {} was {}', tool, if(list_has_any(requested, matching), 'asked for, but never ran', 'never called'))
     ),
-    NULL
+    NULL, calls_unrecorded AS unrecorded
 FROM cases_of('required') JOIN wanted USING (contract)
 WHERE list_has_any(executed, matching) IS NOT true

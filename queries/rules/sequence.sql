@@ -23,21 +23,21 @@ WITH paths AS (
             ELSE format('expected tool {}, got {} (step {})', expected[step],
                 coalesce(clipped(actual[step], 100), if(step = 1, 'no call', 'no more calls')), step)
         END AS cause,
-        NULL AS message
+        NULL AS message, NULL AS unrecorded
     FROM compared
     WHERE if(extent = 'gaps', surplus IS NOT NULL, step IS NOT NULL)
     UNION ALL
-    SELECT contract, units, side, verdict, cause, message FROM check_answered
+    SELECT contract, units, side, verdict, cause, message, unrecorded FROM check_answered
 ), only_requested AS (
     -- What both sides share is said once.
-    SELECT contract, list(unit) AS units, verdict, cause, message,
+    SELECT contract, list(unit) AS units, verdict, cause, message, unrecorded,
         if(verdict = 'fail', ', in what the model asked for', '') AS note
-    FROM (SELECT contract, unnest(units) AS unit, verdict, cause, message FROM answers WHERE side = 'requests')
+    FROM (SELECT contract, unnest(units) AS unit, verdict, cause, message, unrecorded FROM answers WHERE side = 'requests')
     ANTI JOIN (SELECT contract, unnest(units) AS unit, cause FROM answers WHERE side = 'calls') USING (contract, unit, cause)
     GROUP BY ALL
 )
-SELECT contract, units, verdict, cause, message FROM answers WHERE side = 'calls'
+SELECT contract, units, verdict, cause, message, unrecorded, NULL AS side FROM answers WHERE answers.side = 'calls'
 UNION ALL
-SELECT contract, units, verdict, cause || note, message || note FROM only_requested
+SELECT contract, units, verdict, cause || note, message || note, unrecorded, 'requests' FROM only_requested
 UNION ALL
-SELECT contract, units, 'unknown', sides_gap, NULL FROM cases_of('sequence') WHERE sides_gap IS NOT NULL
+SELECT *, NULL FROM unknown_without_either_side('sequence')

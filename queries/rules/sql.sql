@@ -6,8 +6,12 @@ WITH subjects AS (
     SELECT contract, units, CASE
         WHEN lost IS NOT NULL THEN lost
         WHEN $reads_calls AND NOT calls_whole THEN calls_gap
-        WHEN $reads_requests AND NOT requests_whole THEN 'its requests were not recorded whole' || remedy('requests')
-    END AS gap, unfinished
+        WHEN $reads_requests AND NOT requests_whole THEN 'its requests were not recorded whole'
+    END AS gap, unfinished, CASE
+        WHEN lost IS NOT NULL THEN NULL
+        WHEN $reads_calls AND NOT calls_whole THEN 'calls'
+        WHEN $reads_requests AND NOT requests_whole THEN 'requests'
+    END AS unrecorded
     FROM cases_of('sql') WHERE contract = $contract
 ), offences AS (
     SELECT run_id::VARCHAR AS run_id, verdict::VARCHAR AS said, cause::VARCHAR AS cause, message::VARCHAR AS message
@@ -25,8 +29,9 @@ SELECT contract, [unit],
     END,
     $name || coalesce(': ' || clipped(cause, 300), ' selected the run')
         || if(said IS NULL, coalesce(', but ' || coalesce(gap, unfinished), ''), ''),
-    $name || ': ' || clipped(message, 1000)
+    $name || ': ' || clipped(message, 1000),
+    CASE WHEN said IS NULL THEN unrecorded END AS unrecorded
 FROM offences JOIN check_members USING (run_id)
 JOIN (SELECT * EXCLUDE (units), unnest(units) AS unit FROM subjects) USING (unit)
 UNION ALL
-SELECT contract, units, 'unknown', gap, NULL FROM subjects WHERE gap IS NOT NULL
+SELECT contract, units, 'unknown', gap, NULL, unrecorded FROM subjects WHERE gap IS NOT NULL

@@ -2,7 +2,7 @@
 WITH parts AS (
     SELECT part.* FROM (
         SELECT from_json(text, 'contract STRING, position INT, rules ARRAY<STRING>, verdict STRING, severity STRING,
-            cause STRING, message STRING, count BIGINT,
+            cause STRING, message STRING, count BIGINT, side STRING,
             examples ARRAY<STRUCT<start_us: BIGINT, run_id: STRING, share: INT>>', map('mode', 'FAILFAST')) AS part
         FROM {outcomes} WHERE kind = 'group'
     )
@@ -11,6 +11,7 @@ WITH parts AS (
         array_sort(array_distinct(flatten(collect_set(rules)))) AS rules,
         coalesce(min(message), cause) AS message,
         sum(count) AS count,
+        min(side) AS side,
         slice(sort_array(flatten(collect_list(examples)), false), 1, 3) AS examples
     FROM parts GROUP BY contract, position, verdict, severity, cause
 ), ranked AS (
@@ -18,6 +19,6 @@ WITH parts AS (
         row_number() OVER (PARTITION BY verdict ORDER BY severity NULLS LAST, count DESC, position, cause) AS rank
     FROM causes
 )
-SELECT contract, rules, verdict, severity, cause, message, count, examples, of_verdict
+SELECT contract, rules, verdict, severity, cause, message, count, examples, side, of_verdict
 FROM ranked WHERE rank <= :most
 ORDER BY verdict, rank

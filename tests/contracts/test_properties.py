@@ -12,7 +12,7 @@ import otel_toolcheck as toolcheck
 from otel_toolcheck.capture.api import recording
 from otel_toolcheck.checking.alignment import align_path
 from otel_toolcheck.rules.language import Contract
-from otel_toolcheck.rules.sequences import Matcher, Seen
+from otel_toolcheck.rules.sequences import Matcher, ToolUse
 from otel_toolcheck.store import landing
 from tests.contracts import generators, reference
 from tests.contracts.support import judged
@@ -72,9 +72,7 @@ def test_an_alignment_has_the_fewest_edits_and_shows_every_call(seed):
     for _ in range(600):
         keys, calls = generators.sequence(rng), generators.steps(rng, 6)
         contract = Contract(name="c", **keys)
-        path = [
-            Seen(call.name, call.turn, (json.dumps(call.args["n"]) if call.args else None,), "whole") for call in calls
-        ]
+        path = [ToolUse(call.name, call.turn, json.dumps(call.args), "whole") for call in calls]
         alignment, wanted = (
             align_path(contract, path, "calls"),
             reference.distance(keys["sequence"], contract.match, calls),

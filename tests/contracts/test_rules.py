@@ -8,7 +8,7 @@ from genai_prices import Usage, calc_price
 from otel_toolcheck.checking.alignment import align
 from otel_toolcheck.names import MASKED
 from otel_toolcheck.rules.language import Contract
-from otel_toolcheck.rules.sequences import Matcher, Seen
+from otel_toolcheck.rules.sequences import Matcher, ToolUse
 from otel_toolcheck.store import landing
 from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.store.selection import Selection
@@ -176,16 +176,16 @@ def test_each_side_is_aligned_with_the_steps(store):
 @pytest.mark.parametrize("mode", ["exact", "in_order", "any_order", "superset", "subset"])
 def test_5000_calls_against_50_optional_steps(mode):
     steps = [{"tool": "a*", "optional": True, "repeat": number % 2 == 0} for number in range(50)]
-    path = [Seen(f"a{number % 7}", number + 1) for number in range(5000)]
+    path = [ToolUse(f"a{number % 7}", number + 1) for number in range(5000)]
     assert Matcher(Contract(name="c", sequence=steps, match=mode)).judge(path, "whole") is None
     failing = Matcher(Contract(name="c", sequence=[*steps, "end"], match=mode))
-    assert failing.judge([*path, Seen("other", 5001)], "whole").verdict == "fail"
+    assert failing.judge([*path, ToolUse("other", 5001)], "whole").verdict == "fail"
 
 
 def test_a_comparison_that_would_blow_up_is_unknown(monkeypatch):
     monkeypatch.setattr("otel_toolcheck.rules.matching._MAX_WORK", 50_000)
     contract = Contract(name="c", sequence=[{"parallel": ["a", "b"]}] * 20, match="superset")
-    assert Matcher(contract).judge([Seen("a", turn) for turn in range(1, 100)], "whole").verdict == "unknown"
+    assert Matcher(contract).judge([ToolUse("a", turn) for turn in range(1, 100)], "whole").verdict == "unknown"
 
 
 @pytest.mark.slow

@@ -9,7 +9,7 @@ import pytest
 from otel_toolcheck import ToolcheckError
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.names import CUT, MASKED
-from otel_toolcheck.rules.schemas import Checker
+from otel_toolcheck.rules.schemas import SchemaChecker
 from tests.contracts.support import judged
 from tests.traces import Call, agent_run
 
@@ -50,12 +50,12 @@ def verdict(checker, value):
     ],
 )
 def test_verdict(schema, value, wanted):
-    assert verdict(Checker(json.dumps(schema)), value) == wanted
+    assert verdict(SchemaChecker(json.dumps(schema)), value) == wanted
 
 
 def test_a_value_is_not_passed_for_looking_like_one_that_passed():
     properties = {"n": {"type": "integer"}, "tier": {"enum": [1, "pro"]}}
-    checker = Checker(json.dumps({"properties": properties, "required": ["n"]}))
+    checker = SchemaChecker(json.dumps({"properties": properties, "required": ["n"]}))
     values = [{"n": 1}, {"n": True}, {"n": 1.0}, {"n": 1.5}, {"m": 1}, {"n": 1, "tier": "pro"}, {"n": 1, "tier": "x"}]
     assert [verdict(checker, value) for value in values] == ["pass", "fail", "pass", "fail", "fail", "pass", "fail"]
 
@@ -63,7 +63,7 @@ def test_a_value_is_not_passed_for_looking_like_one_that_passed():
 def test_references_that_double_are_given_up(monkeypatch):
     monkeypatch.setattr("otel_toolcheck.rules.schemas._MAX_KEYWORDS", 2000)
     levels = {str(n): {"allOf": [{"$ref": f"#/$defs/{n + 1}"}] * 2} for n in range(40)} | {"40": {}}
-    assert verdict(Checker(json.dumps({"$defs": levels, "$ref": "#/$defs/0"})), 1) == "unknown"
+    assert verdict(SchemaChecker(json.dumps({"$defs": levels, "$ref": "#/$defs/0"})), 1) == "unknown"
 
 
 def test_a_remote_reference_is_never_fetched(store):
@@ -82,7 +82,7 @@ def test_a_remote_reference_is_never_fetched(store):
                 load_contracts({"name": "c", "args": {"a": schema}})
             run = agent_run(Call("a", {"n": 1}), offered=[{"name": "a", "parameters": schema}])
             assert [result.verdict for result in judged(store(run), health=True)] == ["pass"]
-            assert verdict(Checker(json.dumps(schema)), {"n": 1}) == "unknown"
+            assert verdict(SchemaChecker(json.dumps(schema)), {"n": 1}) == "unknown"
         finally:
             server.shutdown()
     assert fetched == []
