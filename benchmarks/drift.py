@@ -84,7 +84,7 @@ Sample = dict[str, Any]
 def alarms(pool: Pool, looks: list[Look]) -> dict[str, tuple[bool, ...]]:
     """For each agent, whether each of METHODS alarms."""
     peers = {agent: tuple(own) for agent, *own in pool.connection.execute(_PEERS).fetchall()}
-    assert all(look.has_enough for look in looks)
+    assert all(look.has_enough_runs for look in looks)
     return {look.comparison.agent: (bool(look.findings), *peers[look.comparison.agent]) for look in looks}
 
 
@@ -219,7 +219,7 @@ def histories(pool: Pool, rng: random.Random, times: int, window: timedelta) -> 
             FROM counted, range($baseline + 1) AS t(ago) WHERE day + ago - $baseline BETWEEN 0 AND $days - 1""",
             {"labelled": per_day == 1, "start": plan.window_start, "baseline": BASELINE_DAYS, "days": days},
         )
-        looks = engine.conclude(connection, plan, None).looks
+        looks = engine.decide_in_place(connection, plan, None).looks
         assert all(look.window_runs == WINDOW_RUNS and bool(look.season) == (per_day > 1) for look in looks)
         alarmed: dict[str, Counter[int]] = {}
         for agent, own in alarms(pool, looks).items():

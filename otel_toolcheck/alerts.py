@@ -16,14 +16,14 @@ Source = Literal["drift", "contract", "landing", "query", "traffic"]
 
 
 class Tracking(msgspec.Struct):
-    """What tells whether an alert's trouble goes on."""
+    """What the watch needs to decide whether an alert continues. Stored as JSON: the field names are a format."""
 
     before: float  # the share of runs in the baseline; 0 for a contract
     after: float  # and in the window that fired it
     feature: Feature | None = None  # what those are shares of, for drift
     features: list[Feature] = []  # all that shifted with it
     frozen: str | None = None  # the name of the baseline that was frozen for it
-    ended: bool = False  # what was accepted has stopped, so the next one is news
+    ended: bool = False  # what was accepted has stopped, so a recurrence fires again
     version: int = 1
 
 
@@ -60,7 +60,7 @@ class Event(msgspec.Struct):
 
 
 def read_alerts(connection: Connection, state: State | None = None) -> list[Alert]:
-    """Oldest first."""
+    """The alerts in that state, or all of them, oldest first."""
     rows = connection.execute(
         "SELECT to_json(alerts) FROM alerts WHERE $state::VARCHAR IS NULL OR state = $state ORDER BY id",
         {"state": state},
@@ -69,6 +69,7 @@ def read_alerts(connection: Connection, state: State | None = None) -> list[Aler
 
 
 def fire(connection: Connection, alert: Alert, targets: Sequence[str]) -> Event:
+    """Give the alert its id, store it, and queue its notification for each target."""
     alert.id = next_id(connection)
     row = msgspec.structs.asdict(alert)
     row |= {"causes": msgspec.to_builtins(alert.causes), "tracking": msgspec.json.encode(alert.tracking).decode()}
@@ -90,7 +91,7 @@ def update(connection: Connection, alert: Alert) -> None:
 def close(
     connection: Connection, alert: Alert, state: Literal["resolved", "accepted"], closed_at: datetime, now: datetime
 ) -> list[Event]:
-    """Those who were told that it fired are told that it is closed. Nothing happens if it is closed already."""
+    """Close an open alert, and queue the event for the targets that it fired to. No event if it was closed already."""
     change = "UPDATE alerts SET state = $state, closed_at = $closed_at WHERE id = $id AND state = 'open'"
     if not scalar(connection, change, {"id": alert.id, "state": state, "closed_at": closed_at}):
         return []

@@ -1,4 +1,4 @@
-"""Baselines that are kept by name, as counts, and so outlive the runs that they were made from."""
+"""Named baselines. They are stored as counts, so they outlive the runs that they were made from."""
 
 import re
 from dataclasses import dataclass
@@ -46,10 +46,10 @@ def pin(connection: Connection, name: str, plan: Plan, verdicts: str = counts.NO
     since = scalar(connection, "SELECT min(first_seen) FROM drift_kept")
     if since is None:
         raise ToolcheckError("no runs match, so there is no baseline to save")
-    return kept(connection, name, plan, since, plan.until)
+    return from_tally(connection, name, plan, since, plan.until)
 
 
-def kept(connection: Connection, name: str, plan: Plan, since: datetime, until: datetime) -> Baseline:
+def from_tally(connection: Connection, name: str, plan: Plan, since: datetime, until: datetime) -> Baseline:
     """The tally rows in drift_kept as a baseline."""
     runs = scalar(connection, "SELECT coalesce(sum(runs), 0)::BIGINT FROM drift_kept")
     return Baseline(name, plan.service, since, until, plan.by, runs, now(), counts.export(connection, "drift_kept"))

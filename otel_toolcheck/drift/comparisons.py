@@ -1,4 +1,4 @@
-"""For each agent, which runs face which: how many windows to pool, and whether like hours face like."""
+"""Choosing each agent's window and baseline: how many windows to pool, and whether to stratify by time of day."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -14,16 +14,16 @@ from otel_toolcheck.sql import query
 
 Agent = tuple[str, str]  # service and agent; empty where the spans name none
 
-# A window with less than this part of its fair share of a pool is a gap in traffic, which older runs cannot speak for.
+# A window with less than this share of the pooled windows' mean runs is a gap in traffic, and is not pooled.
 _LEAST_PART_OF_POOL = 1 / 3
 
 
 @dataclass(frozen=True)
-class History:
-    """What is known of an agent's past beyond the plan."""
+class BaselineBounds:
+    """Limits on one agent's baseline, beyond those of the plan."""
 
-    pinned: tuple[datetime, datetime] | None = None  # the times covered by the counts that stand as its baseline
-    floor: datetime = EPOCH  # its earlier runs belong to another normal, or to a regression that is over
+    pinned: tuple[datetime, datetime] | None = None  # the start and end of a saved baseline
+    not_before: datetime = EPOCH  # earlier runs predate an accepted change, or belong to a resolved regression
 
 
 class _Volume(NamedTuple):
@@ -32,8 +32,10 @@ class _Volume(NamedTuple):
     runs: int
 
 
-def arrange(connection: Connection, plan: Plan, histories: Mapping[Agent, History], default: History) -> list[Look]:
-    """The looks to take. An agent whose windows are pooled has two: the pool, then the last window alone."""
+def plan_looks(
+    connection: Connection, plan: Plan, by_agent: Mapping[Agent, BaselineBounds], default: BaselineBounds
+) -> list[Look]:
+    """One empty Look for each agent. An agent whose windows are pooled gets two: the pool, then the last window."""
     volumes: dict[Agent, list[_Volume]] = defaultdict(list)
     for service, agent, *volume in connection.execute(query("drift/volumes")).fetchall():
         volumes[service, agent].append(_Volume(*volume))
@@ -42,11 +44,11 @@ def arrange(connection: Connection, plan: Plan, histories: Mapping[Agent, Histor
 
     looks: list[Look] = []
     for (service, agent), own in volumes.items():
-        history = histories.get((service, agent), default)
-        pooled = _windows_to_pool(own, plan, history)
+        bounds = by_agent.get((service, agent), default)
+        pooled = _windows_to_pool(own, plan, bounds)
         for windows in sorted({pooled, 1}, reverse=True):
             start = plan.until - windows * plan.window
-            first, last = history.pinned or (min(start, max(plan.since, history.floor)), start)
+            first, last = bounds.pinned or (min(start, max(plan.since, bounds.not_before)), start)
             comparison = Comparison(
                 look=len(looks),
                 service=service,
@@ -55,27 +57,29 @@ def arrange(connection: Connection, plan: Plan, histories: Mapping[Agent, Histor
                 window_start=start,
                 window_end=plan.until,
                 alpha=plan.alpha if pooled == 1 else plan.alpha / 2,
-                pinned=history.pinned is not None,
+                pinned=bounds.pinned is not None,
                 adopts=busiest.get(service) == agent,
             )
             looks.append(Look(_seasonal(comparison, own, plan), plan.until if plan.compare else last, plan.min_runs))
     return looks
 
 
-def _windows_to_pool(volumes: list[_Volume], plan: Plan, history: History) -> int:
+def _windows_to_pool(volumes: list[_Volume], plan: Plan, bounds: BaselineBounds) -> int:
+    """How many of the latest windows to merge in order to reach the plan's least number of runs."""
+
     def runs_in(windows: int) -> int:
         start = plan.until - windows * plan.window
         return sum(volume.runs for volume in volumes if volume.side is None and volume.slot >= start)
 
-    floor = max(history.floor, history.pinned[1]) if history.pinned else history.floor
-    live = sum(volume.runs for volume in volumes if volume.side is None and volume.slot >= floor)
+    earliest = max(bounds.not_before, bounds.pinned[1]) if bounds.pinned else bounds.not_before
+    live = sum(volume.runs for volume in volumes if volume.side is None and volume.slot >= earliest)
     own, chosen = runs_in(1), 1
-    for windows in range(2, min(plan.most_pooled, (plan.until - floor) // plan.window) + 1):
+    for windows in range(2, min(plan.most_pooled, (plan.until - earliest) // plan.window) + 1):
         pooled = runs_in(windows)
         # Incomplete runs and new intents are left out later, so the pool aims a little higher than the minimum.
         if runs_in(chosen) >= plan.min_runs * (1 if chosen == 1 else 1.5):
             break
-        if not history.pinned and pooled > live / 2:
+        if not bounds.pinned and pooled > live / 2:
             break
         if pooled > runs_in(chosen) and own >= _LEAST_PART_OF_POOL * pooled / windows:
             chosen = windows
@@ -83,6 +87,7 @@ def _windows_to_pool(volumes: list[_Volume], plan: Plan, history: History) -> in
 
 
 def _seasonal(comparison: Comparison, volumes: list[_Volume], plan: Plan) -> Comparison:
+    """The comparison with its season set, if the plan asks for one or the baseline has the runs for it."""
     period, step = plan.period, plan.step
     if period is None:
         return comparison

@@ -1,4 +1,4 @@
-"""Drift from start to finish."""
+"""The entry points of drift detection: from a store, or from counts, to a Report."""
 
 from collections.abc import Mapping, Sequence
 
@@ -7,10 +7,10 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.drift import baselines, counts
 from otel_toolcheck.drift.baselines import Baseline
-from otel_toolcheck.drift.comparisons import Agent, History, arrange
+from otel_toolcheck.drift.comparisons import Agent, BaselineBounds, plan_looks
 from otel_toolcheck.drift.counts import Counts
 from otel_toolcheck.drift.explain import explain
-from otel_toolcheck.drift.findings import gather, name_tools
+from otel_toolcheck.drift.findings import group_findings, name_tools
 from otel_toolcheck.drift.plan import Plan
 from otel_toolcheck.drift.results import Look, Report
 from otel_toolcheck.drift.shifts import find_shifts
@@ -22,7 +22,7 @@ def drift(connection: Connection, plan: Plan, verdicts: str = counts.NO_VERDICTS
     """Count and decide on one store. `verdicts` is a relation with run_id, contract and verdict."""
     pinned = baselines.load_for(connection, plan)
     counts.tally(connection, plan.variables(), verdicts)
-    return conclude(connection, plan, pinned)
+    return decide_in_place(connection, plan, pinned)
 
 
 def decide(summed: Counts, plan: Plan, pinned: Baseline | None = None) -> Report:
@@ -31,22 +31,22 @@ def decide(summed: Counts, plan: Plan, pinned: Baseline | None = None) -> Report
         raise ValueError(f"the plan names the baseline {plan.baseline!r}, which was not passed")
     with connections.prepare(duckdb.connect(config=connections.configuration(files=True))) as connection:
         counts.add(connection, summed)
-        return conclude(connection, plan, pinned)
+        return decide_in_place(connection, plan, pinned)
 
 
-def conclude(
-    connection: Connection, plan: Plan, pinned: Baseline | None, histories: Mapping[Agent, History] | None = None
+def decide_in_place(
+    connection: Connection, plan: Plan, pinned: Baseline | None, bounds: Mapping[Agent, BaselineBounds] | None = None
 ) -> Report:
-    """Decide on the counts that the connection holds."""
+    """The Report for the counts in the connection's temporary tables. `bounds` limits single agents' baselines."""
     if pinned:
         counts.add(connection, pinned.counts)
         connection.execute("DELETE FROM drift_tally WHERE service <> $service::VARCHAR", {"service": plan.service})
-    default = History((pinned.since, pinned.until)) if pinned else History()
-    looks = arrange(connection, plan, histories or {}, default)
+    default = BaselineBounds((pinned.since, pinned.until)) if pinned else BaselineBounds()
+    looks = plan_looks(connection, plan, bounds or {}, default)
     connection.execute(query("drift/features"))
-    take(connection, looks)
+    fill_looks(connection, looks)
 
-    # The last window alone stands in for its pool only if it shows something: a sudden change that the pool dilutes.
+    # The last window alone replaces the pooled windows only if it has a finding: pooling dilutes a sudden change.
     chosen: dict[Agent, Look] = {}
     for look in looks:
         agent = look.comparison.service, look.comparison.agent
@@ -58,16 +58,16 @@ def conclude(
     uncompared = {(service, agent): names for service, agent, names in rows}
     for agent, look in chosen.items():
         look.uncompared_contracts = uncompared.get(agent, [])
-        look.absent_suspects = [name for name in plan.suspects if name not in present]
+        look.absent_attributes = [name for name in plan.suspects if name not in present]
     explain(connection, report.findings, over_time=plan.compare is None)
     return report
 
 
-def take(connection: Connection, looks: Sequence[Look]) -> None:
+def fill_looks(connection: Connection, looks: Sequence[Look]) -> None:
     """Fill in the looks and their findings, once the connection holds counts and their features."""
     shifts = find_shifts(connection, looks)
     for look in looks:
-        look.findings = gather(look, shifts.get(look.comparison.look, []))
+        look.findings = group_findings(look, shifts.get(look.comparison.look, []))
     if diffuse := [finding for look in looks for finding in look.findings if finding.is_diffuse]:
         numbers = [finding.look.comparison.look for finding in diffuse]
         involved = dict(connection.execute(query("drift/involved"), {"looks": numbers}).fetchall())

@@ -1,4 +1,4 @@
-"""Many shifts to few findings: one regression moves a dozen features, and is told once."""
+"""Grouping shifts into findings: one regression moves many features, and is reported once."""
 
 from otel_toolcheck.drift.results import ANY_INTENT, INCOMPLETE, NOVEL, UNPAIRED, Feature, Finding, Look, Shift
 from otel_toolcheck.drift.sentences import NAME_WIDTH, sentence
@@ -14,8 +14,8 @@ _MOST_EVIDENCE = 8
 Group = list[Shift]
 
 
-def gather(look: Look, shifts: list[Shift]) -> list[Finding]:
-    """The look's findings, largest first."""
+def group_findings(look: Look, shifts: list[Shift]) -> list[Finding]:
+    """The look's significant shifts as findings, largest first."""
     in_new_intents = [shift for shift in shifts if shift.feature.basis == ANY_INTENT]
     shifts = sorted((shift for shift in shifts if shift not in in_new_intents), key=_largest_first)
 
@@ -78,15 +78,15 @@ def _linked(shifts: Group) -> list[Group]:
 
 
 def _with_replaced(groups: list[Group]) -> list[Group]:
-    """A path that is replaced from its first call to its last shares no tool with the path that took its place."""
-    taker = max(groups, key=lambda group: _at_both_ends(group, rose=True), default=[])
-    taken = _at_both_ends(taker, rose=True)
+    """Merge the group of a path that vanished into that of its replacement, though the two share no tool."""
+    replacement = max(groups, key=lambda group: _at_both_ends(group, rose=True), default=[])
+    gained = _at_both_ends(replacement, rose=True)
     replaced = [
         group
         for group in groups
-        if not any(shift.rose for shift in group) and 0 < _ABOUT_AS_LARGE * _at_both_ends(group, rose=False) <= taken
+        if not any(shift.rose for shift in group) and 0 < _ABOUT_AS_LARGE * _at_both_ends(group, rose=False) <= gained
     ]
-    taker += [shift for group in replaced for shift in group]
+    replacement += [shift for group in replaced for shift in group]
     return [group for group in groups if group not in replaced]
 
 
@@ -131,17 +131,17 @@ def _finding(look: Look, group: Group) -> Finding:
     headline = _headline(group)
     rest = sorted((shift for shift in group if shift is not headline), key=_largest_first)
 
-    told = [headline]
+    stated = [headline]
     if headline.feature.kind in ("uses", "next", "novel"):
         # The step that took the old one's place says what happens now.
         steps = [shift for shift in rest if shift.feature.kind == "next" and shift.feature.tools and shift.rose]
         if not (headline.feature.kind == "next" and headline.rose):
-            told += sorted(steps, key=lambda shift: -round(shift.z, 6))[:1]
-    rest = [shift for shift in rest if shift not in told]
+            stated += sorted(steps, key=lambda shift: -round(shift.z, 6))[:1]
+    rest = [shift for shift in rest if shift not in stated]
 
-    named = told + [shift for shift in rest if shift.feature.kind != "next" or not headline.feature.tools]
+    named = stated + [shift for shift in rest if shift.feature.kind != "next" or not headline.feature.tools]
     tools = list(dict.fromkeys(tool for shift in named for tool in shift.feature.tools))
-    clauses = [sentence(shift, look.source) for shift in told]
+    clauses = [sentence(shift, look.source) for shift in stated]
     is_new = any(not shift.expected or shift.feature == NOVEL for shift in group)
     if headline.feature.basis == "paths" and not (look.labelled or is_new):
         clauses.append(
@@ -152,7 +152,7 @@ def _finding(look: Look, group: Group) -> Finding:
     return Finding(
         look=look,
         kind=_kind(headline),
-        shifts=told + rest,
+        shifts=stated + rest,
         tools=tools[:_MOST_TOOLS],
         message="; ".join(clauses),
         evidence=[sentence(shift, look.source) for shift in rest[:_MOST_EVIDENCE]],

@@ -1,4 +1,4 @@
-"""What to compare with what."""
+"""The settings of a drift check: window, baseline, strata, season and significance level."""
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -22,13 +22,15 @@ _LONGEST = timedelta(days=36_500)
 _SLOTS_IN_WINDOW = 24
 _TICK = timedelta(microseconds=1)
 # A pinned baseline is kept in clock hours. Live slots this short fall into those hours nearly whole.
-_SLOT_BESIDE_PIN = timedelta(minutes=10)
+_SLOT_IF_PINNED = timedelta(minutes=10)
 
 Season = timedelta | Literal["auto"] | None
 
 
 @dataclass(frozen=True)
 class Compare:
+    """Two values of one attribute, whose runs serve as the baseline and as the window."""
+
     attribute: str
     baseline: str
     window: str
@@ -72,7 +74,7 @@ class Plan:
 
     @property
     def most_pooled(self) -> int:
-        """Pooled windows are taken from the baseline, and never more than half of the whole."""
+        """The most windows that may be merged. They come out of the baseline, and take at most half of the time."""
         if self.compare:
             return 1
         baseline = WEEK if isinstance(self.baseline, str) else self.baseline
@@ -87,7 +89,7 @@ class Plan:
 
     @property
     def step(self) -> timedelta:
-        """How much of a season counts as one time of day, or of the week."""
+        """The length of one seasonal stratum, such as an hour of the day."""
         if self.period and self.period > DAY and self.window >= DAY:
             return DAY
         return HOUR if self.baseline_is_pinned else min(HOUR, self.window)
@@ -101,7 +103,7 @@ class Plan:
         # No slot may straddle the edge of the baseline, of a pooled window or of a step of the season.
         edges = [self.window, self.window_start - self.since]
         if self.period:
-            edges += [self.period, _SLOT_BESIDE_PIN if self.baseline_is_pinned else self.step]
+            edges += [self.period, _SLOT_IF_PINNED if self.baseline_is_pinned else self.step]
         coarse = gcd(*(edge // _TICK for edge in edges)) * _TICK
         return {
             "since": self.since,

@@ -21,7 +21,7 @@ _SECOND = timedelta(seconds=1)
 
 
 def window_of(connection: Connection, selection: Selection, window: timedelta | None) -> tuple[datetime, timedelta]:
-    """The window's end and length. It ends with the newest run, and reaches back to the oldest, unless told."""
+    """The window's end and length. By default it ends with the newest run and reaches back to the oldest."""
     if selection.since and window:
         if selection.until:
             raise ToolcheckError("--since, --until and --window say more than a window needs: give two of them")
@@ -41,7 +41,7 @@ def window_of(connection: Connection, selection: Selection, window: timedelta | 
 
 
 def covered(report: Report, selection: Selection, has_window: bool) -> Selection:
-    """The runs that would have counted. An end that the options leave open would have moved to take them in."""
+    """The selection of runs that the report depends on. An end that the options leave open stays open."""
     plan = report.plan
     since: datetime | None = plan.since
     if plan.baseline_is_pinned:
@@ -52,7 +52,7 @@ def covered(report: Report, selection: Selection, has_window: bool) -> Selection
 
 
 def up_to_now(selection: Selection) -> Selection:
-    """Unless told its end, without the runs that a wrong clock has dated in the future."""
+    """The selection, ending now if it has no end: this leaves out runs that a wrong clock dated in the future."""
     return replace(selection, until=selection.until or now())
 
 

@@ -30,6 +30,8 @@ INCOMPLETE = Feature("incomplete", basis="runs")
 
 @dataclass(frozen=True)
 class Shift:
+    """How the share of runs with one feature differs between the baseline and the window."""
+
     feature: Feature
     runs: int  # of the window, in which the feature could have been seen
     seen: int
@@ -46,7 +48,7 @@ class Shift:
 
     @property
     def size(self) -> float:
-        """How many runs it moved."""
+        """How many more, or fewer, runs have the feature than expected."""
         return round(abs(self.seen - self.expected), 6)
 
     @property
@@ -56,6 +58,8 @@ class Shift:
 
 @dataclass(frozen=True)
 class Cause:
+    """A model, release, prompt or tool that changed together with a finding."""
+
     attribute: str  # model, service.version, system prompt, definition, function, or an attribute's name
     tool: str | None  # whose definition or function
     before: str
@@ -79,8 +83,8 @@ class Finding:
     baseline_examples: list[str] = field(default_factory=list)
 
     @property
-    def marker(self) -> Shift:
-        """The shift that best tells the affected runs from the others."""
+    def strongest(self) -> Shift:
+        """The shift with the largest z, which best separates the affected runs from the others."""
         return max(self.shifts, key=lambda shift: round(abs(shift.z), 6))
 
     @property
@@ -91,7 +95,7 @@ class Finding:
 
     @property
     def share(self) -> float:
-        """Of the window's runs, how many it moved."""
+        """The headline's size, as a share of the window's runs."""
         headline = self.shifts[0]
         of_all = headline.feature == INCOMPLETE or headline.feature.basis == ANY_INTENT
         return headline.size / (headline.runs if of_all else self.look.window_runs)
@@ -112,12 +116,12 @@ class Comparison:
     season: float | None = None
     step: float | None = None
     origin: datetime | None = None
-    adopts: bool = False
+    adopts: bool = False  # the service's incomplete runs that name no agent count for this one
 
 
 @dataclass
 class Look:
-    """One agent's window beside its baseline. Runs are counted one to a conversation."""
+    """One test of an agent's window against its baseline, and its result. A conversation counts as one run."""
 
     comparison: Comparison
     baseline_end: datetime
@@ -127,14 +131,15 @@ class Look:
     window_runs: int = 0
     baseline_incomplete: int = 0
     window_incomplete: int = 0
-    folded: list[int] = field(default_factory=lambda: [0, 0])  # by side, further runs of counted conversations
+    # For the baseline and the window: runs left out because another run of their conversation was counted.
+    same_conversation: list[int] = field(default_factory=lambda: [0, 0])
     window_unmatched: int = 0  # whole runs of an intent, or an hour, that the baseline lacks
-    unseen_tools: dict[str, int] = field(default_factory=dict)  # that the baseline never uses, by such runs that do
+    unseen_tools: dict[str, int] = field(default_factory=dict)  # tools new to the baseline: unmatched runs of each
     only_in_baseline: list[str] = field(default_factory=list)
     only_in_window: list[str] = field(default_factory=list)
-    absent_suspects: list[str] = field(default_factory=list)
+    absent_attributes: list[str] = field(default_factory=list)
     uncompared_contracts: list[str] = field(default_factory=list)  # that a pinned baseline has no verdict of
-    labelled: bool = False
+    labelled: bool = False  # most of the window's runs have the attribute that strata are made from
     incomplete: Shift | None = None
     findings: list[Finding] = field(default_factory=list)
 
@@ -151,12 +156,12 @@ class Look:
         return timedelta(seconds=self.comparison.season) if self.comparison.season else None
 
     @property
-    def has_enough(self) -> bool:
+    def has_enough_runs(self) -> bool:
         return min(self.baseline_runs, self.window_runs) >= self.min_runs
 
     @property
     def status(self) -> Literal["drift", "steady", "too_few"]:
-        return "drift" if self.findings else "steady" if self.has_enough else "too_few"
+        return "drift" if self.findings else "steady" if self.has_enough_runs else "too_few"
 
 
 @dataclass

@@ -1,4 +1,4 @@
-"""From counts to the shifts that chance does not explain."""
+"""Significance tests: which features shifted between baseline and window by more than chance explains."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -43,12 +43,12 @@ def find_shifts(connection: Connection, looks: Sequence[Look]) -> dict[int, list
     connection.execute(query("drift/counts"))
 
     for number, side, runs in connection.execute(query("drift/folded")).fetchall():
-        by_number[number].folded[side] = runs
+        by_number[number].same_conversation[side] = runs
 
     found: dict[int, list[Shift]] = defaultdict(list)
     for number, intents in groupby(dicts(connection, query("drift/coverage")), itemgetter("look")):
         look = by_number[number]
-        _cover(look, list(intents))
+        _count_runs(look, list(intents))
         lost, needed = look.incomplete, statistics.critical(look.comparison.alpha * _FOR_INCOMPLETE)
         if lost and lost.z > needed and lost.after - lost.before >= _SMALLEST_INCOMPLETE_SHARE:
             found[number].append(lost)
@@ -72,12 +72,12 @@ def _in_new_intents(connection: Connection, look: Look, found: list[Shift]) -> l
     n0, n1, tools = _across_intents(connection, look)
     unseen = [row for row in tools if n0 and not row["x0"] and row["unmatched"]]
     look.unseen_tools = {row["tool"]: row["unmatched"] for row in unseen}
-    told = {shift.feature.tool for shift in found if shift.feature.kind == "uses"}
+    reported = {shift.feature.tool for shift in found if shift.feature.kind == "uses"}
     needed = statistics.critical(look.comparison.alpha * _FOR_RATES / 2 / max(_TYPICAL_TESTS, len(unseen)))
     return [
         Shift(Feature("uses", row["tool"], basis=ANY_INTENT), n1, row["x1"], 0, z)
         for row in unseen
-        if row["tool"] not in told and (z := statistics.score([Table(n0, n1, 0, row["of_new_intents"])])) > needed
+        if row["tool"] not in reported and (z := statistics.score([Table(n0, n1, 0, row["of_new_intents"])])) > needed
     ]
 
 
@@ -103,7 +103,7 @@ def measure(connection: Connection, look: Look, feature: Feature) -> Shift | Non
 
 
 def detectable(look: Look) -> tuple[float, float]:
-    """The shares of runs that the look could have told from chance: a new behaviour, and a shift in a common one."""
+    """The shares of runs that the look could have reported from chance: a new behaviour, and a shift in a common one."""
     level = look.comparison.alpha * _FOR_RATES / 2 / _TYPICAL_TESTS
     return statistics.detectable(look.baseline_runs, look.window_runs, level)
 
@@ -113,7 +113,9 @@ def _shift(feature: Feature, tables: Sequence[Table], runs: int) -> Shift:
     return Shift(feature, runs, sum(table.x1 for table in tables), expected, statistics.score(tables))
 
 
-def _cover(look: Look, intents: list[dict[str, Any]]) -> None:
+def _count_runs(look: Look, intents: list[dict[str, Any]]) -> None:
+    """Fill in the look's numbers of runs from its rows of coverage.sql."""
+
     def total(column: str) -> int:
         return sum(row[column] for row in intents)
 

@@ -81,7 +81,7 @@ def _log_choose(n: int, k: int) -> float:
 
 
 def odds_ratio(tables: Sequence[Table]) -> float:
-    """Mantel and Haenszel's."""
+    """The Mantel-Haenszel odds ratio of the window to the baseline."""
     above = sum(x1 * (n0 - x0) / (n0 + n1) for n0, n1, x0, x1 in tables)
     below = sum(x0 * (n1 - x1) / (n0 + n1) for n0, n1, x0, x1 in tables)
     return above / below if below else inf
@@ -93,7 +93,7 @@ def critical(tail: float) -> float:
 
 
 def p_value(z: float) -> float:
-    """Two-sided."""
+    """The two-sided p-value of a z score."""
     return erfc(abs(z) / sqrt(2))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import leather
 
 from otel_toolcheck.pages.trends import Buckets, Trend
-from otel_toolcheck.pages.verdicts import STANDINGS
+from otel_toolcheck.pages.verdicts import STATUSES
 
 _TICK_SECONDS = (1, 5, 15, 60, 300, 900, 1800, 3600, 10_800, 21_600, 43_200, 86_400, 172_800, 604_800, 1_209_600)
 _MOST_TIME_TICKS = 8
@@ -35,7 +35,7 @@ class Chart(NamedTuple):
 
 def verdict_chart(trend: Trend) -> Chart:
     """Failures are at the foot of each column, where sizes are easiest to compare."""
-    drawn = chart(trend.buckets, trend.counts, STANDINGS[::-1], least_top=4)
+    drawn = chart(trend.buckets, trend.counts, STATUSES[::-1], least_top=4)
     return drawn._replace(levels=[(y, runs) for y, runs in drawn.levels if runs.is_integer()])
 
 

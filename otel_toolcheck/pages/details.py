@@ -45,7 +45,7 @@ class Exchange(NamedTuple):
             return None
 
 
-class Turn(NamedTuple):
+class TurnView(NamedTuple):
     number: int
     reply: Row | None  # None for calls that came before any model call
     exchanges: list[Exchange]
@@ -68,13 +68,13 @@ class RunView:
         return int(self.verdicts[0]["rank"]) if self.verdicts else 0
 
     @cached_property
-    def turns(self) -> list[Turn]:
+    def turns(self) -> list[TurnView]:
         """Up to MOST_STEPS turns and steps."""
         turns, room = [], MOST_STEPS
         for number, reply in enumerate([None, *self.details.llm_calls[:MOST_STEPS]]):
             exchanges = [Exchange(*pair) for pair in self.details.steps(number)[:room]]
             if reply or exchanges:
-                turns.append(Turn(number, reply, exchanges))
+                turns.append(TurnView(number, reply, exchanges))
             if not (room := room - len(exchanges)):
                 break
         return turns
@@ -86,7 +86,7 @@ class RunView:
 
     @property
     def side(self) -> str:
-        """The better recorded of the two."""
+        """The side to show, calls or requests: whichever is recorded more completely."""
         better = ("none", "partial", "whole").index
         return "calls" if better(self.row["calls_recorded"]) >= better(self.row["requests_recorded"]) else "requests"
 

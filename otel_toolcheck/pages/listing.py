@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.pages import verdicts
 from otel_toolcheck.pages.scope import LATEST, Query, Row, given_time
-from otel_toolcheck.pages.verdicts import STANDINGS, Source
+from otel_toolcheck.pages.verdicts import STATUSES, VerdictSource
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts
@@ -25,7 +25,9 @@ _FINDINGS = "SELECT hash(run_id) FROM page_findings WHERE fits(contract, $contra
 def runs(visit: Visit) -> Page:
     connection, asked, scope = visit.connection, visit.asked, visit.enter()
     by_verdict = not asked.keys().isdisjoint({"verdict", "contract", "cause"})
-    source = verdicts.use_best(connection, visit.contracts) if by_verdict else Source(verdicts.use_stored(connection))
+    source = (
+        verdicts.use_best(connection, visit.contracts) if by_verdict else VerdictSource(verdicts.use_stored(connection))
+    )
     conditions, parameters = _conditions(asked)
     statement = query("pages/run_list").replace("{conditions}", " AND ".join(conditions) or "true")
     [(total, older, places)] = connection.execute(statement, parameters | _cursor(asked)).fetchall()
@@ -71,7 +73,7 @@ def _conditions(asked: Query) -> tuple[list[str], dict[str, Any]]:
         conditions.append(condition)
         parameters.update(values)
 
-    contract, standing = asked.get("contract"), asked.get("verdict")
+    contract, status = asked.get("contract"), asked.get("verdict")
     if "tool" in asked:
         add("(list_contains(executed, $tool) OR list_contains(requested, $tool))", tool=asked["tool"])
     if "step" in asked:
@@ -80,12 +82,12 @@ def _conditions(asked: Query) -> tuple[list[str], dict[str, Any]]:
         add("conversation_id = $conversation", conversation=asked["conversation"])
     if "cause" in asked:
         add(f"hash(run_id) IN ({_FINDINGS})", contract=contract, cause=asked["cause"])
-    elif contract and not standing:
+    elif contract and not status:
         add(f"hash(run_id) IN ({_VERDICTS})", contract=contract)
-    if standing:
-        if standing not in STANDINGS:
-            raise ToolcheckError(f"verdict: {standing!r} is not one of {', '.join(STANDINGS)}")
-        rank = STANDINGS.index(standing)
+    if status:
+        if status not in STATUSES:
+            raise ToolcheckError(f"verdict: {status!r} is not one of {', '.join(STATUSES)}")
+        rank = STATUSES.index(status)
         if rank:
             add(f"hash(run_id) IN ({_VERDICTS} AND rank = {rank})", contract=contract)
         add(f"hash(run_id) NOT IN ({_VERDICTS} AND rank > {rank})", contract=contract)

@@ -15,7 +15,7 @@ from otel_toolcheck.drift.sentences import percent
 from otel_toolcheck.pages import charts, graph
 from otel_toolcheck.pages.links import Links
 from otel_toolcheck.pages.scope import NO_NAME
-from otel_toolcheck.pages.verdicts import STANDINGS
+from otel_toolcheck.pages.verdicts import STATUSES
 from otel_toolcheck.pages.visit import Page
 from otel_toolcheck.store.runs import short_id
 from otel_toolcheck.text import count, printable, shorten
@@ -61,7 +61,7 @@ def _environment() -> jinja2.Environment:
         "repeats": _repeats,
     }
     environment.globals |= {
-        "STANDINGS": STANDINGS,
+        "STATUSES": STATUSES,
         "NO_NAME": NO_NAME,
         "chart": charts.chart,
         "verdict_chart": charts.verdict_chart,

@@ -1,4 +1,4 @@
-"""From an address to a page."""
+"""Routing: from a path and its parameters to a status and HTML."""
 
 import logging
 import time

@@ -83,7 +83,7 @@ class Transitions:
         return [step for step in self.steps if tool is None or tool in (step.source, step.target)]
 
     def scope_of(self, step: Step) -> Scope:
-        """Where its runs are."""
+        """The scope that holds the step's runs."""
         return self.scope if step.after_runs else self.baseline_scope
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.pages.scope import Row, Scope
-from otel_toolcheck.pages.verdicts import STANDINGS
+from otel_toolcheck.pages.verdicts import STATUSES
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts
 
@@ -54,7 +54,7 @@ class Trend:
     scope: Scope
     buckets: Buckets
     contract: str | None = None  # None counts each run at its worst verdict
-    counts: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by bucket and standing
+    counts: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by bucket and status
     changes: list[Change] = field(default_factory=list)
 
     @property
@@ -64,7 +64,7 @@ class Trend:
     def worst_first(self) -> list[int]:
         """A key to sort by."""
         totals = self.totals
-        return [-totals[standing] for standing in STANDINGS[::-1]]
+        return [-totals[status] for status in STATUSES[::-1]]
 
 
 class Traffic(NamedTuple):
@@ -94,11 +94,11 @@ def add_verdicts(connection: Connection, trends: list[Trend]) -> None:
         return
     by_agent = {(trend.scope.service, trend.scope.agent): trend for trend in trends}
     for service, agent, bucket, rank, runs in connection.execute(
-        query("pages/standings"), trends[0].buckets.parameters()
+        query("pages/statuses"), trends[0].buckets.parameters()
     ).fetchall():
         if trend := by_agent.get((service, agent)):
             counts = trend.counts[bucket]
-            counts[STANDINGS[rank]] += runs
+            counts[STATUSES[rank]] += runs
             counts["unjudged"] = max(counts["unjudged"] - runs, 0)  # verdicts outlive pruned runs
 
 
@@ -107,12 +107,12 @@ def of_contracts(connection: Connection, scope: Scope, contract: str | None = No
     trends: dict[str, Trend] = {}
     for row in dicts(connection, query("pages/tallies"), buckets.parameters() | {"contract": contract}):
         trend = trends.setdefault(row["contract"], Trend(scope, buckets, row["contract"]))
-        trend.counts[row["bucket"]][STANDINGS[row["rank"]]] = row["runs"]
+        trend.counts[row["bucket"]][STATUSES[row["rank"]]] = row["runs"]
     return trends
 
 
 def changes_of(trends: list[Trend]) -> list[Change]:
-    """Those of several agents together, a release that they share once."""
+    """The releases and models that arrived in several agents' trends, each listed once."""
     changes = sorted((change for trend in trends for change in trend.changes), key=lambda change: change.time)
     return _fewest(list({change[1:]: change for change in reversed(changes)}.values()))
 

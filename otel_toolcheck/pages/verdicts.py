@@ -15,12 +15,12 @@ from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.store.selection import Selection
 
 # By rank. A warning is a failure that leaves the exit status of `toolcheck check` alone.
-STANDINGS = ("unjudged", "pass", "unknown", "warning", "fail")
+STATUSES = ("unjudged", "pass", "unknown", "warning", "fail")
 JUDGED_ON_THE_SPOT = 2000
 
 
 @dataclass(frozen=True)
-class Source:
+class VerdictSource:
     stored: bool
     only_latest: int | None = None  # set when there were too many runs to judge them all
 
@@ -35,14 +35,14 @@ def use_last_check(connection: Connection) -> None:
     _use(connection, "check_results", "check_findings")
 
 
-def use_best(connection: Connection, contracts: ContractSet) -> Source:
+def use_best(connection: Connection, contracts: ContractSet) -> VerdictSource:
     if use_stored(connection):
-        return Source(stored=True)
+        return VerdictSource(stored=True)
     latest = "SELECT run_id, start_time, landed_at FROM page_runs ORDER BY start_time DESC LIMIT ?"
     runs = list(dicts(connection, latest, [JUDGED_ON_THE_SPOT + 1]))
     if runs:
         judge_now(connection, contracts, runs[:JUDGED_ON_THE_SPOT])
-    return Source(stored=False, only_latest=JUDGED_ON_THE_SPOT if len(runs) > JUDGED_ON_THE_SPOT else None)
+    return VerdictSource(stored=False, only_latest=JUDGED_ON_THE_SPOT if len(runs) > JUDGED_ON_THE_SPOT else None)
 
 
 def judge_now(connection: Connection, contracts: ContractSet, runs: Sequence[Row]) -> None:

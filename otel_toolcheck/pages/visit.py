@@ -1,4 +1,4 @@
-"""What every view is given, and what it gives back."""
+"""A view's input (Visit) and its output (Page)."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +12,7 @@ _MOST_CHOICES = 300
 
 
 class Page(NamedTuple):
-    """Plain data: it is laid out and drawn once the store has been let go."""
+    """A template's name and its data. It is rendered after the store's lock has been released."""
 
     template: str
     context: dict[str, Any]
@@ -26,6 +26,7 @@ class Visit:
     agents: list[Agent]
 
     def enter(self, scope: Scope | None = None) -> Scope:
+        """Make the SQL views show `scope`, by default the one in the address, and return it."""
         scope = scope or Scope.parse(self.asked, self.agents)
         scope.apply(self.connection)
         return scope

@@ -39,7 +39,7 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "baseline_examples": finding.baseline_examples,
         "baseline_share": round(headline.before, 6),
         "window_share": round(headline.after, 6),
-        "p_value": float(f"{p_value(finding.marker.z):.2g}"),
+        "p_value": float(f"{p_value(finding.strongest.z):.2g}"),
         "onset": finding.onset and iso(finding.onset),
         "causes": [asdict(cause) for cause in finding.causes],
         "evidence": finding.evidence,
@@ -76,14 +76,14 @@ def _look_json(look: Look, plan: Plan) -> dict[str, Any]:
 
 
 def notes(look: Look, plan: Plan) -> Iterator[str]:
-    """What a reader must know to trust the look: what was left out, and what it could not have seen."""
+    """Caveats about a look: what was left out, and how large a change had to be for it to be detected."""
     if not look.findings:
         yield _power(look)
-    if any(look.folded) and (not look.has_enough or look.folded[1] > look.window_runs):
-        baseline = "" if look.comparison.pinned else f", {look.folded[0]:,} of the baseline"
+    if any(look.same_conversation) and (not look.has_enough_runs or look.same_conversation[1] > look.window_runs):
+        baseline = "" if look.comparison.pinned else f", {look.same_conversation[0]:,} of the baseline"
         yield (
             "a conversation counts once, so left out for sharing a conversation id: "
-            f"{count(look.folded[1], 'run')} of the window{baseline}"
+            f"{count(look.same_conversation[1], 'run')} of the window{baseline}"
         )
     if (windows := (look.comparison.window_end - look.comparison.window_start) // plan.window) > 1:
         yield f"the last {windows} windows were pooled, as one holds too few runs"
@@ -108,7 +108,7 @@ def notes(look: Look, plan: Plan) -> Iterator[str]:
         yield f"most runs have no attribute {plan.by}, so it does little to separate them"
     if look.uncompared_contracts:
         yield f"not compared, as the baseline was saved with no verdict of theirs: {_listed(look.uncompared_contracts)}"
-    for name in look.absent_suspects:
+    for name in look.absent_attributes:
         yield f"no run has the attribute {name}, so it cannot be named as a cause"
 
 
@@ -132,7 +132,7 @@ def _power(look: Look) -> str:
         seen = f"a new behaviour would have shown from about {percent(round(new, 3))} of {runs}"
         if common < 0.5:
             seen += f", and a shift in a common one from about {percent(round(common, 3))}"
-    return seen if look.has_enough else f"too few runs (each side needs {look.min_runs:,}): {seen}"
+    return seen if look.has_enough_runs else f"too few runs (each side needs {look.min_runs:,}): {seen}"
 
 
 def agent_name(service: str | None, agent: str | None) -> str:

@@ -39,7 +39,7 @@ def drift_shares(shares: Shares, connection: Connection, plan: Plan, contracts: 
     compared = [{"compared": value} for _, values in answers for value in values]
     load_rows(connection, "drift_covered", {"compared": "VARCHAR"}, compared)
     counts.add(connection, sum((counted for counted, _ in answers), Counts()))
-    return engine.conclude(connection, plan, pinned)
+    return engine.decide_in_place(connection, plan, pinned)
 
 
 def _count(plan: Plan, contracts: ContractSet | None, connection: Connection) -> Answer:

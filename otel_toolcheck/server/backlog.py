@@ -1,4 +1,4 @@
-"""The receiver's end of the inbox: writing to it, and knowing when it should take no more."""
+"""The receiver's use of the inbox: writing to it, and backpressure when it is too full."""
 
 import shutil
 import threading
@@ -36,7 +36,7 @@ class Waiting(NamedTuple):
 
 
 class Backlog:
-    """Measured now and then, since others add to the inbox and land it too; our own writes count at once."""
+    """The size of the inbox. It is measured periodically, as other processes change it; our writes count at once."""
 
     def __init__(self, inbox: Inbox, set_aside: SetAside, max_bytes: int) -> None:
         self._inbox = inbox
@@ -84,7 +84,7 @@ class Backlog:
         self._landing_failed = True
 
     def why_stuck(self) -> str | None:
-        """Why what was added is not reaching the store. More can still be added. Anybody may read it."""
+        """Why spans are not reaching the store, or None. The text is served without a token, so it holds no detail."""
         waits = f"the inbox holds {count(self.waiting.records, 'record')}"
         if self._first and self._landing_failed:
             return f"landing fails, and the log says why: {waits}"

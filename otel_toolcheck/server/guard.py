@@ -1,4 +1,4 @@
-"""Who may ask: the token, and the names under which a browser may reach us."""
+"""Access control: the bearer token, and the allowed values of the Host header."""
 
 import base64
 import hmac

@@ -16,9 +16,9 @@ from otel_toolcheck.otlp.decode import Decoded, DecodeError, Encoding, TooLargeE
 from otel_toolcheck.otlp.limits import MAX_BODY_BYTES, MIB
 from otel_toolcheck.server.backlog import Backlog, Piece
 from otel_toolcheck.server.metrics import Metrics
-from otel_toolcheck.server.notes import Notes, one_line
 from otel_toolcheck.server.refusals import Reason, Refusal
 from otel_toolcheck.server.signals import Signal
+from otel_toolcheck.server.throttled_log import ThrottledLog, one_line
 from otel_toolcheck.text import count
 
 # How long a sender may take over one body.
@@ -41,7 +41,7 @@ class Export(NamedTuple):
     compression: str = "identity"
 
 
-class _Tally(NamedTuple):
+class _Counts(NamedTuple):
     accepted: int
     rejected: int
     reason: str
@@ -53,7 +53,7 @@ class Intake:
     def __init__(self, backlog: Backlog, metrics: Metrics) -> None:
         self._backlog = backlog
         self._metrics = metrics
-        self._notes = Notes()
+        self._warnings = ThrottledLog()
         self._writers = ThreadPoolExecutor(_WRITERS, thread_name_prefix="toolcheck-intake")
         # Decoding holds the GIL, so taking turns costs nothing, and only one request is in memory at its largest.
         self._decoding = threading.Lock()
@@ -101,13 +101,13 @@ class Intake:
         except MemoryError:
             raise Refusal(Reason.UNAVAILABLE, "the receiver is out of memory") from None
         except Exception as fault:
-            self._notes.warn("fault", "toolcheck failed on a request, through a fault of its own:", fault)
+            self._warnings.warn("fault", "toolcheck failed on a request, through a fault of its own:", fault)
             raise Refusal(Reason.INTERNAL, "the receiver failed on this request; its log has the cause") from None
 
     def record(self, refusal: Refusal) -> None:
         self._metrics.refusals.labels(refusal.reason.name.lower()).inc()
         if not self.stopping:
-            self._notes.warn(refusal.reason, f"refused a request: {refusal}")
+            self._warnings.warn(refusal.reason, f"refused a request: {refusal}")
 
     def close(self) -> None:
         self._writers.shutdown(cancel_futures=True)
@@ -127,10 +127,10 @@ class Intake:
         if tally.rejected:
             self._metrics.rejected.labels(name).inc(tally.rejected)
             # Python's exporters do not read a partial success, so this may be the only word of it.
-            self._notes.warn("rejected", f"rejected {count(tally.rejected, 'invalid record')}: {tally.reason}")
+            self._warnings.warn("rejected", f"rejected {count(tally.rejected, 'invalid record')}: {tally.reason}")
         return export.signal.response(tally.rejected, tally.reason)
 
-    def _write_all_but_last_piece(self, export: Export) -> tuple[Piece | None, _Tally]:
+    def _write_all_but_last_piece(self, export: Export) -> tuple[Piece | None, _Counts]:
         """If only some pieces get written, the sender's retry repeats them, and landing skips those."""
         decoded = export.signal.decode(decompress(export.body, export.compression, MAX_BODY_BYTES), export.encoding)
         last_piece = None
@@ -139,7 +139,7 @@ class Intake:
                 self._backlog.add(last_piece)
             last_piece = piece
         accepted = len(decoded.spans) + len(decoded.logs)
-        return last_piece, _Tally(accepted, decoded.rejected, one_line(decoded.reason or ""))
+        return last_piece, _Counts(accepted, decoded.rejected, one_line(decoded.reason or ""))
 
 
 def busy() -> Refusal:

@@ -16,9 +16,9 @@ from otel_toolcheck.otlp.compression import ENCODINGS
 from otel_toolcheck.otlp.decode import Encoding, TooLargeError
 from otel_toolcheck.otlp.limits import MAX_BODY_BYTES
 from otel_toolcheck.server.intake import READ_SECONDS, Export, Intake, too_large, too_slow
-from otel_toolcheck.server.notes import one_line
 from otel_toolcheck.server.refusals import RETRY_AFTER_SECONDS, Reason, Refusal
 from otel_toolcheck.server.signals import SIGNALS, Signal
+from otel_toolcheck.server.throttled_log import one_line
 
 PREFIX = "/v1/"
 

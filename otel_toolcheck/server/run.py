@@ -25,8 +25,8 @@ from otel_toolcheck.server.guard import Guard
 from otel_toolcheck.server.intake import Intake
 from otel_toolcheck.server.listening import Listener
 from otel_toolcheck.server.metrics import Metrics
-from otel_toolcheck.server.notes import Notes
 from otel_toolcheck.server.settings import Addresses, Settings
+from otel_toolcheck.server.throttled_log import ThrottledLog
 from otel_toolcheck.server.worker import Worker
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.inbox import Inbox
@@ -77,8 +77,8 @@ def _start_workers(settings: Settings, db: Path, metrics: Metrics, backlog: Back
             else:
                 getattr(metrics, name).inc(number)
 
-    keeping = {"db": str(db), "retain_seconds": settings.retain.total_seconds() if settings.retain else None}
-    workers = [Worker("landing", "otel_toolcheck.server.keeper:keep", keeping, add_counts)]
+    arguments = {"db": str(db), "retain_seconds": settings.retain.total_seconds() if settings.retain else None}
+    workers = [Worker("landing", "otel_toolcheck.server.maintenance:maintain", arguments, add_counts)]
     if settings.config:
         from otel_toolcheck.watch.metrics import WatchCollector
 
@@ -156,13 +156,13 @@ def _prepare_store(db: Path, inbox: Inbox) -> None:
 
 
 async def _measure_until(done: Callable[[], bool], backlog: Backlog) -> None:
-    notes, due = Notes(), 0.0
+    warnings, due = ThrottledLog(), 0.0
     while not done():
         if (started := time.monotonic()) >= due:
             try:
                 await asyncio.to_thread(backlog.measure)
             except OSError as error:
-                notes.warn("measure", f"cannot list the inbox: {error}")
+                warnings.warn("measure", f"cannot list the inbox: {error}")
             # A long listing is repeated less often, to take a tenth of the time at most.
             due = started + max(10 * (time.monotonic() - started), 2 * _TICK_SECONDS)
         await asyncio.sleep(_TICK_SECONDS)

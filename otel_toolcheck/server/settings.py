@@ -1,4 +1,4 @@
-"""What a server is told, and what it tells once it listens."""
+"""The server's settings, and the addresses that it listens on."""
 
 import os
 from dataclasses import dataclass, field
@@ -39,7 +39,7 @@ class Addresses(NamedTuple):
 
 
 def read_token(file: Path | None) -> str | None:
-    """An empty one is returned as it is, for the server to refuse: a secret that failed to load must open no door."""
+    """The token, if one is set. An empty one is returned as it is, so that the server refuses to start with it."""
     token = read_text(file) if file else os.environ.get("TOOLCHECK_TOKEN")
     return None if token is None else token.strip()
 

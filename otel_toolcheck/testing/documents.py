@@ -19,7 +19,7 @@ _GAP = " \t\n,\ufeff\x1a"
 
 
 def is_json(path: Path, text: str) -> bool:
-    """Rather than YAML."""
+    """Whether the file is JSON rather than YAML."""
     suffix = path.suffix.lower()
     return suffix in JSON_SUFFIXES or (suffix not in (".yaml", ".yml") and text.lstrip().startswith(("{", "[")))
 
@@ -48,7 +48,7 @@ def json_values(path: Path, text: str) -> Iterator[tuple[int, Any]]:
 
 
 def read_versioned(path: Path, shape: type[Shape], version: int, what: str) -> Shape:
-    """A file that we wrote. `what` names its kind, for the errors."""
+    """Read one of our own JSON files as the given type. `what` names its kind in error messages."""
     values = [value for _, value in json_values(path, read_text(path))]
     if len(values) != 1 or not isinstance(values[0], dict) or type(values[0].get("version")) is not int:
         raise ToolcheckError(f"{path}: this is not {what}: expected one JSON object with a version")

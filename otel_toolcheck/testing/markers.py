@@ -26,7 +26,7 @@ _LONGEST_NAME = 100
 
 
 @dataclass
-class Wanted:
+class MarkerSettings:
     contracts: ContractSet | None = None  # None when only a snapshot is asked for
     # Each marker's and each file's contracts. One of every group must apply to a run.
     groups: list[list[str]] = field(default_factory=list)
@@ -35,9 +35,9 @@ class Wanted:
     ignored: Ignored = field(default_factory=Ignored)
 
 
-def read_markers(item: pytest.Item, files: dict[Path, list[Part]]) -> Wanted:
+def read_markers(item: pytest.Item, files: dict[Path, list[Part]]) -> MarkerSettings:
     """The markers of the function, its class and its module all hold. `files` keeps what was already read."""
-    wanted = Wanted()
+    wanted = MarkerSettings()
     parts: list[Part] = []
     snapshot: dict[str, Any] = {}
     overrides: dict[str, dict[str, Any]] = {key: {} for key in _DOCUMENT_KEYS}
@@ -94,7 +94,7 @@ def _for_a_test(contracts: ContractSet, health: dict[str, Any], prices: dict[str
     return contracts.model_copy(update={"health": Health.model_validate(levels), "prices": contracts.prices | prices})
 
 
-def _read_snapshot_keys(keys: dict[str, Any], item: pytest.Item, wanted: Wanted) -> None:
+def _read_snapshot_keys(keys: dict[str, Any], item: pytest.Item, wanted: MarkerSettings) -> None:
     if "snapshot" not in keys and keys:
         needs = "snapshot=True or a sequence" if "tolerance" in keys else "snapshot=True"
         raise ToolcheckError(f"{_PLACE}: {' and '.join(keys)} needs {needs}")

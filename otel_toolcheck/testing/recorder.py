@@ -1,4 +1,4 @@
-"""The working half of the pytest plugin, loaded by the first test that uses it."""
+"""Recording and judging a test's runs for the pytest plugin. The first test that uses the plugin loads it."""
 
 import contextlib
 import json
@@ -22,7 +22,7 @@ from otel_toolcheck.rules.loading import Part
 from otel_toolcheck.store.runs import choose_runs, listed_json
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.testing import snapshots
-from otel_toolcheck.testing.markers import Wanted, read_markers
+from otel_toolcheck.testing.markers import MarkerSettings, read_markers
 from otel_toolcheck.testing.scratch import ScratchStore
 from otel_toolcheck.text import count, printable
 
@@ -33,7 +33,7 @@ _NO_RUN = (
 
 
 class Recorder:
-    """One for each pytest process."""
+    """Holds the spans of the current test. There is one for each pytest process."""
 
     def __init__(self) -> None:
         self._store = ScratchStore()
@@ -47,7 +47,7 @@ class Recorder:
     def forget(self) -> None:
         self._spans, self._landed = [], None
 
-    def wanted(self, item: pytest.Item) -> Wanted:
+    def wanted(self, item: pytest.Item) -> MarkerSettings:
         return read_markers(item, self._files)
 
     @contextlib.contextmanager
@@ -68,7 +68,7 @@ class Recorder:
             self._landed = len(spans), self._store.holding(spans)
         return self._landed[1]
 
-    def verify(self, item: pytest.Item, wanted: Wanted, *, update: bool) -> Path | None:
+    def verify(self, item: pytest.Item, wanted: MarkerSettings, *, update: bool) -> Path | None:
         """Raises ToolcheckError with the report of a failure. Returns the snapshot, if one was written."""
         if not self._spans:
             raise ToolcheckError(_NO_RUN)

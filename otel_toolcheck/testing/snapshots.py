@@ -40,7 +40,7 @@ def _require_whole(runs: Sequence[Run]) -> None:
 
 
 def write(path: Path, runs: Sequence[Run], ignored: Ignored) -> bool:
-    """Whether the file changed."""
+    """Write the runs as a snapshot. Returns whether the file changed."""
     _require_whole(runs)
     blocks = []
     for run in runs:
@@ -87,7 +87,7 @@ def differences(path: Path, runs: Sequence[Run], ignored: Ignored, tolerance: in
 
 
 def _paired(golden: Sequence[Steps], runs: Sequence[Run]) -> Iterator[tuple[Steps | None, Steps | None]]:
-    """By their questions, since concurrent runs start in any order; the rest in order."""
+    """Snapshot runs paired with new ones: by question, since concurrent runs start in any order, then in order."""
     free = list(runs)
 
     def take(label: str | None) -> Run | None:

@@ -23,25 +23,27 @@ _REASON_WIDTH = 300
 
 
 def review_landing(
-    connection: Connection, config: Config, unlanded: Unlanded, now: datetime, *, told_already: bool
+    connection: Connection, config: Config, unlanded: Unlanded, now: datetime, *, already_notified: bool
 ) -> list[Event]:
     """One alert for stuck landing, one for damaged files, and one for each service with traces set aside.
 
-    `told_already` says that the targets know of stuck landing by last_resort.
+    `already_notified` means that last_resort has already reported the stuck landing.
     """
-    holding = list(_set_aside(unlanded, now))
+    current = list(_set_aside(unlanded, now))
     waiting = unlanded.of_kind("waiting")
-    if waiting and not told_already:
-        holding.append(stuck(waiting, now))
+    if waiting and not already_notified:
+        current.append(stuck(waiting, now))
     if damaged := unlanded.of_kind("damaged").parts:
         message = f"spans were lost in {count(len(damaged), 'damaged inbox file')}; `toolcheck doctor` says what to do"
-        holding.append(_of_parts("damaged", message, damaged, now, evidence=[part.reason for part in damaged]))
-    return _review(connection, config, "landing", holding, now, is_over=lambda old: old.kind != "stuck" or not waiting)
+        current.append(_of_parts("damaged", message, damaged, now, evidence=[part.reason for part in damaged]))
+    return _reconcile(
+        connection, config, "landing", current, now, is_over=lambda old: old.kind != "stuck" or not waiting
+    )
 
 
 def stuck(waiting: Unlanded, now: datetime) -> Alert:
     alert = _of_parts("stuck", f"landing is stuck: {waiting}", waiting.parts, now)
-    alert.window_end = alert.window_start  # more spans behind the first are no news
+    alert.window_end = alert.window_start  # more spans behind the first do not renew the alert
     return alert
 
 
@@ -66,19 +68,19 @@ def _of_parts(
 
 def review_queries(connection: Connection, config: Config, stopped: Mapping[str, str], now: datetime) -> list[Event]:
     """One alert for each contract whose SQL had to be stopped, since it can raise none of its own."""
-    holding = [
+    current = [
         _alert("query", "stopped", f"the contract {name} is unknown: {reason}", now, now, now, contract=name)
         for name, reason in stopped.items()
     ]
-    return _review(connection, config, "query", holding, now, renews=False)
+    return _reconcile(connection, config, "query", current, now, renews=False)
 
 
 def review_traffic(connection: Connection, config: Config, unlanded: Unlanded, now: datetime) -> list[Event]:
     """One alert for each agent that had steady traffic and has none now."""
     if not config.silence.enabled:
-        return _review(connection, config, "traffic", [], now)
+        return _reconcile(connection, config, "traffic", [], now)
 
-    def is_in_doubt(alert: Alert) -> bool:
+    def has_unlanded_spans(alert: Alert) -> bool:
         return bool(unlanded.bearing_on(Selection(alert.service, alert.window_start + timedelta(microseconds=1))))
 
     def is_back(alert: Alert) -> bool:
@@ -98,27 +100,27 @@ def review_traffic(connection: Connection, config: Config, unlanded: Unlanded, n
         message = f"no run since {clock(row['latest'])} UTC, after {count(row['runs'], 'run')} in the week before"
         agent = {"service": row["service"], "agent": row["agent"]}
         silent.append(_alert("traffic", "silent", message, row["latest"], now, now, **agent))
-    holding = [alert for alert in silent if not is_in_doubt(alert)]
-    return _review(connection, config, "traffic", holding, now, renews=False, is_over=is_back)
+    current = [alert for alert in silent if not has_unlanded_spans(alert)]
+    return _reconcile(connection, config, "traffic", current, now, renews=False, is_over=is_back)
 
 
-def _review(
+def _reconcile(
     connection: Connection,
     config: Config,
     source: Source,
-    holding: Sequence[Alert],
+    current: Sequence[Alert],
     now: datetime,
     *,
     renews: bool = True,
     is_over: Callable[[Alert], bool] = lambda _: True,
 ) -> list[Event]:
-    """Fire those of `holding` that are news, and resolve the source's other alerts if they are over.
+    """Fire those of `current` that are new, and resolve the source's other alerts if they are over.
 
     An accepted alert is quiet until it is over or, if it `renews`, until its window reaches past its acceptance.
     """
     last = {_subject(old): old for old in alerts.read_alerts(connection) if old.source == source}
     events = []
-    for alert in holding:
+    for alert in current:
         old = last.pop(_subject(alert), None)
         if old and old.state == "open":
             old.last_seen = now

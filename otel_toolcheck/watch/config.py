@@ -46,11 +46,11 @@ def _address(text: str) -> str:
     url = _expanded(text)
     try:
         parts = urlsplit(url)
-        sound = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
-        sound = False
+        valid = False
     # The message leaves the address out, as it may be a secret.
-    if not sound or not re.fullmatch(r"[!-~]+", url) or re.search(r"[<>|]", url):
+    if not valid or not re.fullmatch(r"[!-~]+", url) or re.search(r"[<>|]", url):
         raise ValueError("this is not an http:// or https:// address")
     if parts.username:
         raise ValueError("an address cannot hold a user and password; use an Authorization header")
@@ -75,7 +75,7 @@ class Target(Strict):
     headers: dict[str, Annotated[str, AfterValidator(_header_value)]] = Field({}, repr=False)
 
     @model_validator(mode="after")
-    def _is_sound(self) -> Self:
+    def _is_valid(self) -> Self:
         if bool(self.webhook) == bool(self.slack):
             raise ValueError("give either webhook or slack")
         for name in self.headers:
@@ -130,7 +130,7 @@ class Config(Strict):
 
     @field_validator("contracts", mode="before")
     @classmethod
-    def _beside_the_config(cls, paths: object, info: ValidationInfo) -> object:
+    def _relative_to_the_config(cls, paths: object, info: ValidationInfo) -> object:
         listed = [paths] if isinstance(paths, str) else paths
         if not isinstance(listed, list):
             return paths
@@ -140,7 +140,7 @@ class Config(Strict):
 
     @field_validator("notify")
     @classmethod
-    def _named_apart(cls, targets: list[Target]) -> list[Target]:
+    def _have_unique_names(cls, targets: list[Target]) -> list[Target]:
         labels = [target.label for target in targets]
         for index, label in enumerate(labels):
             if label in labels[:index]:

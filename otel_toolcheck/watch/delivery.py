@@ -30,7 +30,7 @@ _PAYLOAD_VERSION = 1
 
 class _Failure(NamedTuple):
     reason: str
-    passing: bool  # the target is down or busy, as opposed to refusing this message
+    transient: bool  # the target is down or busy, as opposed to refusing this message
     retry_after: timedelta | None = None
 
 
@@ -49,19 +49,19 @@ def deliver(db: StorePath | None, config: Config, now: datetime, stop: threading
             FROM outbox WHERE delivered_at IS NULL ORDER BY id"""
         ).fetchall()
     targets = {target.label: target for target in config.notify}
-    held: set[tuple[str, int | None]] = set()  # a target's alert, or all of its alerts
+    blocked: set[tuple[str, int | None]] = set()  # a target's alert, or all of its alerts
     left = 0
     for number, alert_id, event, name, stored, created_at, attempts, due in waiting:
         if name not in targets:
             continue  # it waits for a config that has the target again
-        if due > now or stop.is_set() or not held.isdisjoint({(name, None), (name, alert_id)}):
-            held.add((name, alert_id))
+        if due > now or stop.is_set() or not blocked.isdisjoint({(name, None), (name, alert_id)}):
+            blocked.add((name, alert_id))
             left += 1
             continue
         failure = send(targets[name], event, msgspec.json.decode(stored, type=Alert), created_at, config, stop)
         interval = min(_LONGEST_INTERVAL, _FIRST_INTERVAL * 2 ** min(attempts, 10))
         if failure:
-            held.add((name, None if failure.passing else alert_id))
+            blocked.add((name, None if failure.transient else alert_id))
             interval = failure.retry_after or interval
             left += 1
         with writing(db) as connection:
@@ -85,7 +85,7 @@ def send(
     body = json_text(message).encode()
     failure = _post(target, body)
     for pause in _PAUSES_SECONDS:
-        if not failure or not failure.passing or failure.retry_after or stop.wait(pause):
+        if not failure or not failure.transient or failure.retry_after or stop.wait(pause):
             break
         failure = _post(target, body)
     if failure:
@@ -104,8 +104,11 @@ def _post(target: Target, body: bytes) -> _Failure | None:
         with refusal:
             seconds = refusal.headers.get("Retry-After", "")
             asked = timedelta(seconds=int(seconds[:6])) if seconds.isascii() and seconds.isdigit() else None
-            passing = refusal.code >= 500 or refusal.code in (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
-            return _Failure(f"HTTP {refusal.code}", passing, asked and min(asked, _LONGEST_INTERVAL))
+            transient = refusal.code >= 500 or refusal.code in (
+                HTTPStatus.REQUEST_TIMEOUT,
+                HTTPStatus.TOO_MANY_REQUESTS,
+            )
+            return _Failure(f"HTTP {refusal.code}", transient, asked and min(asked, _LONGEST_INTERVAL))
     except (OSError, HTTPException, ValueError) as error:
         # The text of an HTTPException can quote the address, which is a secret.
         return _Failure(

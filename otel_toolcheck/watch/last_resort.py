@@ -1,6 +1,6 @@
 """Telling the targets that landing is stuck when the store, which keeps all other alerts, cannot be written.
 
-The alert has the number 0. Who was told is kept as the names of empty files, which a full disk still has room for.
+The alert has the number 0. Who was notified is kept as the names of empty files, which a full disk still has room for.
 """
 
 import contextlib
@@ -19,34 +19,36 @@ _STAMP = "%Y%m%dT%H%M%S.%f"
 
 
 def fire(db: StorePath | None, config: Config, waiting: Unlanded, now: datetime, stop: threading.Event) -> list[Event]:
-    """Tell each target that has not been told. One that does not take it is tried again in the next round."""
-    alert, told = conditions.stuck(waiting, now), False
+    """Tell each target that has not been notified. One that does not take it is tried again in the next round."""
+    alert, notified = conditions.stuck(waiting, now), False
     for target in config.notify:
-        if not _marks(db, target) and not delivery.send(target, "fired", alert, alert.window_start, config, stop):
-            told = True
+        if not _marker_files(db, target) and not delivery.send(
+            target, "fired", alert, alert.window_start, config, stop
+        ):
+            notified = True
             with contextlib.suppress(OSError):  # then it is sent again, with the same id
                 (inbox_path(db) / f"{_prefix(target)}{alert.window_start:{_STAMP}}").touch()
-    return [Event("fired", alert)] if told else []
+    return [Event("fired", alert)] if notified else []
 
 
 def is_open(db: StorePath | None, config: Config) -> bool:
-    return any(_marks(db, target) for target in config.notify)
+    return any(_marker_files(db, target) for target in config.notify)
 
 
 def resolve(db: StorePath | None, config: Config, now: datetime, stop: threading.Event) -> list[Event]:
     events = []
     for target in config.notify:
-        for mark in _marks(db, target):
-            since = datetime.strptime(mark.name.removeprefix(_prefix(target)), _STAMP)  # noqa: DTZ007
+        for marker in _marker_files(db, target):
+            since = datetime.strptime(marker.name.removeprefix(_prefix(target)), _STAMP)  # noqa: DTZ007
             alert = conditions.stuck(Unlanded((Part("waiting", since),)), now)
             alert.message, alert.state, alert.closed_at = "landing was stuck, and works again", "resolved", now
             if not delivery.send(target, "resolved", alert, since, config, stop):
-                mark.unlink(missing_ok=True)
+                marker.unlink(missing_ok=True)
                 events = [Event("resolved", alert)]
     return events
 
 
-def _marks(db: StorePath | None, target: Target) -> list[Path]:
+def _marker_files(db: StorePath | None, target: Target) -> list[Path]:
     return list(inbox_path(db).glob(f"{_prefix(target)}*"))
 
 

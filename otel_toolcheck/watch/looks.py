@@ -9,7 +9,7 @@ from otel_toolcheck import alerts, times
 from otel_toolcheck.alerts import Event
 from otel_toolcheck.drift import baselines, counts, engine
 from otel_toolcheck.drift.baselines import Baseline
-from otel_toolcheck.drift.comparisons import History
+from otel_toolcheck.drift.comparisons import BaselineBounds
 from otel_toolcheck.drift.plan import EPOCH, WEEK, Plan
 from otel_toolcheck.drift.results import Look
 from otel_toolcheck.report.drift import finding_json
@@ -22,7 +22,7 @@ from otel_toolcheck.store.unlanded import Unlanded
 from otel_toolcheck.terminal import json_text
 from otel_toolcheck.watch import progress
 from otel_toolcheck.watch.config import Config
-from otel_toolcheck.watch.episodes import Changes, Past, read_pasts, weigh
+from otel_toolcheck.watch.drift_alerts import AlertChanges, AlertHistory, read_histories, review_look
 
 # Runs that arrive later than this get verdicts, but their window is not looked at again.
 _LATE_FOR = WEEK
@@ -32,9 +32,10 @@ _HEALTH_LEFT_OUT = "(FROM verdicts WHERE contract <> 'health')"
 def catch_up(
     db: StorePath | None, config: Config, unlanded: Unlanded, now: datetime, stop: threading.Event
 ) -> tuple[list[Look], list[Event]]:
-    """Look at each window that has ended since the last time, or has had many runs arrive late.
+    """Test each window that has ended since the last round, or has had many runs arrive late.
 
-    A window that waiting spans belong to is left until they have landed, and so are those after it.
+    Returns the looks and the alert events. A window that waiting spans belong to is put off until they have
+    landed, and so are those after it.
     """
     window = config.drift.window
     newest = EPOCH + (now - config.settle - EPOCH) // window * window
@@ -61,23 +62,27 @@ def catch_up(
 def _look(
     db: StorePath | None, config: Config, plan: Plan, unlanded: Unlanded, now: datetime, first: datetime
 ) -> tuple[list[Look], list[Event]]:
-    changes = Changes()
+    changes = AlertChanges()
     with reading(db, land_first=False) as connection:
         looked_at = max(times.now(), progress.last_landing(connection))
         pinned = baselines.load_for(connection, plan)
-        pasts = read_pasts(connection, plan, pinned)
+        histories = read_histories(connection, plan, pinned)
         # A baseline that starts afresh can start at any moment, and a slot that began before it would be lost to it.
-        cuts = sorted({past.history.floor for past in pasts.values() if past.history.floor > plan.since})
+        cuts = sorted(
+            {history.bounds.not_before for history in histories.values() if history.bounds.not_before > plan.since}
+        )
         counts.tally(connection, plan.variables() | {"cuts": cuts or None}, _HEALTH_LEFT_OUT)
-        if frozen := [past.frozen.counts for past in pasts.values() if past.frozen]:
+        if frozen := [history.frozen.counts for history in histories.values() if history.frozen]:
             counts.add(connection, sum(frozen, counts.Counts()))
-        report = engine.conclude(connection, plan, pinned, {agent: past.history for agent, past in pasts.items()})
+        report = engine.decide_in_place(
+            connection, plan, pinned, {agent: history.bounds for agent, history in histories.items()}
+        )
         current = []
         for look in report.looks:
-            past = pasts.get((look.comparison.service, look.comparison.agent), Past(History()))
-            if plan.until >= past.until:
+            history = histories.get((look.comparison.service, look.comparison.agent), AlertHistory(BaselineBounds()))
+            if plan.until >= history.until:
                 current.append(look)
-                weigh(connection, plan, look, past, changes, now)
+                review_look(connection, plan, look, history, changes, now)
     changes.resolved = [
         old
         for old in changes.resolved
@@ -98,11 +103,13 @@ def _look(
         state.first_window, state.last_window = first, max(plan.until, state.last_window or EPOCH)
         progress.write(connection, state)
         if plan.until == state.last_window:
-            _thaw(connection, [past.frozen for past in pasts.values() if past.frozen] + changes.frozen)
+            _delete_unused_baselines(
+                connection, [history.frozen for history in histories.values() if history.frozen] + changes.frozen
+            )
     return current, events
 
 
-def _thaw(connection: Connection, in_use: list[Baseline]) -> None:
+def _delete_unused_baselines(connection: Connection, in_use: list[Baseline]) -> None:
     connection.execute(
         "DELETE FROM baselines WHERE name LIKE 'alert:%' AND NOT list_contains($names::VARCHAR[], name)",
         {"names": [baseline.name for baseline in in_use]},

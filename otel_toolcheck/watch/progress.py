@@ -1,4 +1,4 @@
-"""How far the watch has come, kept in the store so that a restart goes on from there."""
+"""The watch's checkpoint, kept in the store so that a restart resumes from it."""
 
 import contextlib
 import os
@@ -18,6 +18,8 @@ _KEY = "watch_progress_1"
 
 
 class Progress(msgspec.Struct):
+    """Stored as JSON: the names of the fields are a stored format."""
+
     contracts: str = ""  # a fingerprint of those that the stored verdicts come from
     landed: datetime = EPOCH  # runs that landed up to here, and had settled by `settled`, are judged
     settled: datetime = EPOCH

@@ -20,7 +20,7 @@ from otel_toolcheck.store.rows import load_lines, scalar
 from otel_toolcheck.store.unlanded import Unlanded
 from otel_toolcheck.watch import progress
 
-# The store is let go between batches, so that spans can land while a long history is judged.
+# The store's lock is released between batches, so that spans can land while a long history is judged.
 _BATCH_RUNS = 50_000
 # A query that had to be stopped holds the store for its whole time limit, so it is not tried in every round.
 _RETRY_STOPPED = timedelta(minutes=15)
@@ -41,7 +41,7 @@ def refresh(
     waiting: Unlanded,
     stop: threading.Event,
 ) -> int:
-    """Judge the runs that are due, and say how many. Other contracts than last time make every run due.
+    """Judge the runs that are due, and return how many. A change to the contracts makes every run due.
 
     Runs that `waiting` spans could change stay due.
     """

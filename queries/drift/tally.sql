@@ -43,7 +43,7 @@ FROM runs
 WHERE start_time >= getvariable('since') AND start_time < getvariable('until')
     AND (getvariable('service') IS NULL OR service = getvariable('service')::VARCHAR);
 
--- One run, picked by hash, stands for its conversation. Cutting conversations into blocks as long as the window
+-- Each conversation counts as one run, picked by hash. Cutting conversations into blocks as long as the window
 -- treats both sides alike: otherwise the window's edges would give it more than its share of first and last turns.
 CREATE OR REPLACE TEMP TABLE drift_picked AS
 SELECT
@@ -54,7 +54,7 @@ WHERE conversation_id IS NOT NULL
 GROUP BY service, agent, conversation_id, compared,
     floor(epoch(start_time - getvariable('window_start')) / epoch(getvariable('block')));
 
--- The runs that another run of their conversation stands for.
+-- The runs left out because another run of their conversation was counted.
 CREATE OR REPLACE TEMP TABLE drift_folded AS
 SELECT
     coalesce(service, '') AS service, coalesce(agent, '') AS agent,

@@ -1,4 +1,4 @@
--- Tools by the whole runs that use them, whatever their stratum: runs with no like in the baseline are in no other count.
+-- Each tool's complete runs over all strata. Only here do runs count whose stratum the baseline lacks.
 -- Of the window's x1, `unmatched` are such runs, and `of_new_intents` have an intent that the baseline lacks at any hour.
 WITH strata AS (
     SELECT

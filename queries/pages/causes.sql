@@ -1,4 +1,4 @@
--- Like findings together: failures, then warnings, then unknowns, and the commonest first.
+-- Findings grouped by cause: failures, then warnings, then unknowns, and the commonest first.
 WITH causes AS (
     SELECT contract, rank, cause, min(rule) AS rule, count(DISTINCT hash(run_id)) AS runs,
         min(start_time) AS first, max(start_time) AS last, arg_max(run_id, start_time) AS example

@@ -11,7 +11,7 @@ CREATE OR REPLACE TEMP MACRO in_range(time) AS time >= (page()).since AND time <
 CREATE OR REPLACE TEMP MACRO bucket_of(time, origin, step_us) AS (epoch_us(time) - epoch_us(origin)) // step_us;
 -- An even sample. Without the cast the remainder would be taken in 128 bits, ten times more slowly.
 CREATE OR REPLACE TEMP MACRO is_sampled(place, one_in) AS hash(place) % one_in::UBIGINT = 0;
--- A run stands at the worst of its verdicts: see STANDINGS in pages/verdicts.py.
+-- A run's status is the worst of its verdicts: see STATUSES in pages/verdicts.py.
 CREATE OR REPLACE TEMP MACRO rank_of(verdict, severity) AS
     CASE WHEN verdict = 'pass' THEN 1 WHEN verdict = 'unknown' THEN 2 WHEN severity = 'warning' THEN 3 ELSE 4 END::TINYINT;
 

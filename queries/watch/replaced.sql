@@ -2,7 +2,7 @@
 WITH judged AS (SELECT run_id FROM check_units WHERE scope = 'run')
 SELECT run_id, NULL AS contract FROM judged
 UNION ALL
--- A conversation's verdict stands on its last run, which may now be another.
+-- A conversation's verdict is stored under its last run, which may have changed.
 SELECT run_id, unnest($of_conversations::VARCHAR[]) FROM check_conversation_runs
 UNION ALL
 -- A late span can show that what seemed two runs of a trace is one.

@@ -26,6 +26,6 @@ SELECT service, agent, latest, runs
 FROM habits
 WHERE runs >= $min_runs AND latest - earliest >= $after::INTERVAL  -- one burst is not steady traffic
     AND (silence > 2 * longest_gap OR (silence < INTERVAL 1 DAY AND least(day_before, week_before) >= $min_runs))
-    -- What had long been silent when the watch last looked, such as old traffic that was imported, is no news.
+    -- What had long been silent when the watch last looked, such as old traffic that was imported, raises no alert.
     AND latest + 2 * longest_gap + $after::INTERVAL > $watched::TIMESTAMP - INTERVAL 1 DAY
 ORDER BY service, agent

@@ -8,7 +8,7 @@ import typer
 from otel_toolcheck.cli.options import Db, Format, OutputFormat
 
 if TYPE_CHECKING:
-    from otel_toolcheck.watch.loop import Outcome
+    from otel_toolcheck.watch.loop import RoundResult
 
 
 def watch(
@@ -61,7 +61,7 @@ def watch(
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())
 
-    def print_if_eventful(outcome: "Outcome") -> None:
+    def print_if_eventful(outcome: "RoundResult") -> None:
         if outcome.events or outcome.looks:
             _print_round(outcome, config.base_url, output)
 
@@ -69,7 +69,7 @@ def watch(
     loop.watch(db, config, stop, print_if_eventful)
 
 
-def _print_round(outcome: "Outcome", base_url: str | None, output: Format) -> None:
+def _print_round(outcome: "RoundResult", base_url: str | None, output: Format) -> None:
     from otel_toolcheck.report.alerts import as_json, print_alert
     from otel_toolcheck.terminal import note, print_json
     from otel_toolcheck.text import count

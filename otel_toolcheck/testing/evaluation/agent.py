@@ -112,7 +112,7 @@ def _environment(db: Path, labels: dict[str, str | None]) -> dict[str, str]:
 
 
 def _end(process: "subprocess.Popen[bytes]") -> None:
-    """The command and whatever it started."""
+    """Kill the command and its process group, after a grace period."""
     if sys.platform == "win32":
         process.kill()
     else:

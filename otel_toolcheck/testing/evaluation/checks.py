@@ -21,7 +21,7 @@ _NO_RUN = (
 
 
 @dataclass
-class Checked:
+class CheckResult:
     findings: list[Finding] = field(default_factory=list)
     # The verdict of each rule of each contract that applied, by the contract's place among them and the rule.
     rules: dict[tuple[str, str], Verdict] = field(default_factory=dict)
@@ -36,13 +36,13 @@ class Checked:
         self.note((contract, "run"), "unknown")
 
 
-def check_attempt(store: ScratchStore, scenario: Scenario, replies: Sequence[Reply], files: ContractSet) -> Checked:
+def check_attempt(store: ScratchStore, scenario: Scenario, replies: Sequence[Reply], files: ContractSet) -> CheckResult:
     connection = store.holding(
         [span for reply in replies for span in reply.spans], [log for reply in replies for log in reply.logs]
     )
     runs = read_runs(connection)
     traces = [{span.trace_id for span in reply.spans} for reply in replies]
-    checked = Checked(runs=[[run for run in runs if run.run_id.partition("-")[0] in own] for own in traces])
+    checked = CheckResult(runs=[[run for run in runs if run.run_id.partition("-")[0] in own] for own in traces])
     if not runs:
         checked.unknown("command", _NO_RUN)
         return checked
@@ -79,7 +79,7 @@ def _alone(contract: Contract, files: ContractSet) -> ContractSet:
 def _judge(
     connection: Connection,
     contracts: ContractSet,
-    checked: Checked,
+    checked: CheckResult,
     turns: dict[str, int],
     run_ids: list[str] | None = None,
     *,

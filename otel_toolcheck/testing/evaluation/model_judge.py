@@ -1,4 +1,4 @@
-"""A model's opinion of an outcome or a path. This is the only place where toolcheck calls a model."""
+"""A model's grade for an outcome or a path. This is the only place where toolcheck calls a model."""
 
 import json
 from collections.abc import Callable
@@ -21,7 +21,7 @@ Reply with one JSON object and nothing else: {"reason": "one sentence", "score":
 Give 1 if the work meets the criterion in full, and 0 if it does not meet it at all."""
 
 
-class Opinion(NamedTuple):
+class Grade(NamedTuple):
     score: float | None  # None when the judge erred
     reason: str
 
@@ -44,11 +44,11 @@ class ModelJudge:
         except Exception as error:
             raise ToolcheckError(f"--judge: {error}") from None
 
-    def opinion(self, criterion: str, work: Any) -> Opinion:
+    def grade(self, criterion: str, work: Any) -> Grade:
         try:
             reply = self._ask(json.dumps({"criterion": criterion, "work": work}, ensure_ascii=False))
         except Exception as error:  # whatever a client, a proxy or a gateway's odd reply may raise
-            return Opinion(None, _brief(f"the judge failed: {type(error).__name__}: {error}"))
+            return Grade(None, _brief(f"the judge failed: {type(error).__name__}: {error}"))
         return _read(reply)
 
     def _ask_openai(self, content: str) -> str:
@@ -69,7 +69,7 @@ def _brief(text: str) -> str:
     return shorten(plain_text(text), _REASON_WIDTH)
 
 
-def _read(reply: Any) -> Opinion:
+def _read(reply: Any) -> Grade:
     """Models like to put a code fence or a sentence around the object."""
     reply = str(reply)
     try:
@@ -78,5 +78,5 @@ def _read(reply: Any) -> Opinion:
         found = {}
     score = found.get("score")
     if type(score) not in (int, float) or not 0 <= score <= 1:
-        return Opinion(None, _brief(f"the judge gave no score from 0 to 1: {reply}"))
-    return Opinion(float(score), _brief(str(found.get("reason", ""))))
+        return Grade(None, _brief(f"the judge gave no score from 0 to 1: {reply}"))
+    return Grade(float(score), _brief(str(found.get("reason", ""))))

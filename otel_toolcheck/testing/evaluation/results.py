@@ -67,7 +67,7 @@ class ScenarioResult(msgspec.Struct):
     attempts: list[Attempt]
 
     def findings(self) -> dict[Finding, int]:
-        """With how many attempts had each."""
+        """Each distinct finding, with the number of attempts that had it."""
         counts: dict[Finding, int] = {}
         for attempt in self.attempts:
             for finding in dict.fromkeys(attempt.findings):
@@ -139,7 +139,7 @@ def worst(verdicts: Sequence[str]) -> Verdict:
 
 
 def mean(pairs: Sequence[tuple[float, float]]) -> float:
-    """Of values with their weights."""
+    """The weighted mean of (value, weight) pairs."""
     return sum(value * weight for value, weight in pairs) / sum(weight for _, weight in pairs)
 
 
@@ -152,7 +152,11 @@ def scenario_result(name: str, place: str, weight: float, attempts: list[Attempt
 def decide(
     scenarios: list[ScenarioResult], gate: Gate, earlier: Evaluation | None, judge: str | None, notes: list[str]
 ) -> Evaluation:
-    """A threshold is met if it holds with every unknown against it, and missed if it fails with them all in favour."""
+    """The scenarios' results with the gate's verdict.
+
+    A threshold is met if it holds when every unknown counts as a failure, and missed if it fails when every unknown
+    counts as a pass.
+    """
     attempts = [(attempt, scenario.weight) for scenario in scenarios for attempt in scenario.attempts]
     summary = {key: sum(attempt.verdict == key for attempt, _ in attempts) for key in ("pass", "fail", "unknown")}
     pass_rate, best_rate = summary["pass"] / len(attempts), 1 - summary["fail"] / len(attempts)

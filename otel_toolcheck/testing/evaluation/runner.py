@@ -16,8 +16,8 @@ from otel_toolcheck.rules.documents import suggest
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.testing.evaluation.agent import Agent, Reply
-from otel_toolcheck.testing.evaluation.checks import Checked, check_attempt
-from otel_toolcheck.testing.evaluation.model_judge import DEFAULT_PATH, ModelJudge, Opinion
+from otel_toolcheck.testing.evaluation.checks import CheckResult, check_attempt
+from otel_toolcheck.testing.evaluation.model_judge import DEFAULT_PATH, Grade, ModelJudge
 from otel_toolcheck.testing.evaluation.results import (
     Attempt,
     Criterion,
@@ -33,7 +33,7 @@ from otel_toolcheck.text import count
 
 _CRITERIA = ("constraints", "outcome", "path")
 _MODEL_JUDGED = "model-judged"
-_LEAST_PASSING_OPINION = 0.5
+_LEAST_PASSING_GRADE = 0.5
 
 
 def read_weights(written: Sequence[str], *, judged: bool) -> dict[str, float]:
@@ -105,7 +105,7 @@ class Runner:
             self._applied |= checked.applied
         findings, last = checked.findings, replies[-1]
         if last.fault:
-            # What a crash kept from happening says nothing more. What was done before it does.
+            # After a crash, keep the findings about what happened, and drop those about what did not.
             findings = [each for each in findings if (each.rule, each.verdict) == ("forbidden", "fail")]
             turn = len(replies) if scenario.has_history else None
             findings.insert(0, Finding("command", "crash", "fail", "error", last.fault, turn))
@@ -115,7 +115,7 @@ class Runner:
             least, best = verdicts.count("pass") / len(verdicts), 1 - verdicts.count("fail") / len(verdicts)
             criteria = [Criterion("constraints", self.weights["constraints"], least, best)]
             if self.judge and any(checked.runs) and not self.agent.stopping.is_set():
-                criteria += self._opinions(self.judge, scenario, replies, checked)
+                criteria += self._grades(self.judge, scenario, replies, checked)
         return Attempt(
             verdict=worst([finding.verdict for finding in findings if finding.severity == "error"]),
             score=mean([(each.score, each.weight) for each in criteria]),
@@ -144,44 +144,44 @@ class Runner:
             if reply.answer:
                 history.append({"role": "assistant", "content": reply.answer})
 
-    def _opinions(
-        self, judge: ModelJudge, scenario: Scenario, replies: list[Reply], checked: Checked
+    def _grades(
+        self, judge: ModelJudge, scenario: Scenario, replies: list[Reply], checked: CheckResult
     ) -> list[Criterion]:
-        """Adds to `checked` a finding for each opinion that is low or missing."""
-        talk = [
+        """Adds to `checked` a finding for each grade that is low or missing."""
+        dialogue = [
             {"user": turn.question, "agent": reply.answer} for turn, reply in zip(scenario.turns, replies, strict=True)
         ]
-        opinions: dict[str, list[tuple[int | None, Opinion]]] = {"outcome": [], "path": []}
+        grades: dict[str, list[tuple[int | None, Grade]]] = {"outcome": [], "path": []}
         for number, turn in enumerate(scenario.turns, 1):
             if turn.outcome and self.weights["outcome"]:
-                opinion = Opinion(None, "the command gave no answer to judge")
+                grade = Grade(None, "the command gave no answer to judge")
                 if replies[number - 1].answer is not None:
-                    opinion = judge.opinion(f"The agent's last answer has this outcome: {turn.outcome}", talk[:number])
-                opinions["outcome"].append((number if scenario.has_history else None, opinion))
+                    grade = judge.grade(f"The agent's last answer has this outcome: {turn.outcome}", dialogue[:number])
+                grades["outcome"].append((number if scenario.has_history else None, grade))
         if self.weights["path"]:
-            work = _path(talk, checked)
-            missing = Opinion(None, "the path was not recorded whole")
-            opinions["path"].append((None, judge.opinion(scenario.path or DEFAULT_PATH, work) if work else missing))
+            work = _path(dialogue, checked)
+            missing = Grade(None, "the path was not recorded whole")
+            grades["path"].append((None, judge.grade(scenario.path or DEFAULT_PATH, work) if work else missing))
         criteria = []
-        for name, given in opinions.items():
+        for name, given in grades.items():
             for place, (score, reason) in given:
                 if score is None:
                     checked.findings.append(Finding(_MODEL_JUDGED, name, "unknown", "error", reason, place))
-                elif score < _LEAST_PASSING_OPINION:
+                elif score < _LEAST_PASSING_GRADE:
                     checked.findings.append(
                         Finding(_MODEL_JUDGED, name, "fail", "error", f"{score:g}: {reason}", place)
                     )
             if given:
                 least, best = (mean([(end if o.score is None else o.score, 1) for _, o in given]) for end in (0, 1))
-                reason = " ".join(opinion.reason for _, opinion in given)
+                reason = " ".join(grade.reason for _, grade in given)
                 criteria.append(Criterion(name, self.weights[name], least, best, model_judged=True, reason=reason))
         return criteria
 
 
-def _path(talk: list[dict[str, str | None]], checked: Checked) -> list[dict[str, Any]] | None:
+def _path(dialogue: list[dict[str, str | None]], checked: CheckResult) -> list[dict[str, Any]] | None:
     if any(
         run.incomplete_reason or (run.calls is None and run.requests is None) for own in checked.runs for run in own
     ):
         return None
     steps = [[step for run in own for step in run.calls or run.requests or ()] for own in checked.runs]
-    return [said | {"tool_calls": msgspec.to_builtins(own)} for said, own in zip(talk, steps, strict=True)]
+    return [said | {"tool_calls": msgspec.to_builtins(own)} for said, own in zip(dialogue, steps, strict=True)]

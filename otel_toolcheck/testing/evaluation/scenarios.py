@@ -39,7 +39,7 @@ def _without_nulls(data: Any) -> Any:
 
 
 class Constraints(Contract):
-    """They hold for all the runs of a turn, or of a scenario, taken together."""
+    """A contract over all the runs of a turn, or of a scenario, taken together."""
 
     name: Name = "scenario"
     required: list[Name] = Field([], validation_alias=AliasChoices("required", "required_tools"))
@@ -62,8 +62,8 @@ class Constraints(Contract):
         return data
 
 
-class _Part(Strict):
-    """llmci passes over keys that it does not know. So do we, unless one looks like a check in the wrong place."""
+class _Entry(Strict):
+    """A map in a scenario file. Unknown keys are ignored, as in llmci, unless one looks like a misplaced check."""
 
     misplaced: ClassVar = {"constraints", "outcome", *_LLMCI_KEYS, *Contract.model_fields.keys() - _NOT_RULES}
 
@@ -82,25 +82,25 @@ class _Part(Strict):
         return data
 
 
-class Expected(_Part):
+class Expected(_Entry):
     outcome: StrictStr | None = None
     constraints: Constraints | None = None
 
 
-class _WrittenTurn(_Part):
+class _TurnEntry(_Entry):
     user_message: StrictStr
     context: dict[str, Any] | None = None
     expected: Expected = Field(default_factory=Expected)
 
 
-class _Written(_Part):
+class _ScenarioEntry(_Entry):
     name: Name | None = None
     intent: Name | None = None
     weight: Annotated[Amount, Field(gt=0)] = 1
     path: Name | None = None
     input: Any = None
     expected: Expected | None = None
-    turns: list[_WrittenTurn] = Field([])
+    turns: list[_TurnEntry] = Field([])
     conversation_constraints: Constraints | None = None
 
     @model_validator(mode="after")
@@ -117,7 +117,7 @@ class _Written(_Part):
 
 
 @dataclass(frozen=True)
-class Turn:
+class ScenarioTurn:
     question: str
     payload: dict[str, Any]  # what the command is given, less the history
     outcome: str | None
@@ -128,7 +128,7 @@ class Turn:
 class Scenario:
     name: str
     place: str
-    turns: list[Turn]
+    turns: list[ScenarioTurn]
     has_history: bool  # it was written as turns
     constraints: Contract | None  # of the conversation
     intent: str | None
@@ -142,7 +142,9 @@ def read_scenarios(path: Path) -> list[Scenario]:
     ignored: set[str] = set()
     for document in _documents(path):
         try:
-            written = document.validate(_Written, {"folder": path.parent, "ignored": ignored, "check_sql": check_sql})
+            written = document.validate(
+                _ScenarioEntry, {"folder": path.parent, "ignored": ignored, "check_sql": check_sql}
+            )
             scenarios.append((written.name, _scenario(written, document.place(()))))
         except ToolcheckError as error:
             problems += [line for line in str(error).splitlines() if line.startswith(str(path))]
@@ -201,13 +203,13 @@ def _listed(data: Any) -> list[Any] | None:
     return items if isinstance(items, list) else None
 
 
-def _scenario(written: _Written, place: str) -> Scenario:
+def _scenario(written: _ScenarioEntry, place: str) -> Scenario:
     expected = written.expected or Expected()
     whole = written.conversation_constraints
     if written.turns:
         whole = whole or expected.constraints
         turns = [
-            Turn(
+            ScenarioTurn(
                 turn.user_message,
                 {"user_message": turn.user_message} | ({"context": turn.context} if turn.context else {}),
                 turn.expected.outcome or (expected.outcome if number == len(written.turns) else None),
@@ -217,7 +219,9 @@ def _scenario(written: _Written, place: str) -> Scenario:
         ]
     else:
         payload = written.input if isinstance(written.input, dict) else {"input": written.input}
-        turns = [Turn(_question(payload), payload, expected.outcome, _contract(expected.constraints, "scenario"))]
+        turns = [
+            ScenarioTurn(_question(payload), payload, expected.outcome, _contract(expected.constraints, "scenario"))
+        ]
     name = written.name or shorten(" ".join(turns[0].question.split()), _NAME_WIDTH) or "(no question)"
     constraints = _contract(whole, "conversation")
     return Scenario(name, place, turns, bool(written.turns), constraints, written.intent, written.weight, written.path)

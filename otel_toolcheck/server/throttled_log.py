@@ -12,7 +12,7 @@ _QUIET_SECONDS = 60
 _MAX_MESSAGE_CHARS = 500
 
 
-class Notes:
+class ThrottledLog:
     """Logs each topic at most once a minute."""
 
     def __init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Keeping the store: landing the inbox and pruning. It runs in a worker, since it needs a core and a GIL."""
+"""Store maintenance: landing the inbox and pruning. It runs in a worker process, for a core and a GIL of its own."""
 
 import contextlib
 import math
@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from otel_toolcheck import times
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
-from otel_toolcheck.server.notes import Notes
+from otel_toolcheck.server.throttled_log import ThrottledLog
 from otel_toolcheck.server.worker import report
 from otel_toolcheck.store import reserve
 from otel_toolcheck.store.access import landings
@@ -20,45 +20,45 @@ from otel_toolcheck.text import count
 _LAND_EVERY_SECONDS = 1.0
 _LONGEST_PAUSE_SECONDS = 8.0
 _WAIT_SECONDS = 2.0
-_POLITE_SECONDS = 15.0
-_POLITE_BYTES = 12 << 20
+_DEFER_UP_TO_SECONDS = 15.0
+_DEFER_UP_TO_BYTES = 12 << 20
 # Readers come and go all day. Only a store that stays held is worth a warning.
 _HELD_TOO_LONG_SECONDS = 30.0
 _PRUNE_EVERY_SECONDS = 3600.0
 _PRUNE_RETRY_SECONDS = 30.0
 
 
-def keep(stop: threading.Event, db: str, retain_seconds: float | None) -> None:
-    keeper = _Keeper(db, retain_seconds)
+def maintain(stop: threading.Event, db: str, retain_seconds: float | None) -> None:
+    maintenance = _Maintenance(db, retain_seconds)
     pause, prune_at, pruned_at = _LAND_EVERY_SECONDS, 0.0, -math.inf
     while not stop.is_set():
         started = time.monotonic()
-        pause = _LAND_EVERY_SECONDS if keeper.land() else min(2 * pause, _LONGEST_PAUSE_SECONDS)
-        is_due = started >= prune_at or (started >= pruned_at + _PRUNE_RETRY_SECONDS and keeper.needs_room())
+        pause = _LAND_EVERY_SECONDS if maintenance.land() else min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        is_due = started >= prune_at or (started >= pruned_at + _PRUNE_RETRY_SECONDS and maintenance.needs_room())
         if is_due and not stop.is_set():
-            prune_at, pruned_at = started + keeper.prune(), time.monotonic()
+            prune_at, pruned_at = started + maintenance.prune(), time.monotonic()
         stop.wait(started + pause - time.monotonic())
-    keeper.land(quiet_seconds=0)
+    maintenance.land(quiet_seconds=0)
 
 
-class _Keeper:
+class _Maintenance:
     def __init__(self, db: str, retain_seconds: float | None) -> None:
         self._db = db
         self._retain_seconds = retain_seconds
-        self._notes = Notes()
+        self._warnings = ThrottledLog()
         self._held_since = math.inf
 
     def land(self, quiet_seconds: float = _HELD_TOO_LONG_SECONDS) -> bool:
         """Land what waits now. False if that failed in a way that trying again at once is unlikely to mend."""
         try:
             # A batch at a time, so that the counts of those that landed outlive a failure of the next.
-            for landed in landings(self._db, wait=_WAIT_SECONDS, politely=bool(quiet_seconds) and self._has_time()):
+            for landed in landings(self._db, wait=_WAIT_SECONDS, politely=bool(quiet_seconds) and self._can_defer()):
                 report(landed=landed.spans, duplicates=landed.duplicates)
                 self._held_since = math.inf
         except StoreBusyError as busy:
             self._held_since = min(self._held_since, time.monotonic())
             if time.monotonic() - self._held_since >= quiet_seconds:
-                self._notes.warn("held", f"spans wait in the inbox: {busy}")
+                self._warnings.warn("held", f"spans wait in the inbox: {busy}")
         except (ToolcheckError, OSError) as error:
             report(failed_landings=1)
             self._failed("land", error)
@@ -67,11 +67,11 @@ class _Keeper:
             self._held_since = math.inf
         return True
 
-    def _has_time(self) -> bool:
-        """While little waits, and not for long, a page or a command goes first."""
+    def _can_defer(self) -> bool:
+        """Whether the backlog is small and recent enough to let a page or a command use the store first."""
         files = Inbox(self._db).files()
-        overdue = files and time.time() - files[0].added > _POLITE_SECONDS
-        return not overdue and sum(file.size for file in files) < _POLITE_BYTES
+        overdue = files and time.time() - files[0].added > _DEFER_UP_TO_SECONDS
+        return not overdue and sum(file.size for file in files) < _DEFER_UP_TO_BYTES
 
     def needs_room(self) -> bool:
         with contextlib.suppress(OSError):
@@ -94,9 +94,11 @@ class _Keeper:
         report(pruned=pruned.runs)
         if pruned.set_aside_traces or pruned.damaged_files:
             traces = count(pruned.set_aside_traces, "set-aside trace")
-            self._notes.warn("removed", f"--retain removed {traces} and {count(pruned.damaged_files, 'damaged file')}")
+            self._warnings.warn(
+                "removed", f"--retain removed {traces} and {count(pruned.damaged_files, 'damaged file')}"
+            )
         return every
 
     def _failed(self, work: str, error: Exception) -> None:
         report(failures=1)
-        self._notes.warn(work, f"could not {work}, and will try again: {error}")
+        self._warnings.warn(work, f"could not {work}, and will try again: {error}")

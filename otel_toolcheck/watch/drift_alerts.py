@@ -1,4 +1,4 @@
-"""What a look for drift means for an agent's alerts, and what its alerts mean for the next look."""
+"""Drift alerts: which ones a look fires, continues or resolves, and how earlier ones limit the next baseline."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -11,46 +11,50 @@ from otel_toolcheck import alerts
 from otel_toolcheck.alerts import Alert, Tracking
 from otel_toolcheck.drift import baselines
 from otel_toolcheck.drift.baselines import Baseline
-from otel_toolcheck.drift.comparisons import Agent, History
+from otel_toolcheck.drift.comparisons import Agent, BaselineBounds
 from otel_toolcheck.drift.plan import EPOCH, Plan
 from otel_toolcheck.drift.results import INCOMPLETE, Finding, Look
 from otel_toolcheck.drift.shifts import measure
 from otel_toolcheck.sql import query
 
 # An alert resolves when no more than this part of its shift is left, and the fall is this many standard errors.
-_LEFT_WHEN_OVER = 1 / 3
+_REMAINING_WHEN_RESOLVED = 1 / 3
 _RECOVERY_Z = 2
 
 
 @dataclass
-class Past:
-    """What an agent's earlier alerts mean for this look."""
+class AlertHistory:
+    """One agent's earlier drift alerts, and the baseline that follows from them."""
 
-    history: History
+    bounds: BaselineBounds
     frozen: Baseline | None = None
-    standing: list[Alert] = field(default_factory=list)  # open, or accepted while the baseline still differs
+    active: list[Alert] = field(default_factory=list)  # open, or accepted while the baseline still differs
     until: datetime = EPOCH  # a window that ends before this is older than what the alerts already say
 
 
 @dataclass
-class Changes:
+class AlertChanges:
+    """What the looks at one window decided, to be written in one transaction."""
+
     fired: list[Alert] = field(default_factory=list)
     seen: list[Alert] = field(default_factory=list)
     resolved: list[Alert] = field(default_factory=list)
     frozen: list[Baseline] = field(default_factory=list)
 
 
-def read_pasts(connection: Connection, plan: Plan, pinned: Baseline | None) -> dict[Agent, Past]:
+def read_histories(connection: Connection, plan: Plan, pinned: Baseline | None) -> dict[Agent, AlertHistory]:
     by_agent: dict[Agent, list[Alert]] = defaultdict(list)
     for alert in alerts.read_alerts(connection):
         if alert.source == "drift":
             by_agent[alert.service or "", alert.agent or ""].append(alert)
-    return {agent: _past(connection, plan, pinned, own) for agent, own in by_agent.items()}
+    return {agent: _history(connection, plan, pinned, own) for agent, own in by_agent.items()}
 
 
-def _past(connection: Connection, plan: Plan, pinned: Baseline | None, own: list[Alert]) -> Past:
-    """A frozen baseline stands while an alert is open, and after it resolves until the regression has left the
-    time before the window: else the recovery would be drift. Accepting instead starts the baseline afresh.
+def _history(connection: Connection, plan: Plan, pinned: Baseline | None, own: list[Alert]) -> AlertHistory:
+    """The history of one agent, whose drift alerts are `own`.
+
+    A frozen baseline is used while an alert is open, and after it resolves until the regression has left the rolling
+    baseline: otherwise the recovery would count as drift. Accepting an alert starts the baseline afresh.
     """
     opened = [alert for alert in own if alert.state == "open"]
     accepted = [alert for alert in own if alert.state == "accepted"]
@@ -58,8 +62,10 @@ def _past(connection: Connection, plan: Plan, pinned: Baseline | None, own: list
     until = max([alert.last_seen for alert in own] + resolved)
     floors = [end - plan.window for end in resolved]
     if pinned:
-        standing = opened + [alert for alert in accepted if alert.closed_at and alert.closed_at > pinned.saved_at]
-        return Past(History((pinned.since, pinned.until), max(floors, default=EPOCH)), None, standing, until)
+        active = opened + [alert for alert in accepted if alert.closed_at and alert.closed_at > pinned.saved_at]
+        return AlertHistory(
+            BaselineBounds((pinned.since, pinned.until), max(floors, default=EPOCH)), None, active, until
+        )
 
     name = (opened or own)[-1].tracking.frozen
     alongside = [alert for alert in accepted if alert.tracking.frozen == name]
@@ -68,8 +74,8 @@ def _past(connection: Connection, plan: Plan, pinned: Baseline | None, own: list
     if name and (opened or (not alongside and plan.since < floor)) and baselines.exists(connection, name):
         frozen = baselines.load(connection, name)
         if frozen.stratified_by == plan.by:
-            return Past(History((frozen.since, frozen.until), floor), frozen, opened + alongside, until)
-    return Past(History(None, floor), None, opened, until)
+            return AlertHistory(BaselineBounds((frozen.since, frozen.until), floor), frozen, opened + alongside, until)
+    return AlertHistory(BaselineBounds(None, floor), None, opened, until)
 
 
 def _reviewed_from(alert: Alert) -> datetime:
@@ -77,28 +83,31 @@ def _reviewed_from(alert: Alert) -> datetime:
     return max(alert.onset or EPOCH, alert.last_seen - (alert.window_end - alert.window_start))
 
 
-def weigh(connection: Connection, plan: Plan, look: Look, past: Past, changes: Changes, now: datetime) -> None:
+def review_look(
+    connection: Connection, plan: Plan, look: Look, history: AlertHistory, changes: AlertChanges, now: datetime
+) -> None:
+    """Add to `changes` the alerts that the look fires, continues or resolves, and any baseline frozen for them."""
     continuing, new = set(), []
     for finding in look.findings:
-        same = [alert for alert in past.standing if _is_about(alert, finding)]
+        same = [alert for alert in history.active if _is_same_regression(alert, finding)]
         continuing |= {alert.id for alert in same}
         if not any(alert.state == "open" or not _has_doubled(connection, look, alert) for alert in same):
             new.append(finding)
-    for alert in past.standing:
+    for alert in history.active:
         if alert.state == "open" and _is_over(connection, look, alert, found=alert.id in continuing):
             changes.resolved.append(alert)
         elif alert.id in continuing:
             alert.last_seen = plan.until
             changes.seen.append(alert)
 
-    frozen = past.frozen
+    frozen = history.frozen
     if new and not frozen and not plan.baseline_is_pinned:
         frozen = _freeze(connection, plan, look, f"alert:{alerts.next_id(connection) + len(changes.fired)}")
         changes.frozen.append(frozen)
     changes.fired += [_alert(finding, frozen, now) for finding in new]
 
 
-def _is_about(alert: Alert, finding: Finding) -> bool:
+def _is_same_regression(alert: Alert, finding: Finding) -> bool:
     """Whether the finding is the alert's regression again, though chance may have given it another headline."""
     known, headline = set(alert.tracking.features), finding.shifts[0].feature
     if finding.kind in ("new_tool", "error", "argument") and headline.tool:
@@ -109,43 +118,44 @@ def _is_about(alert: Alert, finding: Finding) -> bool:
     return of_paths and (finding.is_diffuse or not set(alert.tools).isdisjoint(finding.tools))
 
 
-def _left(connection: Connection, look: Look, alert: Alert) -> tuple[float, int] | None:
-    """How much of the alert's shift this window shows, and in how many runs it could have."""
+def _remaining_shift(connection: Connection, look: Look, alert: Alert) -> tuple[float, int] | None:
+    """The share of the alert's original shift that this window shows, and the number of runs it was measured on."""
     tracking = alert.tracking
     shift = measure(connection, look, tracking.feature) if tracking.feature else None
     return ((shift.after - shift.before) / (tracking.after - tracking.before), shift.runs) if shift else None
 
 
 def _has_doubled(connection: Connection, look: Look, alert: Alert) -> bool:
-    left = _left(connection, look, alert)
+    left = _remaining_shift(connection, look, alert)
     return left is not None and left[0] >= 2
 
 
 def _is_over(connection: Connection, look: Look, alert: Alert, *, found: bool) -> bool:
     """Only evidence resolves an alert: a window too small to show the regression leaves it open."""
-    left = _left(connection, look, alert)
-    if left is None or (not look.has_enough and alert.tracking.feature != INCOMPLETE):
+    left = _remaining_shift(connection, look, alert)
+    if left is None or (not look.has_enough_runs and alert.tracking.feature != INCOMPLETE):
         return False
     part, runs = left
     before, after = alert.tracking.before, alert.tracking.after
     error = sqrt(after * (1 - after) / runs)
-    return not found and part <= _LEFT_WHEN_OVER and (1 - part) * abs(after - before) > _RECOVERY_Z * error
+    return not found and part <= _REMAINING_WHEN_RESOLVED and (1 - part) * abs(after - before) > _RECOVERY_Z * error
 
 
 def _freeze(connection: Connection, plan: Plan, look: Look, name: str) -> Baseline:
+    """The look's baseline as counts under `name`, so that the regression does not become part of it."""
     since, until = look.comparison.baseline_start, look.baseline_end
     # A regression may have begun before the window. Its slots are left out, if that leaves most of the baseline.
     onset = min(finding.onset or until for finding in look.findings)
     slot = plan.variables()["coarse"]
-    if (sound := until + (onset - until) // slot * slot) > since + (until - since) / 2:
-        until = min(until, sound)
+    if (before_onset := until + (onset - until) // slot * slot) > since + (until - since) / 2:
+        until = min(until, before_onset)
     agent = {"service": look.comparison.service, "agent": look.comparison.agent}
     connection.execute(query("watch/freeze"), agent | {"since": since, "until": until})
-    return baselines.kept(connection, name, replace(plan, service=look.service), since, until)
+    return baselines.from_tally(connection, name, replace(plan, service=look.service), since, until)
 
 
 def _alert(finding: Finding, frozen: Baseline | None, now: datetime) -> Alert:
-    look, marker = finding.look, finding.marker
+    look, marker = finding.look, finding.strongest
     features = [shift.feature for shift in finding.shifts]
     return Alert(
         source="drift",

@@ -21,7 +21,7 @@ from otel_toolcheck.watch.config import Config
 
 _CAUSE_WIDTH = 300
 _BASELINE = timedelta(days=1)
-# An accepted share of failures is news again when it has clearly doubled.
+# An accepted share of failures alerts again when it has clearly doubled.
 _WORSE_Z = 3
 _ACCEPTED_RUNS = 1000
 
@@ -58,7 +58,10 @@ def review(
                 old.last_seen = until
                 alerts.update(connection, old)
         elif (
-            old and old.state == "accepted" and not old.tracking.ended and not any(_worse(row, old) for row in failing)
+            old
+            and old.state == "accepted"
+            and not old.tracking.ended
+            and not any(_has_doubled(row, old) for row in failing)
         ):
             # A quiet window proves little if it is too small to have held a failure.
             if is_over and parts[0]["judged"] * old.tracking.after >= 5:
@@ -67,7 +70,7 @@ def review(
         elif failing:
             alert = _alert(failing[0], since, until, now)
             if not old:
-                _date_back(connection, config, alert)
+                _backdate_onset(connection, config, alert)
             events.append(alerts.fire(connection, alert, [target.label for target in config.notify]))
     for old in last.values():
         if old.state == "open" and old.contract not in names:
@@ -78,7 +81,7 @@ def review(
     return events
 
 
-def _date_back(connection: Connection, config: Config, alert: Alert) -> None:
+def _backdate_onset(connection: Connection, config: Config, alert: Alert) -> None:
     """A first alert may be about failures that began before anybody watched."""
     subject = {"service": alert.service, "agent": alert.agent, "contract": alert.contract, "since": alert.window_start}
     limits = {"window": config.failures.window, "tolerate": config.failures.tolerate}
@@ -86,7 +89,7 @@ def _date_back(connection: Connection, config: Config, alert: Alert) -> None:
         alert.onset, alert.baseline_start, alert.baseline_end = onset, onset - _BASELINE, onset
 
 
-def _worse(row: Row, accepted: Alert) -> bool:
+def _has_doubled(row: Row, accepted: Alert) -> bool:
     doubled = round(min(1, 2 * accepted.tracking.after) * _ACCEPTED_RUNS)
     return score([Table(_ACCEPTED_RUNS, row["judged"], doubled, row["failures"])]) > _WORSE_Z
 
