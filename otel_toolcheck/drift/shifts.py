@@ -103,7 +103,7 @@ def measure(connection: Connection, look: Look, feature: Feature) -> Shift | Non
 
 
 def detectable(look: Look) -> tuple[float, float]:
-    """The shares of runs that the look could have reported from chance: a new behaviour, and a shift in a common one."""
+    """The least shares of runs that the look could detect: for a new behaviour, and for a shift in a common one."""
     level = look.comparison.alpha * _FOR_RATES / 2 / _TYPICAL_TESTS
     return statistics.detectable(look.baseline_runs, look.window_runs, level)
 
