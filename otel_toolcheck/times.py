@@ -14,6 +14,11 @@ def now() -> datetime:
     return datetime.now(UTC).replace(tzinfo=None)
 
 
+def from_ns(ns: int) -> datetime:
+    """A time from nanoseconds since 1970, kept within the range that a span can have."""
+    return datetime(1970, 1, 1) + timedelta(microseconds=min(max(ns, 0), 2**63 - 1) // 1000)  # noqa: DTZ001
+
+
 def parse_duration(text: str, place: str) -> timedelta:
     """Read "90s" or "1h30m". `place` names the flag or key, for the error."""
     if not _DURATION.fullmatch(text.strip()):

@@ -11,9 +11,8 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.store import landing, settings
 from otel_toolcheck.store.access import writing
-from otel_toolcheck.store.batches import BATCH_BYTES
-
-_LANDING_RECORDS = 50_000
+from otel_toolcheck.store.batches import in_batches
+from otel_toolcheck.store.connections import transaction
 
 
 @contextlib.contextmanager
@@ -32,18 +31,8 @@ def new_store(path: Path, chosen: Mapping[str, str]) -> Iterator[Connection]:
         yield connection
 
 
-def gathered(pieces: Iterable[Decoded]) -> Iterator[Decoded]:
-    """Pieces joined into batches that are worth a landing."""
-    batch = Decoded()
-    for piece in pieces:
-        batch.extend(piece)
-        if batch.size >= BATCH_BYTES or len(batch.spans) + len(batch.logs) >= _LANDING_RECORDS:
-            yield batch
-            batch = Decoded()
-    if batch.spans or batch.logs:
-        yield batch
-
-
 def land_all(connection: Connection, pieces: Iterable[Decoded]) -> None:
-    for batch in gathered(pieces):
-        landing.add(connection, batch.spans, batch.logs)
+    """A trace that cannot land raises an error. Setting it aside would lose it with the store."""
+    for batch in in_batches(pieces):
+        with transaction(connection):
+            landing.add_prepared(connection, batch)

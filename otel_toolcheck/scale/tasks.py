@@ -17,7 +17,6 @@ import zstandard
 from duckdb import DuckDBPyConnection as Connection
 from pyspark import TaskContext
 
-from otel_toolcheck.dialects import Reader
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.scale import scratch
@@ -26,7 +25,7 @@ from otel_toolcheck.scale.places import Place
 from otel_toolcheck.sources.source import ReadReport
 from otel_toolcheck.store import model
 from otel_toolcheck.store.access import reading
-from otel_toolcheck.store.facts import with_events
+from otel_toolcheck.store.facts import reader_for, with_events
 from otel_toolcheck.store.rows import load_rows
 
 Batches = Iterable[pa.RecordBatch]
@@ -77,7 +76,7 @@ def route(chosen: Mapping[str, str], shares: int, batches: Batches) -> Batches:
 
     def routed() -> Iterator[tuple[Any, ...]]:
         for trace_id, pieces, records in _traces(batches):
-            reader = Reader(chosen["intent_attribute"], chosen["conversation_attribute"])
+            reader = reader_for(chosen)
             found = {facts.conversation_id for facts in reader.read_all(with_events(records.spans, records.logs))}
             targets = sorted(
                 {share_of(key, shares) for key in found if key is not None} or [share_of(trace_id, shares)]

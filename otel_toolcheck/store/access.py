@@ -1,4 +1,4 @@
-"""The ways into a store. Hold a connection only while you work: nobody can land spans meanwhile."""
+"""Opening a store to read or write it. Hold a connection only while you work: nobody can land spans meanwhile."""
 
 import contextlib
 import logging
@@ -32,7 +32,7 @@ def writing(db: StorePath | None, *, wait: float | None = None) -> Iterator[Conn
     if not path.exists():
         with connections.created(path) as connection:
             schema.bring_up_to_date(connection, path)
-    wait = connections.patience() if wait is None else wait
+    wait = connections.default_wait() if wait is None else wait
     with connections.opened(path, write=True, files=True, wait=wait) as connection:
         schema.bring_up_to_date(connection, path)
         yield connection
@@ -83,7 +83,7 @@ def reading(db: StorePath | None, *, land_first: bool = True, files: bool = Fals
         if migrate:
             with writing(path):
                 pass
-        with connections.opened(path, write=False, files=files, wait=connections.patience()) as connection:
+        with connections.opened(path, write=False, files=files, wait=connections.default_wait()) as connection:
             if migrate or schema.is_current(connection, path):
                 if behind and (waiting := Inbox(path).waiting()):
                     _log.warning(
@@ -95,7 +95,7 @@ def reading(db: StorePath | None, *, land_first: bool = True, files: bool = Fals
 
 def _try_landing(path: Path) -> Exception | None:
     try:
-        land(path, wait=min(_LAND_WAIT_SECONDS, connections.patience()))
+        land(path, wait=min(_LAND_WAIT_SECONDS, connections.default_wait()))
     except StoreBusyError as busy:
         return busy
     except (ToolcheckError, OSError) as error:  # such as a reader with no right to write

@@ -2,12 +2,13 @@
 
 import contextlib
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.store import isolation, landing
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.inbox import Inbox, InboxFile
@@ -20,6 +21,10 @@ _log = logging.getLogger(__name__)
 
 # How much of the inbox is read at once. It bounds memory, and how long others wait for the store.
 BATCH_BYTES = 32 << 20
+# A landing has a fixed cost, so a batch of files is large. The first is not, as DuckDB is idle until it is ready.
+_FILE_BATCH_BYTES = 56 << 20
+_FIRST_FILE_BATCH_BYTES = 12 << 20
+_FILE_BATCH_RECORDS = 60_000  # two fill a row group
 # DuckDB stores what a transaction adds as a row group, and compresses it over again unless it is nearly this full.
 _ROW_GROUP_ROWS = 122_880
 _TRANSACTION_BYTES = 128 << 20
@@ -29,8 +34,21 @@ class _MustSplitError(Exception):
     pass
 
 
+def in_batches(pieces: Iterable[Decoded]) -> Iterator[Prepared]:
+    """The records that were read from trace files, joined into batches."""
+    batch, room = landing.begin(), _FIRST_FILE_BATCH_BYTES
+    for piece in pieces:
+        batch.add(piece.spans, piece.logs)
+        room -= piece.size
+        if (room <= 0 and batch.records) or batch.records >= _FILE_BATCH_RECORDS:
+            yield batch
+            batch, room = landing.begin(), _FILE_BATCH_BYTES
+    if batch.records:
+        yield batch
+
+
 def read_inbox(files: Sequence[InboxFile]) -> Iterator[Prepared]:
-    """A batch lists a file once it has the last of its records."""
+    """The records of these inbox files, in batches. A file is listed in the batch that holds its last record."""
     batch, room = landing.begin(), BATCH_BYTES
     for file in files:
         if file.size > room and batch.files:
@@ -67,13 +85,13 @@ def add_several(
                 try:
                     landed += landing.add_prepared(connection, batch, between_steps)
                 except Exception as error:
-                    raise error if isolation.stops_the_store(error) else _MustSplitError from None
+                    raise error if isolation.is_store_failure(error) else _MustSplitError from None
                 size += batch.size
                 # The next batch is taken to be like this one.
                 if landed.spans + batch.spans > _ROW_GROUP_ROWS or size + batch.size > _TRANSACTION_BYTES or enough():
                     break
     except (_MustSplitError, duckdb.TransactionException) as error:
-        if isolation.stops_the_store(error):
+        if isolation.is_store_failure(error):
             raise
         landed = sum((_add_by_trace(connection, db, batch) for batch in taken), Landed())
     # A crash before this point leaves the files to land again, as duplicates.
@@ -82,7 +100,7 @@ def add_several(
 
 def _add_by_trace(connection: Connection, db: Path, batch: Prepared) -> Landed:
     """Land the traces that can land, and set the others aside, where the rest of each will follow."""
-    landed = [Landed(duplicates=batch.repeats)]
+    landed = [Landed(duplicates=batch.duplicates)]
 
     def land(trace_ids: set[str]) -> None:
         with transaction(connection):

@@ -20,7 +20,7 @@ _HOLDER = re.compile(r"(?:held|open) in\s+(.+?\(PID \d+\))", re.DOTALL)
 _GIVE_WAY_SECONDS = 1.0
 
 
-def patience() -> float:
+def default_wait() -> float:
     """How many seconds a command waits for the store."""
     return parse_duration(os.environ.get("TOOLCHECK_WAIT", "30s"), "TOOLCHECK_WAIT").total_seconds()
 
@@ -44,7 +44,7 @@ def opened(path: Path, *, write: bool, files: bool, wait: float) -> Iterator[Con
     deadline = time.monotonic() + wait
     locks.give_way(path, min(wait, _GIVE_WAY_SECONDS))
     # Connections in one process share one DuckDB instance, and so must agree on its configuration.
-    with locks.thread_turn(path, exclusive=write or files, wait=wait):
+    with locks.thread_lock(path, exclusive=write or files, wait=wait):
         connection = _connect(path, write, files, deadline)
         try:
             yield prepare(connection)

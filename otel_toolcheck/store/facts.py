@@ -59,20 +59,24 @@ def create_table(connection: Connection) -> None:
     connection.execute(f"CREATE OR REPLACE TABLE span_facts ({columns}, size INTEGER, landed_at TIMESTAMP)")
 
 
+def reader_for(settings: Mapping[str, str]) -> Reader:
+    return Reader(*(settings[key] for key in _READING_SETTINGS))
+
+
 class NewFacts:
-    """Gathered in Python, with no need of the store, and then inserted in one go."""
+    """The facts of new spans. They are read without the store, and then inserted at once."""
 
     def __init__(self, settings: Mapping[str, str]) -> None:
         self._settings = [settings[key] for key in _READING_SETTINGS]
-        self._reader = Reader(*self._settings)
+        self._reader = reader_for(settings)
         self._resources: dict[int, dict[str, Any]] = {}
         self.lines = Lines()  # one for each span, in their order
 
-    def obeys(self, settings: Mapping[str, str]) -> bool:
+    def was_read_with(self, settings: Mapping[str, str]) -> bool:
         return self._settings == [settings[key] for key in _READING_SETTINGS]
 
     def read(self, spans: Sequence[Span], logs: Sequence[LogEvent] = ()) -> Self:
-        """`logs` are all that there are of these spans."""
+        """Add the facts of these spans. `logs` must hold all of their log events."""
         rows = self._reader.read_all(with_events(spans, logs))
         resource, resource_id = None, 0
         for span, facts in zip(spans, rows, strict=True):
@@ -120,6 +124,7 @@ def _insert_missing(connection: Connection, table: str, key: str, columns: dict[
 
 
 def with_events(spans: Sequence[Span], logs: Sequence[LogEvent]) -> Sequence[Span]:
+    """The spans, each with its log events added to its span events."""
     if not logs:
         return spans
     events = defaultdict(list)

@@ -11,9 +11,9 @@ from otel_toolcheck.errors import StoreBusyError
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.sources.local import LocalFile, find_files
 from otel_toolcheck.sources.source import Problems, ReadReport, Source
-from otel_toolcheck.store import connections, landing, locks, settings
+from otel_toolcheck.store import connections, locks, settings
 from otel_toolcheck.store.access import writing
-from otel_toolcheck.store.batches import add_several
+from otel_toolcheck.store.batches import add_several, in_batches
 from otel_toolcheck.store.export import SETTINGS_FILE, saved_settings
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.landing import Landed
@@ -21,13 +21,6 @@ from otel_toolcheck.store.paths import StorePath, inbox_path, store_path
 from otel_toolcheck.store.prepared import Prepared
 from otel_toolcheck.store.read_ahead import read_ahead
 from otel_toolcheck.store.rows import scalar
-from otel_toolcheck.times import parse_duration
-
-# A landing has a fixed cost, so it takes several batches or small files at once.
-_LANDING_BYTES = 56 << 20
-# DuckDB is idle until the first batch is ready.
-_FIRST_LANDING_BYTES = 12 << 20
-_LANDING_RECORDS = 60_000  # two fill a row group
 
 
 @dataclass
@@ -59,7 +52,7 @@ def import_files(
             _restore_settings(db, Path(source.name), imported)
     # A pipe can stall, and the store must not be held meanwhile.
     piped, path = any(source.size is None for source in sources), store_path(db)
-    with contextlib.closing(read_ahead(_gathered(sources, imported, advance))) as batches:
+    with contextlib.closing(read_ahead(in_batches(_read_all(sources, imported, advance)))) as batches:
         for first in batches:
             _store(path, first, batches, imported, enough=lambda: piped or locks.is_wanted(path))
     return imported
@@ -69,20 +62,13 @@ def _is_settings(source: Source) -> bool:
     return os.path.basename(source.name) == SETTINGS_FILE
 
 
-def _gathered(sources: Sequence[Source], imported: Imported, advance: Callable[[int], None]) -> Iterator[Prepared]:
-    gathered, room = landing.begin(), _FIRST_LANDING_BYTES
+def _read_all(sources: Sequence[Source], imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:
     for source in sources:
-        for batch in () if _is_settings(source) else _read(source, imported, advance):
-            imported.spans += len(batch.spans)
-            imported.logs += len(batch.logs)
-            imported.ignored_logs += batch.ignored
-            gathered.add(batch.spans, batch.logs)
-            room -= batch.size
-            if (room <= 0 and gathered.records) or gathered.records >= _LANDING_RECORDS:
-                yield gathered
-                gathered, room = landing.begin(), _LANDING_BYTES
-    if gathered.records:
-        yield gathered
+        for piece in () if _is_settings(source) else _read(source, imported, advance):
+            imported.spans += len(piece.spans)
+            imported.logs += len(piece.logs)
+            imported.ignored_logs += piece.ignored
+            yield piece
 
 
 def _read(source: Source, imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:
@@ -104,7 +90,7 @@ def _read(source: Source, imported: Imported, advance: Callable[[int], None]) ->
 def _store(db: Path, first: Prepared, more: Iterator[Prepared], imported: Imported, enough: Callable[[], bool]) -> None:
     """Straight into the tables, which spares reading it again. The inbox is for when they are held."""
     try:
-        with writing(db, wait=0 if imported.busy else connections.patience()) as connection:
+        with writing(db, wait=0 if imported.busy else connections.default_wait()) as connection:
             imported.landed += add_several(connection, db, chain([first], more), enough=enough)
     except StoreBusyError as busy:
         first.put_in(Inbox(db))
@@ -115,10 +101,7 @@ def _store(db: Path, first: Prepared, more: Iterator[Prepared], imported: Import
 def _restore_settings(db: StorePath | None, path: Path, imported: Imported) -> None:
     """An export's settings go to a store with no spans and no settings of its own; any other keeps its own."""
     saved = saved_settings(path)
-    if "conversation_idle" in saved:
-        parse_duration(saved["conversation_idle"], f"{path}: conversation_idle")
-    if "sql_timeout" in saved:
-        settings.parse_timeout(saved["sql_timeout"], f"{path}: sql_timeout")
+    settings.validate(saved, f"{path}: ")
     if saved.items() <= settings.DEFAULTS.items():
         return
     with writing(db) as connection, connections.transaction(connection):

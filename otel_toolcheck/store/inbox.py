@@ -32,7 +32,13 @@ class InboxFile(NamedTuple):
     @property
     def added(self) -> float:
         """When, in seconds since 1970."""
-        return int(self.path.name.partition("-")[0]) / 1e9
+        return added_ns(self.path) / 1e9
+
+
+def added_ns(file: Path) -> int:
+    """When a file was added to an inbox, in nanoseconds since 1970. Now, if its name does not say."""
+    digits = file.name.partition("-")[0]
+    return int(digits) if digits.isdecimal() else time.time_ns()
 
 
 class Inbox:

@@ -1,4 +1,4 @@
-"""Keeping one trace's trouble its own: work that fails is split, and a trace that fails alone is set aside."""
+"""Finding the traces that make a landing fail, by bisection, and setting them aside so that the others can land."""
 
 import logging
 import secrets
@@ -22,8 +22,8 @@ _log = logging.getLogger(__name__)
 _LONGEST_REASON = 300
 
 
-def stops_the_store(error: Exception) -> bool:
-    """Whether no other trace would fare better, as on a full disk."""
+def is_store_failure(error: Exception) -> bool:
+    """Whether the error is the store's and not a trace's, as on a full disk."""
     if isinstance(error, duckdb.TransactionException):
         return "memory" not in str(error).lower() and "allocate" not in str(error)
     interrupted = isinstance(error, RuntimeError) and str(error) == "Query interrupted"
@@ -41,7 +41,7 @@ def failures(connection: Connection, trace_ids: set[str], work: Callable[[set[st
     except TracesRefusedError as refused:
         return refused.reasons | failures(connection, trace_ids - refused.reasons.keys(), work)
     except Exception as error:
-        if stops_the_store(error):
+        if is_store_failure(error):
             raise
         reason = reason_of(error)
     else:
@@ -54,7 +54,7 @@ def failures(connection: Connection, trace_ids: set[str], work: Callable[[set[st
 
 
 def reason_of(error: Exception) -> str:
-    """DuckDB's errors quote values, and a reason goes into alerts."""
+    """Why a trace failed, in words fit for an alert. DuckDB's own message may quote span content."""
     if isinstance(error, MemoryError | duckdb.OutOfMemoryException | duckdb.TransactionException):
         return "it needs more memory than is allowed (TOOLCHECK_MEMORY raises the limit)"
     _log.warning("a fault in toolcheck stopped a trace: %.*r", _LONGEST_REASON, error)

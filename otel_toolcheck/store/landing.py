@@ -59,6 +59,7 @@ class Landed:
 
 
 def begin() -> Prepared:
+    """An empty batch."""
     return Prepared(_last_settings)
 
 
@@ -79,8 +80,8 @@ def add_prepared(connection: Connection, offered: Prepared, between_steps: Calla
     _last_settings.update(chosen)
     landed_at = next_landing_time(connection, chosen)
     since = note_touched(connection, touched, landed_at)
-    new = _without_known(connection, offered.obeying(chosen), since if since < landed_at else None)
-    landed = Landed(new.spans, offered.repeats + offered.spans - new.spans, len(new.logs))
+    new = _without_known(connection, offered.with_settings(chosen), since if since < landed_at else None)
+    landed = Landed(new.spans, offered.duplicates + offered.spans - new.spans, len(new.logs))
     if not new.records:
         connection.execute("DROP TABLE temp.touched")
         return landed
@@ -111,7 +112,7 @@ def note_touched(connection: Connection, trace_ids: Collection[str], landed_at: 
 
 
 def _without_known(connection: Connection, offered: Prepared, since: datetime | None) -> Prepared:
-    """Less what is stored already. `since` is None if all the traces are new."""
+    """The batch without the records that are stored already. `since` is None if all the traces are new."""
 
     def stored(name: str, keys: Collection[str]) -> list[str]:
         if not since or not keys:

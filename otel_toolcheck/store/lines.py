@@ -16,7 +16,7 @@ _DEFAULT_LINE_BYTES = 1 << 24
 
 
 class Lines:
-    """In memory until more are added to many, or their file is asked for. It lasts as long as this object."""
+    """A buffer of JSON lines that spills to a temporary file once it is large. The file goes with the object."""
 
     def __init__(self, lines: bytes = b"") -> None:
         self.size = 0
@@ -31,7 +31,7 @@ class Lines:
 
     @property
     def file(self) -> Path:
-        """That holds all the lines so far."""
+        """A file that holds all the lines so far."""
         return self._write()
 
     def add(self, lines: bytes) -> None:
@@ -50,7 +50,7 @@ class Lines:
         return Lines(b"".join(compress(io.BytesIO(self.read()), wanted)))
 
     def sorted_by(self, keys: Sequence[str]) -> "Lines":
-        """The lines in the order of `keys`, which has one for each. These same, if equal keys are together already."""
+        """The lines in the order of `keys`, which has one for each. Unchanged if already grouped by key."""
         if not self.is_large or len(set(keys)) == len(list(groupby(keys))):
             return self
         ordered = Lines()
@@ -85,6 +85,6 @@ def _temporary_file(owner: object) -> Path:
 
 
 def has_line_over(lines: bytes, size: int) -> bool:
-    """Quick, and also true of some lines that are only half as long."""
+    """Whether a line may be longer than `size`. A quick test, which can also be true of one half as long."""
     half = size // 2
     return any(lines.find(b"\n", start, start + half) < 0 for start in range(0, len(lines) - half, half))

@@ -18,37 +18,37 @@ RETRY_SECONDS = 0.02
 _WANTED_FOR_SECONDS = 0.25
 
 
-class _Turns:
+class _ReadWriteLock:
     """Many readers or one writer, first come first served, among this process's threads."""
 
     def __init__(self) -> None:
         self.changed = threading.Condition()
-        self.line: list[tuple[object, bool]] = []
+        self.queue: list[tuple[object, bool]] = []
 
-    def is_due(self, place: tuple[object, bool]) -> bool:
-        ahead = self.line[: self.line.index(place)]
-        return not any(place[1] or exclusive for _, exclusive in ahead)
+    def may_enter(self, ticket: tuple[object, bool]) -> bool:
+        ahead = self.queue[: self.queue.index(ticket)]
+        return not any(ticket[1] or exclusive for _, exclusive in ahead)
 
 
-_turns: dict[Path, _Turns] = {}
+_locks: dict[Path, _ReadWriteLock] = {}
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_turns.clear)
+    os.register_at_fork(after_in_child=_locks.clear)
 
 
 @contextlib.contextmanager
-def thread_turn(path: Path, *, exclusive: bool, wait: float) -> Iterator[None]:
-    turns = _turns.setdefault(path, _Turns())
-    place = (object(), exclusive)
+def thread_lock(path: Path, *, exclusive: bool, wait: float) -> Iterator[None]:
+    lock = _locks.setdefault(path, _ReadWriteLock())
+    ticket = (object(), exclusive)
     try:
-        with turns.changed:
-            turns.line.append(place)
-            if not turns.changed.wait_for(lambda: turns.is_due(place), wait):
+        with lock.changed:
+            lock.queue.append(ticket)
+            if not lock.changed.wait_for(lambda: lock.may_enter(ticket), wait):
                 raise StoreBusyError(f"{path} is held by another thread of this process (PID {os.getpid()})")
         yield
     finally:
-        with turns.changed:
-            turns.line.remove(place)
-            turns.changed.notify_all()
+        with lock.changed:
+            lock.queue.remove(ticket)
+            lock.changed.notify_all()
 
 
 def mark_wanted(path: Path) -> None:

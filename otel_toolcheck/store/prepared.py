@@ -1,4 +1,4 @@
-"""The part of a landing that needs no store."""
+"""A batch of records that is ready to land: encoded, and read by the dialects. Making one needs no store."""
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
@@ -23,12 +23,12 @@ class Prepared:
     def __init__(self, settings: Mapping[str, str]) -> None:
         self.facts = NewFacts(settings)
         self.logs: list[LogEvent] = []
-        self.repeats = 0  # spans that came more than once
+        self.duplicates = 0  # spans that came more than once
         self.size = 0  # of all that was added, as JSON
         self.span_lines = Lines()
-        self.span_keys: dict[str, str] = {}  # each one's trace id, in the order of the lines
-        self.large_records: list[tuple[str, int]] = []  # the trace id and the size of those of several megabytes
-        self.files: list[tuple[InboxFile, str | None]] = []  # that it was read from, each with what is wrong with it
+        self.span_keys: dict[str, str] = {}  # trace id + span id -> trace id, in the order of the lines
+        self.large_records: list[tuple[str, int]] = []  # trace id and size of each record of several megabytes
+        self.files: list[tuple[InboxFile, str | None]] = []  # the inbox files read, each with its damage if any
 
     @property
     def spans(self) -> int:
@@ -47,7 +47,7 @@ class Prepared:
             if (key := span.trace_id + span.span_id) not in seen:
                 seen[key] = span.trace_id
                 new.append(span)
-        self.repeats += len(spans) - len(new)
+        self.duplicates += len(spans) - len(new)
         self.span_lines.add(self._encoded(new))
         self.facts.read(new)
         self._encoded(logs)
@@ -57,14 +57,14 @@ class Prepared:
     def decoded_spans(self) -> list[Span]:
         return _decode_spans(self.span_lines.read())
 
-    def obeying(self, settings: Mapping[str, str]) -> "Prepared":
+    def with_settings(self, settings: Mapping[str, str]) -> "Prepared":
         """The same records, read as these settings say."""
-        return self if self.facts.obeys(settings) else Prepared(settings).add(self.decoded_spans(), self.logs)
+        return self if self.facts.was_read_with(settings) else Prepared(settings).add(self.decoded_spans(), self.logs)
 
     def part(self, wanted: Callable[[str], bool], logs: Sequence[LogEvent]) -> Self:
         """A copy with these log events, and with the spans whose key (trace id and span id, joined) is wanted."""
         part = copy.copy(self)
-        part.logs, part.repeats = list(logs), 0
+        part.logs, part.duplicates = list(logs), 0
         kept = list(map(wanted, self.span_keys))
         if not all(kept):
             part.span_keys = {key: trace for key, trace in self.span_keys.items() if wanted(key)}

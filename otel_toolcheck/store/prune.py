@@ -1,35 +1,33 @@
 """Removing old traces, and never a part of a run or of a conversation. It works on a full disk too."""
 
-import contextlib
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 
-import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.dialects import Reader
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
-from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import model, reserve, settings
 from otel_toolcheck.store.access import land, writing
 from otel_toolcheck.store.connections import transaction
+from otel_toolcheck.store.facts import reader_for
 from otel_toolcheck.store.inbox import Inbox, InboxFile
 from otel_toolcheck.store.paths import StorePath, store_path
 from otel_toolcheck.store.rows import load_rows, scalar
+from otel_toolcheck.store.salvage import read_records
 from otel_toolcheck.store.set_aside import SetAside
 from otel_toolcheck.store.shrinking import shrink
-from otel_toolcheck.times import now
+from otel_toolcheck.times import from_ns, now
 
 _log = logging.getLogger(__name__)
 
-_GOING = "(SELECT trace_id FROM old_traces WHERE NOT needed)"
+_EXPIRED = "(SELECT trace_id FROM old_traces WHERE NOT needed)"
 # No merging of row groups, and commits go straight to the file's free blocks, past the write-ahead log.
 _WRITE_LITTLE = "SET max_vacuum_tasks = 0; SET checkpoint_threshold = '1B'; SET auto_checkpoint_skip_wal_threshold = 0"
-_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 _UNLANDED = {"trace_id": "VARCHAR", "conversation_id": "VARCHAR", "time": "TIMESTAMP", "arrived": "TIMESTAMP"}
 
 
@@ -57,12 +55,12 @@ def prune(db: StorePath | None, before: datetime, *, wait: float | None = None, 
         _note_unlanded(connection, path)
         idle_since = now() - settings.conversation_idle(connection)
         connection.execute(query("keep/old_traces"), {"before": before, "idle_since": idle_since})
-        unlanded = connection.execute(f"SELECT DISTINCT trace_id FROM unlanded WHERE trace_id IN {_GOING}").fetchall()
+        unlanded = connection.execute(f"SELECT DISTINCT trace_id FROM unlanded WHERE trace_id IN {_EXPIRED}").fetchall()
         damaged = [file for file in Inbox(path).damaged() if file.is_file() and _written(file) < before]
         pruned = Pruned(
-            _count(connection, "runs", _GOING),
-            _count(connection, "spans", _GOING),
-            _count(connection, "log_events", _GOING),
+            _count(connection, "runs", _EXPIRED),
+            _count(connection, "spans", _EXPIRED),
+            _count(connection, "log_events", _EXPIRED),
             _count(connection, "runs", "(SELECT trace_id FROM old_traces WHERE needed)"),
             len(unlanded),
             len(damaged),
@@ -90,14 +88,13 @@ def prune(db: StorePath | None, before: datetime, *, wait: float | None = None, 
 
 def _note_unlanded(connection: Connection, path: Path) -> None:
     """Fill the temporary table `unlanded` with the traces that wait or were set aside, and their conversations."""
-    chosen, aside = settings.read(connection), SetAside(path)
-    reader = Reader(chosen["intent_attribute"], chosen["conversation_attribute"])
+    reader, aside = reader_for(settings.read(connection)), SetAside(path)
     never_old = datetime.max  # noqa: DTZ901
     rows = [(*pair, never_old, never_old) for pair in _conversations(reader, Inbox(path).files())]
     for trace in aside.traces():
         files = aside.records(trace.trace_id).files()
         arrived = max([trace.since, *(_written(file.path) for file in files)])
-        ended = _EPOCH + timedelta(microseconds=trace.end_ns // 1000) if trace.end_ns else arrived
+        ended = from_ns(trace.end_ns) if trace.end_ns else arrived
         rows += [(*pair, ended, arrived) for pair in {(trace.trace_id, None), *_conversations(reader, files)}]
     load_rows(connection, "unlanded", _UNLANDED, [dict(zip(_UNLANDED, row, strict=True)) for row in rows])
 
@@ -106,21 +103,17 @@ def _conversations(reader: Reader, files: Iterable[InboxFile]) -> set[tuple[str,
     """The pairs of trace id and conversation id in these files."""
     found: set[tuple[str, str | None]] = set()
     for file in files:
-        with file.path.open("rb") as lines:
-            for line in lines:
-                with contextlib.suppress(ValueError, RecursionError):  # a damaged line will never land
-                    if file.kind == "logs":
-                        found.add((msgspec.json.decode(line, type=LogEvent).trace_id, None))
-                    else:
-                        span = msgspec.json.decode(line, type=Span)
-                        found.add((span.trace_id, reader.read_all([span])[0].conversation_id))
+        for piece in read_records(file):
+            found |= {(log.trace_id, None) for log in piece.logs}
+            for span, facts in zip(piece.spans, reader.read_all(piece.spans), strict=True):
+                found.add((span.trace_id, facts.conversation_id))
     return found
 
 
 def _written(file: Path) -> datetime:
     """When an inbox file was added, which its name tells."""
     ns = file.name.partition("-")[0]
-    return _EPOCH + timedelta(microseconds=(int(ns) if ns.isdecimal() else file.stat().st_mtime_ns) // 1000)
+    return from_ns(int(ns) if ns.isdecimal() else file.stat().st_mtime_ns)
 
 
 def _count(connection: Connection, table: str, traces: str) -> int:
@@ -130,8 +123,8 @@ def _count(connection: Connection, table: str, traces: str) -> int:
 def _delete(connection: Connection) -> None:
     # Findings quote arguments, and both tables grow with every run.
     for table in (*model.TABLES, "verdicts", "findings"):
-        connection.execute(f"DELETE FROM {table} WHERE run_id[:32] IN {_GOING}")
+        connection.execute(f"DELETE FROM {table} WHERE run_id[:32] IN {_EXPIRED}")
     for table in model.TRACE_TABLES:
-        connection.execute(f"DELETE FROM {table} WHERE trace_id IN {_GOING}")
-    connection.execute(f"DELETE FROM traces WHERE trace_id IN (SELECT trace_id::UUID FROM {_GOING})")
+        connection.execute(f"DELETE FROM {table} WHERE trace_id IN {_EXPIRED}")
+    connection.execute(f"DELETE FROM traces WHERE trace_id IN (SELECT trace_id::UUID FROM {_EXPIRED})")
     connection.execute(query("keep/unused_definitions"))

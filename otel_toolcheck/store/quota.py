@@ -17,8 +17,8 @@ from otel_toolcheck.store.inbox import Inbox
 
 _MB = 2**20
 _DEFAULT_MAX_BYTES = 1024 * _MB
-_DEFAULT_RESERVE_BYTES = 256 * _MB
-_RESERVE_SHARE_OF_A_SMALL_DISK = 0.1
+_DEFAULT_MIN_FREE_BYTES = 256 * _MB
+_MIN_FREE_SHARE_OF_A_SMALL_DISK = 0.1
 # The last of the room is kept for the notes that say which traces lost spans.
 _ROOM_FOR_NOTES = _MB
 # What even the smallest file takes of a disk.
@@ -35,7 +35,7 @@ class InboxFullError(OSError):
 
 class Quota(NamedTuple):
     max_bytes: int
-    reserve_bytes: int | None  # None: the default, which is less on a small disk
+    min_free_bytes: int | None  # None: the default, which is less on a small disk
 
 
 def quota(max_inbox_mb: float | None = None, min_free_mb: float | None = None) -> Quota:
@@ -44,6 +44,11 @@ def quota(max_inbox_mb: float | None = None, min_free_mb: float | None = None) -
     if most == 0:
         raise ToolcheckError("max_inbox_mb (TOOLCHECK_MAX_INBOX_MB) is 0, which leaves no room for any span")
     return Quota(most or _DEFAULT_MAX_BYTES, _bytes("min_free_mb", min_free_mb))
+
+
+def default_min_free(disk_bytes: int) -> int:
+    """How many bytes an inbox leaves free on a disk of this size."""
+    return min(_DEFAULT_MIN_FREE_BYTES, int(disk_bytes * _MIN_FREE_SHARE_OF_A_SMALL_DISK))
 
 
 def _bytes(name: str, given: float | None) -> int | None:
@@ -58,7 +63,7 @@ def _bytes(name: str, given: float | None) -> int | None:
 
 
 class CappedInbox:
-    """Adds to a store's inbox while it is under its cap and the disk has its reserve."""
+    """Adds to a store's inbox while it is under its cap and enough of the disk is free."""
 
     def __init__(self, db: Path, quota: Quota) -> None:
         self._inbox = Inbox(db)
@@ -76,7 +81,7 @@ class CappedInbox:
         lines = msgspec.json.Encoder().encode_lines(spans)
         size = max(len(lines), _BLOCK_BYTES)
         self._check_cap(size, self._quota.max_bytes - spare)
-        self._check_reserve(size + spare)
+        self._check_free_space(size + spare)
         self._inbox.add_lines("spans", lines, len(spans))
         self._written += size
 
@@ -94,15 +99,15 @@ class CappedInbox:
                 f"the inbox has reached its cap of {self._quota.max_bytes / _MB:g} MB (TOOLCHECK_MAX_INBOX_MB)"
             )
 
-    def _check_reserve(self, size: int) -> None:
+    def _check_free_space(self, size: int) -> None:
         folder = self.folder
         while not folder.exists():
             folder = folder.parent
-        disk, reserve = shutil.disk_usage(folder), self._quota.reserve_bytes
-        if reserve is None:
-            reserve = min(_DEFAULT_RESERVE_BYTES, int(disk.total * _RESERVE_SHARE_OF_A_SMALL_DISK))
-        if disk.total and disk.free - size < reserve:  # some mounts report no size
-            raise InboxFullError(f"the disk is down to its reserve of {reserve / _MB:.0f} MB (TOOLCHECK_MIN_FREE_MB)")
+        disk, min_free = shutil.disk_usage(folder), self._quota.min_free_bytes
+        if min_free is None:
+            min_free = default_min_free(disk.total)
+        if disk.total and disk.free - size < min_free:  # some mounts report no size
+            raise InboxFullError(f"the disk is down to its reserve of {min_free / _MB:.0f} MB (TOOLCHECK_MIN_FREE_MB)")
 
 
 def _size_of(folder: str | Path) -> int:

@@ -8,7 +8,7 @@ _Batch = TypeVar("_Batch")
 
 
 def read_ahead(batches: Iterator[_Batch]) -> Generator[_Batch, None, None]:
-    """The same batches. Close it when done."""
+    """Yields `batches`, while a thread fetches the next one. Close it when done."""
     with ThreadPoolExecutor(1) as reader:
         batch = next(batches, None)
         while batch is not None:

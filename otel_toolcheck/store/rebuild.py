@@ -64,7 +64,7 @@ def retry(connection: Connection, db: Path, trace_id: str) -> str | None:
             landed_at = landing.next_landing_time(connection, settings.read(connection))
             model.refresh(connection, landing.note_touched(connection, [trace_id], landed_at))
     except Exception as error:
-        if isolation.stops_the_store(error):
+        if isolation.is_store_failure(error):
             raise
         reason = error.reasons[trace_id] if isinstance(error, TracesRefusedError) else isolation.reason_of(error)
         isolation.set_aside(connection, db, trace_id, reason)

@@ -19,7 +19,7 @@ _decode_log = msgspec.json.Decoder(LogEvent).decode
 
 class Slice(NamedTuple):
     spans: list[Span]
-    logs: list[LogEvent]  # all that there are of these spans
+    logs: list[LogEvent]  # all the log events of these spans
     landed_at: datetime  # of the latest span
 
 

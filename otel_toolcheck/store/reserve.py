@@ -5,12 +5,12 @@ import os
 import shutil
 from pathlib import Path
 
+from otel_toolcheck.store.quota import default_min_free
+
 _MIB = 2**20
 _SMALLEST_STORE_BYTES = 8 * _MIB
 _STEP_BYTES = 4 * _MIB
 _MAX_BYTES = 128 * _MIB
-_MIN_FREE_BYTES = 256 * _MIB
-_MIN_FREE_SHARE_OF_A_SMALL_DISK = 0.1
 
 
 def reserve_path(store: Path) -> Path:
@@ -20,7 +20,7 @@ def reserve_path(store: Path) -> Path:
 def spare_bytes(store: Path) -> int:
     """The free space beyond twice what an inbox leaves free. The disk is nearly full when this is negative."""
     disk = shutil.disk_usage(store.parent)
-    return disk.free - 2 * min(_MIN_FREE_BYTES, int(disk.total * _MIN_FREE_SHARE_OF_A_SMALL_DISK))
+    return disk.free - 2 * default_min_free(disk.total)
 
 
 def missing_bytes(store: Path) -> int:

@@ -23,11 +23,15 @@ def parse_changes(changes: list[str]) -> dict[str, str]:
         if key not in DEFAULTS or not is_pair:
             raise ToolcheckError(f"{change!r} is not KEY=VALUE with one of these keys: {', '.join(DEFAULTS)}")
         wanted[key] = value or DEFAULTS[key]
-    if "conversation_idle" in wanted:
-        parse_duration(wanted["conversation_idle"], "conversation_idle")
-    if "sql_timeout" in wanted:
-        parse_timeout(wanted["sql_timeout"], "sql_timeout")
+    validate(wanted)
     return wanted
+
+
+def validate(values: dict[str, str], prefix: str = "") -> None:
+    """Raises ToolcheckError, whose message starts with `prefix`, for a value that its key does not allow."""
+    for key, parse in (("conversation_idle", parse_duration), ("sql_timeout", parse_timeout)):
+        if key in values:
+            parse(values[key], prefix + key)
 
 
 def parse_timeout(text: str, place: str) -> timedelta:

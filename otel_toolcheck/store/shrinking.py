@@ -32,7 +32,7 @@ def shrink(connection: Connection, path: Path, enough: Callable[[], bool]) -> No
     """Move rows until `enough`, or until little is left to gain."""
     for _ in range(_PASSES):
         tables = {name: groups for name in _table_names(connection) if (groups := _row_groups(connection, name))}
-        if enough() or not _is_worth_it(connection, path, tables):
+        if enough() or not _would_free_enough(connection, path, tables):
             return
         moved_from = {name: scalar(connection, f"SELECT coalesce(max(rowid) + 1, 0) FROM {name}") for name in tables}
         while tables and not enough():
@@ -60,7 +60,7 @@ def _free_inside(connection: Connection) -> int:
     return int(scalar(connection, "SELECT max(free_blocks * block_size) FROM pragma_database_size()"))
 
 
-def _is_worth_it(connection: Connection, path: Path, tables: dict[str, list[_RowGroup]]) -> bool:
+def _would_free_enough(connection: Connection, path: Path, tables: dict[str, list[_RowGroup]]) -> bool:
     gain = float(_free_inside(connection))
     for name, groups in tables.items():
         live_share = scalar(connection, f"SELECT count(*) FROM {name}") / sum(group.rows for group in groups)

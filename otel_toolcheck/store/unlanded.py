@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -16,18 +16,18 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.errors import NotJudgedError, StoreBusyError, ToolcheckError
 from otel_toolcheck.store import connections
 from otel_toolcheck.store.access import land, reading
-from otel_toolcheck.store.inbox import Inbox, InboxFile
+from otel_toolcheck.store.inbox import Inbox, InboxFile, added_ns
 from otel_toolcheck.store.paths import StorePath, store_path
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.store.set_aside import SetAside
 from otel_toolcheck.text import count, shorten
+from otel_toolcheck.times import from_ns
 
 Kind = Literal["waiting", "set_aside", "damaged"]
 
-_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 _LAST_NS = 2**63 - 1
 _FIRST_WAIT_SECONDS = 2.0
-# Longer than a server lets a little wait while pages and commands have the store.
+# Longer than a busy server leaves a small inbox file waiting.
 _OVERDUE_SECONDS = 20.0
 _REASON_WIDTH = 300
 _EVERYTHING = Selection()
@@ -48,7 +48,7 @@ class Part:
     runs: list[tuple[str | None, datetime]] = field(default_factory=list)  # the trace's stored ones: service, start
 
     def bears_on(self, selection: Selection) -> bool:
-        """Whether it could change a selected run, or add one. What is not known is taken to."""
+        """Whether it could change a selected run, or add one. When in doubt, it could."""
 
         def selects(services: Iterable[str | None], first: datetime, last: datetime) -> bool:
             return (
@@ -60,12 +60,12 @@ class Part:
         if any(selects([service], start, start) for service, start in self.runs):
             return True
         services = self.services or {service for service, _ in self.runs} or {selection.service}
-        return selects(services, _time(self.start_ns), _time(self.end_ns))
+        return selects(services, from_ns(self.start_ns), from_ns(self.end_ns))
 
 
 @dataclass(frozen=True)
 class Unlanded:
-    """True if there is any. As text, it says what is missing and what to do about it."""
+    """Records that are not in the store. True if there are any. As text, what is missing and what to do."""
 
     parts: tuple[Part, ...] = ()
 
@@ -88,7 +88,7 @@ class Unlanded:
             reason = shorten(waiting[0].reason, _REASON_WIDTH)
             said.append(f"{count(sum(part.records for part in waiting), 'span')} could not be landed ({reason})")
         aside, damaged = (len(self.of_kind(kind).parts) for kind in ("set_aside", "damaged"))
-        return "; ".join([*said, *_put_aside(aside, damaged)])
+        return "; ".join([*said, *_describe_kept_out(aside, damaged)])
 
 
 @contextlib.contextmanager
@@ -100,9 +100,9 @@ def landed_reading(
     It waits its turn to land only for spans that bear on `selection`.
     Raises NotJudgedError if spans wait and the store cannot even be read.
     """
-    path, patience = store_path(db), connections.patience()
+    path, longest_wait = store_path(db), connections.default_wait()
     acknowledged = Inbox(path).files()
-    for wait in sorted({min(_FIRST_WAIT_SECONDS, patience), patience}):
+    for wait in sorted({min(_FIRST_WAIT_SECONDS, longest_wait), longest_wait}):
         failure = None
         try:
             land(path, wait=wait)
@@ -113,12 +113,15 @@ def landed_reading(
                 connection = stack.enter_context(reading(path, land_first=False, files=files))
             except (ToolcheckError, OSError) as error:
                 if failure and (waiting := _waiting(acknowledged, str(failure))):
-                    raise NotLandedError(Unlanded((*waiting, *_aside(path)))) from error
+                    raise NotLandedError(Unlanded((*waiting, *_kept_out(path)))) from error
                 raise
             # Nobody can land while the connection is open, so this is exactly what it lacks.
-            parts = [*_waiting(acknowledged, str(failure or "landing left them in the inbox")), *_aside(path)]
+            parts = [
+                *_waiting(acknowledged, str(failure or "landing left them in the inbox")),
+                *_kept_out(path),
+            ]
             unlanded = Unlanded(_with_runs(connection, parts))
-            is_held = isinstance(failure, StoreBusyError) and wait < patience
+            is_held = isinstance(failure, StoreBusyError) and wait < longest_wait
             if not (is_held and unlanded.of_kind("waiting").bearing_on(selection)):
                 yield connection, unlanded
                 return
@@ -134,12 +137,12 @@ def at_a_glance(db: StorePath | None) -> str:
     """What the whole store lacks, or "". It neither lands nor reads a span, so it suits every page view."""
     inbox, said = Inbox(db), []
     if overdue := [file for file in inbox.files() if time.time() - file.added > _OVERDUE_SECONDS]:
-        spans, since = count(sum(file.records for file in overdue), "span"), _EPOCH + timedelta(0, overdue[0].added)
+        spans, since = count(sum(file.records for file in overdue), "span"), from_ns(added_ns(overdue[0].path))
         said.append(f"{spans} could not be landed yet, the oldest from {since:%Y-%m-%d %H:%M} UTC")
-    return "; ".join([*said, *_put_aside(len(SetAside(db).trace_ids()), len(inbox.damaged()))])
+    return "; ".join([*said, *_describe_kept_out(len(SetAside(db).trace_ids()), len(inbox.damaged()))])
 
 
-def _put_aside(traces: int, damaged_files: int) -> Iterator[str]:
+def _describe_kept_out(traces: int, damaged_files: int) -> Iterator[str]:
     if traces:
         yield f"{count(traces, 'trace')} set aside (`toolcheck doctor` says why, and `toolcheck retry` tries again)"
     if damaged_files:
@@ -150,7 +153,7 @@ class _Resource(msgspec.Struct, gc=False):
     service: Any = msgspec.field(default=None, name="service.name")
 
 
-class _Outline(msgspec.Struct, gc=False):
+class _RecordHeader(msgspec.Struct, gc=False):
     """As much of a span or a log event as a selection needs. The decoder skips the rest."""
 
     trace_id: str
@@ -164,9 +167,9 @@ def _waiting(files: Iterable[InboxFile], reason: str) -> list[Part]:
     """What is left of these files, by trace."""
     traces: dict[str, Part] = {}
     unreadable = []
-    decoder = msgspec.json.Decoder(_Outline)
+    decoder = msgspec.json.Decoder(_RecordHeader)
     for file in files:
-        arrived_ns = int(file.added * 1e9)
+        arrived_ns = added_ns(file.path)
         try:
             records = decoder.decode_lines(file.path.read_bytes())
         except FileNotFoundError:  # it has landed
@@ -174,11 +177,11 @@ def _waiting(files: Iterable[InboxFile], reason: str) -> list[Part]:
         except (OSError, ValueError, RecursionError):
             records = []
         if lost := max(0, file.records - len(records)):
-            unreadable.append(Part("waiting", _time(arrived_ns), lost, reason=reason, end_ns=arrived_ns))
+            unreadable.append(Part("waiting", from_ns(arrived_ns), lost, reason=reason, end_ns=arrived_ns))
         for record in records:
             start = record.start_ns or record.time_ns
             if (part := traces.get(record.trace_id)) is None:
-                part = Part("waiting", _time(arrived_ns), 0, record.trace_id, reason, start_ns=start, end_ns=start)
+                part = Part("waiting", from_ns(arrived_ns), 0, record.trace_id, reason, start_ns=start, end_ns=start)
                 traces[record.trace_id] = part
             part.records += 1
             part.start_ns, part.end_ns = min(part.start_ns, start), max(part.end_ns, start, record.end_ns)
@@ -188,15 +191,15 @@ def _waiting(files: Iterable[InboxFile], reason: str) -> list[Part]:
     return [*traces.values(), *unreadable]
 
 
-def _aside(path: Path) -> Iterator[Part]:
+def _kept_out(path: Path) -> Iterator[Part]:
+    """The traces that were set aside, and the damaged inbox files."""
     for trace in SetAside(path).traces():
         start, end = trace.start_ns or 0, trace.end_ns or _LAST_NS
         yield Part("set_aside", trace.since, 0, trace.trace_id, trace.reason, set(trace.services), start, end)
     for file in Inbox(path).damaged():
         # All that is known of what it lost is that it began before the file was written.
-        written = file.name.partition("-")[0]
-        arrived_ns = int(written) if written.isdecimal() else time.time_ns()
-        yield Part("damaged", _time(arrived_ns), reason=str(file), end_ns=arrived_ns)
+        arrived_ns = added_ns(file)
+        yield Part("damaged", from_ns(arrived_ns), reason=str(file), end_ns=arrived_ns)
 
 
 def _with_runs(connection: Connection, parts: list[Part]) -> tuple[Part, ...]:
@@ -209,7 +212,3 @@ def _with_runs(connection: Connection, parts: list[Part]) -> tuple[Part, ...]:
         ).fetchall():
             stored[trace_id].append((service, start))
     return tuple(replace(part, runs=stored[part.trace_id]) for part in parts)
-
-
-def _time(ns: int) -> datetime:
-    return _EPOCH + timedelta(microseconds=min(max(ns, 0), _LAST_NS) // 1000)

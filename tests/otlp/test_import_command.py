@@ -9,7 +9,7 @@ from pathlib import Path
 import duckdb
 import pytest
 
-from otel_toolcheck.store import importing
+from otel_toolcheck.store import batches
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.inbox import Inbox
 from tests.otlp.samples import as_json, as_protobuf, log_request, request, written_log, written_span
@@ -42,7 +42,7 @@ def test_importing_twice_changes_nothing(cli, db):
 
 
 def test_a_folder_is_read_whole_but_for_other_files_and_the_store_itself(cli, db, monkeypatch):
-    monkeypatch.setattr(importing, "_LANDING_RECORDS", 1)
+    monkeypatch.setattr(batches, "_FILE_BATCH_RECORDS", 1)
     Path("deep/er").mkdir(parents=True)
     Path("deep/er/no-suffix").write_bytes(gzip.compress(as_protobuf(request(written_span(1)))))
     Path("deep/loop").symlink_to("..")

@@ -38,7 +38,8 @@ def test_check_equals_one_store_and_leaves_nothing_behind(cli, fleet, db, tmp_pa
 
 
 def test_verdicts_do_not_depend_on_how_the_files_are_batched(cli, fleet, monkeypatch):
-    monkeypatch.setattr("otel_toolcheck.scale.scratch.BATCH_BYTES", 300_000)
+    monkeypatch.setattr("otel_toolcheck.store.batches._FIRST_FILE_BATCH_BYTES", 300_000)
+    monkeypatch.setattr("otel_toolcheck.store.batches._FILE_BATCH_BYTES", 300_000)
     check = ("check", fleet.contracts, "--format", "json")
     assert answer(cli(*check, *fleet.spans))[1]["results"] == answer(cli(*check, "--db", fleet.db))[1]["results"]
 

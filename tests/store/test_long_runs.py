@@ -42,7 +42,7 @@ def with_large_results():
     spans = agent_run("a")
     call = tool_span(spans)
     call.attributes["gen_ai.tool.call.result"] = "x " * 5_000
-    return [*(msgspec.structs.replace(call, span_id=f"{number:016x}") for number in range(1, 120)), *spans]
+    return [*(msgspec.structs.replace(call, span_id=f"f{number:015x}") for number in range(1, 120)), *spans]
 
 
 def test_each_span_is_read_once_however_its_trace_arrives(db, monkeypatch):
