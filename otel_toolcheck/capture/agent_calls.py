@@ -51,8 +51,8 @@ class Agent(Frame):
         key = attribute.rpartition(".")[2]
         self.attributes[attribute] = self.run.policy.keep_text(value, key)
 
-    def is_worth_a_span(self) -> bool:
-        """A framework runs many graphs that are no agent. They leave no span."""
+    def _needs_span(self) -> bool:
+        """A framework runs many graphs that call no model or tool. They leave no span."""
         return self._always or self.run.activity() > self._activity_before
 
     @never_raises
@@ -68,14 +68,14 @@ class Agent(Frame):
             if self.parent is None:
                 for call in list(run.streams):
                     call.catch_up(end_if_finished=True)
-            elif self.is_worth_a_span():
+            elif self._needs_span():
                 self.write()
         finally:
             run.release()
 
     def run_ended(self) -> None:
         run = self.run
-        if self.is_worth_a_span():
+        if self._needs_span():
             self.attributes[names.LLM_CALLS] = run.llm_calls
             self.attributes[names.TOOL_CALLS] = run.tool_calls
             if run.abandoned:
@@ -126,7 +126,7 @@ def _describe(agent: Agent, intent: object, input: object, attributes: Mapping[s
                 agent.attributes.setdefault(key, to_json(value) if isinstance(value, dict | list) else value)
 
 
-class Speaker(Frame):
+class ActiveAgent(Frame):
     """Names the agent that has the turn, after a hand-off, with no span of its own."""
 
     def __init__(self, parent: Frame, agent: str) -> None:

@@ -30,7 +30,7 @@ _FINISH_REASONS = {
 
 
 def input_messages(prompt: Prompt, results: list[ResultPart], policy: Policy, new: NewMessages | None) -> str:
-    """`results` are those that this call sends for the first time. With no `new`, only their outline is written."""
+    """`results` are those that this call sends for the first time. With no `new`, no content is written."""
     parts = [_result_part(result, policy) for result in results if not result.approval]
     tail: list[Any] = [{"role": "tool", "parts": parts}] if parts else []
     if new:

@@ -1,4 +1,4 @@
-"""What @tool does to a function."""
+"""The wrapper that @tool puts around a function."""
 
 import functools
 import inspect

@@ -116,7 +116,7 @@ class Processors(Destination):
 
 
 class Backend(Processors):
-    """The application's own provider. It has its own spans already, and wants none of an unsampled trace."""
+    """The application's own provider. It gets only our spans, and only those of sampled traces."""
 
     name = "the tracer provider"
 

@@ -25,17 +25,17 @@ from otel_toolcheck.capture.runs import Frame, Origin, Run
 from otel_toolcheck.dialects import kind_of
 from otel_toolcheck.otlp.sdk import from_readable, plain_attributes
 
-_REMEMBERED = 20_000
+_MAX_REMEMBERED = 20_000
 
 
-_NOWHERE = Origin()
+_NO_TRACE = Origin()
 
 
 @dataclass(slots=True, eq=False)
-class _Started:
+class _ForeignSpan:
     span: "weakref.ref[SdkSpan]"
     span_id: int
-    parent: "_Started | None"
+    parent: "_ForeignSpan | None"
     frame: Frame | None  # ours, when it started
     loop: Run | None  # the implicit run that its thread or task was in
     in_run: bool  # that frame was open, and a part of a run
@@ -43,8 +43,8 @@ class _Started:
     kind: str | None = None  # once it has ended
 
 
-_started: "OrderedDict[int, _Started]" = OrderedDict()
-_newest: ContextVar[_Started | None] = ContextVar("toolcheck.foreign", default=None)
+_started: "OrderedDict[int, _ForeignSpan]" = OrderedDict()
+_newest: ContextVar[_ForeignSpan | None] = ContextVar("toolcheck.foreign", default=None)
 _genai_traces: OrderedDict[int, None] = OrderedDict()
 _taken: OrderedDict[int, Path | None] = OrderedDict()
 _watched: "weakref.WeakSet[Any]" = weakref.WeakSet()
@@ -60,13 +60,13 @@ def origin(kind: str | None = None, name: str | None = None) -> Origin:
         _mark_duplicate(newest, kind, name)
     context = trace.get_current_span().get_span_context()
     if not context.trace_id:
-        return _NOWHERE
+        return _NO_TRACE
     sampled, parent = context.trace_flags.sampled, context.span_id
     started = _started.get(parent)
     while started and kind and _mark_duplicate(started, kind, name):
         span = started.span()
         if not span or not span.parent:
-            return _NOWHERE  # the duplicate began this trace, so the application has none
+            return _NO_TRACE  # the duplicate began this trace, so the application has none
         parent, started = span.parent.span_id, started.parent
     if above := _genai_ancestor(started):
         return Origin(context.trace_id, above.span_id, sampled, in_agent=True)
@@ -95,7 +95,7 @@ def watch(provider: Any) -> None:
         return
     if provider not in _watched:
         _watched.add(provider)
-        provider.add_span_processor(_Watcher())
+        provider.add_span_processor(_CopyingProcessor())
     if (session := state.session) and (resource := getattr(provider, "resource", None)):
         named = {"service.name": session.service} if session.service else {}
         session.output.resource = session.output.resource | plain_attributes(resource.attributes) | named
@@ -106,11 +106,11 @@ def _kind_of(span: ReadableSpan) -> str:
     return kind_of(span.attributes or {}, span.name, scope.name if scope else "")
 
 
-def _kind(started: _Started) -> str:
+def _kind(started: _ForeignSpan) -> str:
     return started.kind or (_kind_of(span) if (span := started.span()) else "other")
 
 
-def _mark_duplicate(started: _Started, kind: str, name: str | None) -> bool:
+def _mark_duplicate(started: _ForeignSpan, kind: str, name: str | None) -> bool:
     span = started.span()
     if span is None or started.kind is not None or _kind(started) != kind:
         return False
@@ -126,7 +126,7 @@ def _mark_duplicate(started: _Started, kind: str, name: str | None) -> bool:
     return True
 
 
-def _genai_ancestor(started: _Started | None, frame: Frame | None = None) -> _Started | None:
+def _genai_ancestor(started: _ForeignSpan | None, frame: Frame | None = None) -> _ForeignSpan | None:
     """The nearest span at or above this one that is copied, and that began inside `frame` if one is given."""
     while started and (frame is None or started.frame is frame):
         if not started.duplicate and _kind(started) != "other":
@@ -138,17 +138,17 @@ def _genai_ancestor(started: _Started | None, frame: Frame | None = None) -> _St
 def _remember(table: OrderedDict[int, Any], key: int, value: Any) -> None:
     with forksafe.lock:
         table[key] = value
-        if len(table) > _REMEMBERED:
+        if len(table) > _MAX_REMEMBERED:
             table.popitem(last=False)
 
 
-class _Watcher(SpanProcessor):
+class _CopyingProcessor(SpanProcessor):
     @never_raises
     def on_start(self, span: SdkSpan, parent_context: Context | None = None) -> None:
         if state.session is None:
             return
         frame, recent = state.frame.get(), state.recent.get()
-        started = _Started(
+        started = _ForeignSpan(
             weakref.ref(span),
             span.context.span_id,
             _started.get(span.parent.span_id) if span.parent else None,
@@ -197,7 +197,7 @@ class _Watcher(SpanProcessor):
             session.output.emit(copy)
 
 
-def _loop_of(started: _Started, span: ReadableSpan) -> Run | None:
+def _loop_of(started: _ForeignSpan, span: ReadableSpan) -> Run | None:
     """The hand-written loop that a tool span, or a span inside one, belongs to."""
     top = started
     while above := _genai_ancestor(top.parent):

@@ -5,7 +5,7 @@ import inspect
 from types import FunctionType
 from typing import Any
 
-# What a generic wrapper calls the function that it was given, most telling first.
+# What a generic wrapper calls the function that it was given, most specific first.
 _GIVEN = ("implementation", "impl", "func", "fn", "function", "handler", "target", "callback", "wrapped", "f")
 _MAX_LAYERS = 32
 
@@ -35,7 +35,7 @@ def _inner(function: Any, tool_name: str) -> Any:
         held = getattr(function, "__dict__", {})
         return getattr(function, "__wrapped__", None) or _by_name(held)
     captured = _captured(function)
-    # Before __wrapped__: functools.wraps may have copied one function's face onto a closure that calls another.
+    # Before __wrapped__: functools.wraps may have copied one function's name onto a closure that calls another.
     if given := _by_name({name: value for name, value in captured.items() if name in _GIVEN[:2]}):
         return given
     if wrapped := getattr(function, "__wrapped__", None):

@@ -10,7 +10,7 @@ from otel_toolcheck.messages.types import RequestPart, ResultPart
 _UNIQUE_ID_LENGTH = 20
 # The name under which a turn waits that the model left open without asking for anything.
 GOING_ON = ""
-_PERFECT_FIT = 7  # the question (4), the arguments (2) and the length of the history (1) all agree
+_TOP_SCORE = 7  # the question (4), the arguments (2) and the length of the history (1) all agree
 
 
 def continued_by(runs: OpenRuns, prompt: Prompt, app_trace: int) -> ModelTurn | None:
@@ -30,12 +30,12 @@ def continued_by(runs: OpenRuns, prompt: Prompt, app_trace: int) -> ModelTurn | 
     question = prompt.question(before=prompt.tail)
     arguments = parse_arguments(echo.arguments) if echo else None
 
-    def fit(pending: PendingRequest, near: bool) -> int:
+    def score(pending: PendingRequest, near: bool) -> int:
         turn = pending.turn
         if turn.run.app_trace != app_trace or not _answers(result, echo, pending):
             return 0
         if prompt.previous_reply:
-            return _PERFECT_FIT if prompt.previous_reply == turn.response_id else 0
+            return _TOP_SCORE if prompt.previous_reply == turn.response_id else 0
         same_question = question == turn.question
         same_arguments = echo is None or arguments == pending.arguments
         unique_id = len(pending.id or "") >= _UNIQUE_ID_LENGTH
@@ -44,14 +44,14 @@ def continued_by(runs: OpenRuns, prompt: Prompt, app_trace: int) -> ModelTurn | 
         in_step = prompt.history_on_server or prompt.begins_reply_at(turn.history_length)
         return 4 * same_question + 2 * same_arguments + in_step
 
-    best, best_fit = None, 0
+    best, best_score = None, 0
     near = [pending for run in state.recent.get() if run.is_open() for pending in run.pending]
     for is_near in (True, False):
         far = (pending for key in keys if key is not None for pending in reversed(list(runs.by_key.get(key, ()))))
         for pending in near if is_near else far:
-            if (found := fit(pending, is_near)) > best_fit:
-                best, best_fit = pending.turn, found
-                if found == _PERFECT_FIT:
+            if (found := score(pending, is_near)) > best_score:
+                best, best_score = pending.turn, found
+                if found == _TOP_SCORE:
                     return best
     return best
 

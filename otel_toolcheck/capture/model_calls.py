@@ -54,7 +54,7 @@ class ModelCall:
         self._start_ns = time.time_ns()
         self._stream: ReplyStream | None = None
         self._ended = False
-        self._asked: list[PendingRequest] = []
+        self._requests: list[PendingRequest] = []
         self._attributes = attributes = {"gen_ai.operation.name": "chat", names.KIND: "llm_call"} | provider
         attributes.update(api.attributes)
 
@@ -87,7 +87,7 @@ class ModelCall:
             if self._drives_run:
                 session.runs.mark_busy(run)
         if self._drives_run:
-            _remember(run)
+            _add_to_recent(run)
         self._describe_input(body, prompt, results, system)
 
     @never_raises
@@ -179,7 +179,7 @@ class ModelCall:
                     run.abandon()
             elif not reply.finished:
                 run.abandon()  # the model may have gone on to ask for more
-            elif self._drives_run and len(run.pending) > len(self._asked):
+            elif self._drives_run and len(run.pending) > len(self._requests):
                 run.remove_requests([pending for pending in run.pending if pending.turn.number < self._turn.number])
             if run.kept:
                 self._write(reply, error if failed else None, failed)
@@ -194,8 +194,8 @@ class ModelCall:
 
     def _forget_unused_requests(self, reply: Reply) -> None:
         """A failed reply is thrown away and asked for again. Only what has already run of it counts."""
-        self._turn.run.remove_requests([pending for pending in self._asked if not pending.started])
-        started = {pending.key for pending in self._asked if pending.started}
+        self._turn.run.remove_requests([pending for pending in self._requests if not pending.started])
+        started = {pending.key for pending in self._requests if pending.started}
         reply.requests = [r for r in reply.requests if r.on_server or (r.id or r.name) in started]
 
     def _add_requests(self, reply: Reply) -> None:
@@ -205,16 +205,16 @@ class ModelCall:
         with forksafe.lock:
             if self._ended:
                 return
-            for request in requests[len(self._asked) :]:
+            for request in requests[len(self._requests) :]:
                 arguments = _own_copy(request.arguments)
                 if type(arguments) is dict and type(request.arguments) is str:
                     request.arguments = arguments  # so that the span need not parse them again
                 self._add_request(PendingRequest(turn, request.id, request.name, arguments, request.paused))
-            if reply.goes_on and not self._asked:
+            if reply.goes_on and not self._requests:
                 self._add_request(PendingRequest(turn, None, GOING_ON, {}, started=True))
 
     def _add_request(self, pending: PendingRequest) -> None:
-        self._asked.append(pending)
+        self._requests.append(pending)
         self._turn.run.add_request(pending)
 
     def _write(self, reply: Reply, error: BaseException | None, failed: bool) -> None:
@@ -263,7 +263,7 @@ def _continued(session: Session, prompt: Prompt, app_trace: int) -> Frame | None
     return turn.run.root if turn and turn.run.root.takes_calls() else None
 
 
-def _remember(run: Run) -> None:
+def _add_to_recent(run: Run) -> None:
     recent = state.recent.get()
     if not recent or recent[0] is not run:
         others = [other for other in recent if other.unfinished and other is not run]

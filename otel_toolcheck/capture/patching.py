@@ -46,7 +46,7 @@ def _apply(patch: Patch, module: ModuleType) -> None:
 
 
 def undo() -> None:
-    """One that somebody has since wrapped stays, so that theirs does. With no session it does nothing."""
+    """Remove our patches. One that another library has wrapped since stays, and is inert without a session."""
     for patch, (owner, name, original, replacement) in list(_applied.items()):
         if vars(owner).get(name) is replacement:
             setattr(owner, name, original)

@@ -107,7 +107,7 @@ class Run:
         return self.llm_calls + self.tool_calls + self._adopted_spans
 
     def begin_agent(self, agent: "Frame") -> None:
-        """Each begin_* is followed by one release()."""
+        """Like each begin_* method, it is matched by one release()."""
         if agent.parent is None:
             self.root = agent
             return

@@ -70,7 +70,7 @@ def resolve(
 
 
 def level(asked: str | None) -> str:
-    """Where both we and OpenTelemetry's variable were told, the one that records less stands."""
+    """The capture level. If OpenTelemetry's content variable is set too, the one that records less wins."""
     if asked is not None and asked not in LEVELS:
         raise ToolcheckError(f"capture is {asked!r}: it must be names, args or all")
     standard = os.environ.get(_CONTENT, "").strip().lower()

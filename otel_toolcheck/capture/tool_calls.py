@@ -93,26 +93,26 @@ def begin_tool(
             return None
     origin = foreign.origin("tool", name)
     frame = current_frame()
-    runs = [frame.run] if frame else [run for run in state.recent.get() if _is_within_reach(run, origin)]
+    runs = [frame.run] if frame else [run for run in state.recent.get() if _can_take_call(run, origin)]
     for run in runs:
         for stream in list(run.streams):
             stream.catch_up()
     with forksafe.lock:
-        if runs and not frame and not any(_agrees(pending, name, arguments) for pending in runs[0].pending):
-            asking = {pending.turn.run for pending in _elsewhere(session, name, arguments, call_id, origin)}
+        if runs and not frame and not any(_matches(pending, name, arguments) for pending in runs[0].pending):
+            asking = {pending.turn.run for pending in _requests_in_any_run(session, name, arguments, call_id, origin)}
             runs += [run for run in asking.difference(runs) if run.forgotten]
         if isinstance(frame, ToolCall) and not call_id:  # only a model call inside that tool can have asked for it
             asked = [pending for pending in frame.run.pending if pending.turn.number > frame.attributes[names.TURN]]
         else:
             asked = [pending for run in runs for pending in sorted(run.pending, key=lambda p: -p.turn.number)]
-        request = _best([pending for pending in asked if not pending.started], name, arguments, call_id, runs)
+        request = _best_request([pending for pending in asked if not pending.started], name, arguments, call_id, runs)
         if request is None and frame is None:
             if runs and not call_id:
-                if any(pending.turn.run is not runs[0] and _agrees(pending, name, arguments) for pending in asked):
+                if any(pending.turn.run is not runs[0] and _matches(pending, name, arguments) for pending in asked):
                     return None  # identical loops take turns on this thread; the result will show the call
-            elif elsewhere := _elsewhere(session, name, arguments, call_id, origin):
+            elif elsewhere := _requests_in_any_run(session, name, arguments, call_id, origin):
                 if any(pending.turn.run is not elsewhere[0].turn.run for pending in elsewhere):
-                    return None  # no telling whose it is; the result will show the call
+                    return None  # its run is ambiguous; the result will show the call
                 request = elsewhere[0]
         if request:
             request.started = True
@@ -128,12 +128,12 @@ def begin_tool(
     return call
 
 
-def _is_within_reach(run: Run, origin: Origin) -> bool:
+def _can_take_call(run: Run, origin: Origin) -> bool:
     going = run.is_open() and not run.root.ended and not run.stalled
     return going and (run.app_trace == origin.trace or not origin.trace)
 
 
-def _best(
+def _best_request(
     asked: list[PendingRequest], name: str, arguments: Any, call_id: str | None, runs: Sequence[Run]
 ) -> PendingRequest | None:
     if call_id:
@@ -141,15 +141,15 @@ def _best(
     named = [pending for pending in asked if pending.name == name]
     if len(named) == 1 and named[0].turn.run is runs[0]:
         return named[0]
-    agreeing = [pending for pending in named if _agrees(pending, name, arguments)]
+    agreeing = [pending for pending in named if _matches(pending, name, arguments)]
     if agreeing:  # the fullest, as one request's arguments can be a part of another's
         return max(agreeing, key=lambda p: len(p.arguments) if isinstance(p.arguments, dict) else 0)
     named = [pending for pending in named if pending.turn.run is runs[0]]
-    # Among several that differ, a guess could take the id that a later call has the better right to.
+    # Among several that differ, a guess could take an id that matches a later call better.
     return named[0] if len(named) == 1 or (named and call_id) else None
 
 
-def _elsewhere(
+def _requests_in_any_run(
     session: Session, name: str, arguments: Any, call_id: str | None, origin: Origin
 ) -> list[PendingRequest]:
     """Requests for just this call in any run, for a tool on a thread that inherited no context."""
@@ -157,13 +157,13 @@ def _elsewhere(
         pending
         for pending in session.runs.named(name)
         if not pending.started
-        and _is_within_reach(pending.turn.run, origin)
+        and _can_take_call(pending.turn.run, origin)
         and (not call_id or pending.id == call_id)
-        and _agrees(pending, name, arguments)
+        and _matches(pending, name, arguments)
     ]
 
 
-def _agrees(pending: PendingRequest, name: str, arguments: Any) -> bool:
+def _matches(pending: PendingRequest, name: str, arguments: Any) -> bool:
     """Whether the call has every argument that was asked for."""
     if pending.name != name:
         return False

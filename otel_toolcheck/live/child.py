@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from otel_toolcheck.live.messages import Case, Outcome, receive, send
+from otel_toolcheck.live.messages import BatchResult, TraceToJudge, receive, send
 from otel_toolcheck.process import start_child
 from otel_toolcheck.rules.language import ContractSet
 
@@ -22,13 +22,13 @@ class ChildJudge:
         self._setup = contracts, store_settings
         self._process: subprocess.Popen[bytes] | None = None
 
-    def decide(self, cases: list[Case]) -> Outcome:
+    def judge_batch(self, traces: list[TraceToJudge]) -> BatchResult:
         if self._process and self._process.poll() is not None:
             self.close()
         is_new = self._process is None
         process = self._process = self._process or _start()
         if process is None or process.stdin is None or process.stdout is None:
-            return self._decide_here(cases)
+            return self._judge_in_process(traces)
         watchdog = threading.Timer(TIMEOUT_SECONDS, process.kill)
         watchdog.daemon = True
         with contextlib.suppress(RuntimeError):  # the interpreter is stopping
@@ -36,20 +36,20 @@ class ChildJudge:
         try:
             if is_new:
                 send(process.stdin, pickle.dumps(self._setup))
-            send(process.stdin, msgspec.json.encode(cases))
-            return msgspec.json.decode(receive(process.stdout), type=Outcome)
+            send(process.stdin, msgspec.json.encode(traces))
+            return msgspec.json.decode(receive(process.stdout), type=BatchResult)
         except BaseException:
             self.close()
             raise
         finally:
             watchdog.cancel()
 
-    def _decide_here(self, cases: list[Case]) -> Outcome:
+    def _judge_in_process(self, traces: list[TraceToJudge]) -> BatchResult:
         from otel_toolcheck.live.judge import Judge
 
         # No store stays open between batches, for a fork to inherit.
         with contextlib.closing(Judge(*self._setup)) as judge:
-            return judge.decide(cases)
+            return judge.judge_batch(traces)
 
     def close(self) -> None:
         if process := self._detach():

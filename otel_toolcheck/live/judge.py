@@ -13,7 +13,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.results import Finding, Result, results
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.live.messages import Case, Outcome, Verdict, receive, send
+from otel_toolcheck.live.messages import BatchResult, TraceToJudge, Verdict, receive, send
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import landing, model, settings
@@ -35,13 +35,13 @@ class Judge:
             for scope in ("run", "conversation")
         )
 
-    def decide(self, cases: list[Case]) -> Outcome:
+    def judge_batch(self, traces: list[TraceToJudge]) -> BatchResult:
         if self._connection is None:
             self._connection = in_memory()
             for key, value in self._settings.items():
                 settings.put(self._connection, key, value)
         try:
-            outcome = self._decide(self._connection, cases)
+            judged = self._judge_in(self._connection, traces)
             model.clear(self._connection)
         except BaseException:
             self.close()
@@ -49,31 +49,31 @@ class Judge:
         self._batches += 1
         if self._batches % _BATCHES_OF_A_STORE == 0:
             self.close()
-        return outcome
+        return judged
 
     def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection:
             connection.close()
 
-    def _decide(self, connection: Connection, cases: list[Case]) -> Outcome:
-        landing.add(connection, [span for case in cases for span in case.spans])
-        agent_spans = ",".join(span_id for case in cases for span_id in case.agent_spans)
+    def _judge_in(self, connection: Connection, traces: list[TraceToJudge]) -> BatchResult:
+        landing.add(connection, [span for trace in traces for span in trace.spans])
+        agent_spans = ",".join(span_id for trace in traces for span_id in trace.agent_spans)
         runs = {row["run_id"]: row for row in dicts(connection, query("live/runs"), {"agent_spans": agent_spans})}
-        may_go_on = {case.trace_id for case in cases if not case.final}
-        early = may_go_on & {run["trace_id"] for run in runs.values() if not run["complete"]}
-        for doubt in {case.doubt for case in cases if case.doubt}:
+        may_go_on = {trace.trace_id for trace in traces if not trace.final}
+        unfinished = may_go_on & {run["trace_id"] for run in runs.values() if not run["complete"]}
+        for reason in {trace.incomplete_reason for trace in traces if trace.incomplete_reason}:
             connection.execute(
-                """UPDATE runs SET complete = false, incomplete_code = 'live_partial', incomplete_reason = $doubt
+                """UPDATE runs SET complete = false, incomplete_code = 'live_partial', incomplete_reason = $reason
                 WHERE trace_id IN $traces""",
-                {"doubt": doubt, "traces": [case.trace_id for case in cases if case.doubt == doubt]},
+                {"reason": reason, "traces": [trace.trace_id for trace in traces if trace.incomplete_reason == reason]},
             )
-        runs = {run_id: run for run_id, run in runs.items() if run["trace_id"] not in early}
-        continued = {case.trace_id for case in cases if case.continued}
+        runs = {run_id: run for run_id, run in runs.items() if run["trace_id"] not in unfinished}
+        continued = {trace.trace_id for trace in traces if trace.continued}
         verdicts = [
             _verdict(result, runs[result.run_id], continued) for result in self._results(connection, list(runs))
         ]
-        return Outcome(verdicts, early)
+        return BatchResult(verdicts, unfinished)
 
     def _results(self, connection: Connection, run_ids: list[str]) -> Iterator[Result]:
         yield from _results(connection, self._by_run, run_ids, health=True)
@@ -128,9 +128,9 @@ def child_main() -> None:
         own = Judge(*pickle.loads(receive(sys.stdin.buffer)))
         while True:
             try:
-                outcome = own.decide(msgspec.json.decode(receive(sys.stdin.buffer), type=list[Case]))
+                judged = own.judge_batch(msgspec.json.decode(receive(sys.stdin.buffer), type=list[TraceToJudge]))
             except EOFError:
                 return
             except Exception as error:
-                outcome = Outcome(fault=ascii(error))
-            send(answers, msgspec.json.encode(outcome))
+                judged = BatchResult(fault=ascii(error))
+            send(answers, msgspec.json.encode(judged))

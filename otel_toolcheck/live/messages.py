@@ -1,4 +1,4 @@
-"""What passes between the processor and its judge."""
+"""What the span processor and its judging process send each other, and how it is framed."""
 
 from typing import IO
 
@@ -20,20 +20,20 @@ class Verdict(Result, frozen=True):
     intent: str | None
 
 
-class Case(msgspec.Struct):
+class TraceToJudge(msgspec.Struct):
     """The spans of one trace."""
 
     trace_id: str
     spans: list[Span]
     agent_spans: list[str]
     final: bool  # nothing more will be waited for, so even an incomplete run is judged
-    doubt: str | None  # why spans may be missing, where they cannot show that themselves
+    incomplete_reason: str | None  # why spans may be missing, where they cannot show that themselves
     continued: bool  # an earlier run of this trace has been judged
 
 
-class Outcome(msgspec.Struct):
+class BatchResult(msgspec.Struct):
     verdicts: list[Verdict] = []
-    early: set[str] = set()  # traces that were not judged, as a run in them goes on
+    unfinished: set[str] = set()  # traces that were not judged, as a run in them goes on
     fault: str | None = None
 
 

@@ -16,8 +16,8 @@ from otel_toolcheck.capture.batch_worker import BatchWorker
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.live.child import ChildJudge
-from otel_toolcheck.live.holding import Held, Holding
-from otel_toolcheck.live.messages import Outcome, Verdict
+from otel_toolcheck.live.holding import BufferedTrace, TraceBuffer
+from otel_toolcheck.live.messages import BatchResult, Verdict
 from otel_toolcheck.live.reporting import Reporter
 from otel_toolcheck.rules.loading import Source
 
@@ -58,7 +58,7 @@ class ToolCheckProcessor(SpanProcessor):
         labels = {"intent_attribute": intent_attribute, "conversation_attribute": conversation_attribute}
         self._judge = ChildJudge(load_contracts(*contracts), labels)
         self._reporter = Reporter(on_result, logger_provider, meter_provider)
-        self._holding = Holding()
+        self._buffer = TraceBuffer()
         self._stopped = False
         self._reset()
         _processors.add(self)
@@ -90,28 +90,28 @@ class ToolCheckProcessor(SpanProcessor):
 
     def _after_fork(self) -> None:
         self._reset()
-        parents, self._holding = self._holding, Holding()
+        inherited, self._buffer = self._buffer, TraceBuffer()
         with self._reporter.catching("starting afresh after a fork"):
             self._judge.disown()
-            self._holding = parents.after_fork()
+            self._buffer = inherited.after_fork()
 
     def _put(self, span: ReadableSpan, *, ended: bool) -> None:
         try:
             if not self._stopped:
-                self._holding.put(span, ended=ended)
+                self._buffer.put(span, ended=ended)
                 self._worker.start()
         except Exception:
             self._reporter.fault("taking a span")
             with contextlib.suppress(Exception):
-                self._holding.drop(span, ended=ended)
+                self._buffer.drop(span, ended=ended)
 
     def _judge_finished(self, flushing: bool) -> bool:
         """Judge the traces that have finished. False if spans were lost since the last flush."""
-        last, holding, finished = self._stopped, self._holding, False
+        last, buffer, finished = self._stopped, self._buffer, False
         with self._reporter.catching("judging"):
-            for batch in _batches(holding.take(hurry=flushing or last, everything=last)):
+            for batch in _batches(buffer.take(flushing=flushing or last, everything=last)):
                 self._judge_batch(batch)
-            if (dropped := holding.dropped) > self._counted:
+            if (dropped := buffer.dropped) > self._counted:
                 self._lose(dropped - self._counted, "they came faster than they were judged")
                 self._counted = dropped
             finished = True
@@ -124,34 +124,34 @@ class ToolCheckProcessor(SpanProcessor):
         self._lossless |= flushing
         return lossless
 
-    def _judge_batch(self, batch: list[tuple[Held, bool]]) -> None:
-        outcome = self._decide(batch)
-        if outcome.fault:
-            self._lose(sum(len(trace.ended) for trace, _ in batch), f"judging failed: {outcome.fault}")
+    def _judge_batch(self, batch: list[tuple[BufferedTrace, bool]]) -> None:
+        judged = self._ask_judge(batch)
+        if judged.fault:
+            self._lose(sum(len(trace.ended) for trace, _ in batch), f"judging failed: {judged.fault}")
         for trace, final in batch:
-            if f"{trace.id:032x}" in outcome.early:
-                self._holding.keep_waiting(trace)
+            if f"{trace.id:032x}" in judged.unfinished:
+                self._buffer.keep_waiting(trace)
             else:
-                self._holding.done(trace, final=final)
-        for verdict in outcome.verdicts:
+                self._buffer.done(trace, final=final)
+        for verdict in judged.verdicts:
             self._reporter.report(verdict)
 
-    def _decide(self, batch: list[tuple[Held, bool]]) -> Outcome:
+    def _ask_judge(self, batch: list[tuple[BufferedTrace, bool]]) -> BatchResult:
         try:
-            cases = [self._holding.case(trace, final=final) for trace, final in batch]
+            traces = [self._buffer.to_judge(trace, final=final) for trace, final in batch]
             try:
-                return self._judge.decide(cases)
+                return self._judge.judge_batch(traces)
             except (EOFError, OSError):  # it may have been killed by a signal meant for the whole service
-                return self._judge.decide(cases)
+                return self._judge.judge_batch(traces)
         except Exception as error:
-            return Outcome(fault=ascii(error))
+            return BatchResult(fault=ascii(error))
 
     def _lose(self, spans: int, why: str) -> None:
         self._lossless = False
         self._reporter.dropped(spans, why)
 
 
-def _batches(due: list[tuple[Held, bool]]) -> Iterator[list[tuple[Held, bool]]]:
+def _batches(due: list[tuple[BufferedTrace, bool]]) -> Iterator[list[tuple[BufferedTrace, bool]]]:
     batch, size = [], 0
     for trace, final in due:
         batch.append((trace, final))

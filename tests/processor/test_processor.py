@@ -210,13 +210,13 @@ def test_runs_under_a_span_that_stays_open_are_judged_once_with_its_labels(servi
 
 def test_an_idle_open_span_is_not_held_against_the_runs_that_come_later(service, monkeypatch):
     monkeypatch.setattr(holding, "MAX_QUIET_SECONDS", 0)
-    monkeypatch.setattr(holding, "MAX_HELD_BYTES", 50_000)
+    monkeypatch.setattr(holding, "MAX_BUFFERED_BYTES", 50_000)
     app = service(BOOKING | {"when": {"intent": "book"}}, intent_attribute="app.route")
     with app.span("worker", attributes={"app.route": "book"}):
         for _ in range(100):
             app.start("poll").end()
         assert app.flushed() == []
-        assert app.processor._holding._held_bytes <= 50_000
+        assert app.processor._buffer._buffered_bytes <= 50_000
         monkeypatch.setattr(holding, "MAX_QUIET_SECONDS", 900)
         app.run(*BOTH)
         assert app.flushed() == ["pass"]
@@ -232,7 +232,7 @@ def test_shutdown_never_passes_an_unfinished_run(service):
     assert app.flushed() == ["unknown", "fail"]
 
 
-@pytest.mark.parametrize(("limit", "value"), [("MAX_HELD_BYTES", 1), ("MAX_QUIET_SECONDS", 0)])
+@pytest.mark.parametrize(("limit", "value"), [("MAX_BUFFERED_BYTES", 1), ("MAX_QUIET_SECONDS", 0)])
 def test_no_part_of_an_evicted_run_passes(service, monkeypatch, limit, value):
     app = service({"name": "booking", "max_tool_calls": 1})
     with app.agent():
@@ -243,7 +243,7 @@ def test_no_part_of_an_evicted_run_passes(service, monkeypatch, limit, value):
         app.tool("book_room")
     app.run("get_quote")
     assert app.flushed() == ["unknown", "pass"]
-    assert app.processor._holding._held_bytes == 0
+    assert app.processor._buffer._buffered_bytes == 0
 
 
 @pytest.mark.parametrize("remembered", [100, 0])

@@ -6,7 +6,7 @@ from typing import Any
 
 from otel_toolcheck import names
 from otel_toolcheck.capture import state
-from otel_toolcheck.capture.agent_calls import Agent, Speaker, begin_agent
+from otel_toolcheck.capture.agent_calls import ActiveAgent, Agent, begin_agent
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
 from otel_toolcheck.capture.patching import Patch
@@ -69,10 +69,10 @@ def _end_with_task(agent: Agent, result: Any) -> None:
 
 
 @never_raises
-def _begin_turn(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Speaker | None:
+def _begin_turn(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ActiveAgent | None:
     bindings = args[1] if len(args) > 1 else kwargs["bindings"]
     frame = current_frame()
-    return Speaker(frame, str(bindings.public_agent.name)) if frame else None
+    return ActiveAgent(frame, str(bindings.public_agent.name)) if frame else None
 
 
 @never_raises
