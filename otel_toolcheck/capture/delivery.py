@@ -150,7 +150,7 @@ class SpanQueue:
         return True
 
     def _deliver(self, batch: list[Span]) -> bool:
-        return self._attempt(lambda spans: self.destination.deliver(self._losses.with_doubts(spans)), batch, self._lose)
+        return self._attempt(lambda spans: self.destination.deliver(self._losses.with_notes(spans)), batch, self._lose)
 
     def _lose(self, batch: list[Span]) -> None:
         self._refused += len(batch)

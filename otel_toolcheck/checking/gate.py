@@ -35,4 +35,4 @@ def _relevant(connection: Connection, selection: Selection, unlanded: Unlanded) 
     idle = settings.conversation_idle(connection)
     rows = connection.execute(query("check/conversation_times")).fetchall()
     reached = [selection, *(Selection(service, first - idle, last + idle) for service, first, last in rows)]
-    return replace(unlanded, parts=tuple(part for part in unlanded.parts if any(map(part.bears_on, reached))))
+    return replace(unlanded, parts=tuple(part for part in unlanded.parts if any(map(part.affects, reached))))

@@ -16,7 +16,7 @@ from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.rows import scalar
-from otel_toolcheck.store.unlanded import at_a_glance
+from otel_toolcheck.store.unlanded import unlanded_summary
 
 _log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class Site:
         except ToolcheckError as error:
             status = 404 if isinstance(error, NotFoundError) else 503 if isinstance(error, StoreBusyError) else 400
             return status, render(
-                Page("error", {"status": status, "message": str(error), "unlanded": at_a_glance(self._db)}), links
+                Page("error", {"status": status, "message": str(error), "unlanded": unlanded_summary(self._db)}), links
             )
 
     def _page(self, path: str, asked: Query, origin: str) -> Page:
@@ -75,7 +75,7 @@ class Site:
                 page = view(Visit(connection, contracts, {**asked, "id": name}, agents))
             else:
                 page = Page("empty", {"spans": scalar(connection, "SELECT count(*) FROM spans"), "origin": origin})
-            page.context["unlanded"] = at_a_glance(self._db)
+            page.context["unlanded"] = unlanded_summary(self._db)
             page.context["open_alerts"] = scalar(connection, "SELECT count(*) FROM alerts WHERE state = 'open'")
         page.context.update(latest_run=extent(agents)[1] if agents else None, has_contracts=bool(contracts.contracts))
         return page

@@ -1,4 +1,4 @@
-"""`check` on Spark: each share is judged as any store is, and the reports are added up."""
+"""`check` on Spark: each shard is judged as any store is, and the reports are added up."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,13 +17,13 @@ from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.results import Group, Report, Tally
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.scale.findings import FindingsFolder
-from otel_toolcheck.scale.shares import Shares
+from otel_toolcheck.scale.shards import Shards
 from otel_toolcheck.scale.tasks import Batches, batched
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.terminal import note
 
-# A row is a share's totals, one of its groups or one of its results, as JSON. The last three columns order results.
+# A row is a shard's totals, one of its groups or one of its results, as JSON. The last three columns order results.
 _OUTCOMES = pa.schema(
     {"kind": pa.string(), "text": pa.string(), "start_us": pa.int64(), "run_id": pa.string(), "place": pa.int64()}
 )
@@ -43,37 +43,37 @@ class Check:
     passes: bool
 
 
-def check_shares(shares: Shares, check: Check) -> tuple[Report, Iterator[str]]:
+def check_shards(shards: Shards, check: Check) -> tuple[Report, Iterator[str]]:
     """What summarise() and result_batches() give on one store."""
     if own_sql := [contract.name for contract in check.contracts.contracts if contract.sql]:
         note(f"On Spark, the sql of {', '.join(own_sql)} sees each run's conversation, but not all other runs.")
-    outcomes = shares.map(partial(_judge_share, check), _OUTCOMES).persist(StorageLevel.DISK_ONLY)
+    outcomes = shards.map(partial(_judge_shard, check), _OUTCOMES).persist(StorageLevel.DISK_ONLY)
     rows = outcomes.where("kind = 'totals'").collect()
     parts = [msgspec.json.decode(row["text"], type=tuple[int, int, list[Tally]]) for row in rows]
     runs, unmatched, tallies = zip(*parts, strict=True)
     report = Report(sum(runs), sum(unmatched), list(map(_added, *tallies)), [], {}, check.max_unknown)
-    _add_groups(report, shares, outcomes, check.contracts)
+    _add_groups(report, shards, outcomes, check.contracts)
     if check.findings:
-        check.findings.finish(shares.numbers)
+        check.findings.finish(shards.numbers)
     listed = sum(tally.total - (0 if check.passes else tally.passed) for tally in report.contracts)
     return report, _result_batches(outcomes, listed)
 
 
-def _judge_share(check: Check, connection: Connection, share: int) -> Batches:
+def _judge_shard(check: Check, connection: Connection, shard: int) -> Batches:
     judge(connection, check.contracts, check.selection)
     report = results.summarise(connection, check.contracts, check.max_unknown)
     totals = msgspec.json.encode((report.runs, report.unmatched, report.contracts)).decode()
     yield from batched(_OUTCOMES, [("totals", totals, None, None, None)])
-    # A cause that is rare in every share can still be among the commonest of all.
-    yield from _outcomes(connection, "groups", {"most": _ALL_GROUPS}, {"share": share})
+    # A cause that is rare in every shard can still be among the commonest of all.
+    yield from _outcomes(connection, "groups", {"most": _ALL_GROUPS}, {"shard": shard})
     if check.listed:
         yield from _outcomes(connection, "results", {"passes": check.passes}, {})
     if check.findings:
-        check.findings.write(connection, share, in_task=True)
+        check.findings.write(connection, shard, in_task=True)
 
 
 def _outcomes(connection: Connection, name: str, parameters: dict[str, int], more: dict[str, int]) -> Batches:
-    connection.execute(f"CREATE TEMP TABLE share_{name} AS\n{query(f'check/{name}')}", parameters)
+    connection.execute(f"CREATE TEMP TABLE shard_{name} AS\n{query(f'check/{name}')}", parameters)
     for batch in connection.sql(query(f"scale/{name}"), params=more).to_arrow_reader(_ROWS_AT_ONCE):
         yield batch.cast(_OUTCOMES)
 
@@ -84,19 +84,19 @@ def _added(*tallies: Tally) -> Tally:
     return replace(tallies[0], stopped=stopped, **counts)  # type: ignore[arg-type,unused-ignore]
 
 
-def _add_groups(report: Report, shares: Shares, outcomes: DataFrame, contracts: ContractSet) -> None:
-    merged = shares.spark.sql(query("scale/merge_groups"), {"most": results.MOST_GROUPS}, outcomes=outcomes)
-    share_of: dict[str, int] = {}
+def _add_groups(report: Report, shards: Shards, outcomes: DataFrame, contracts: ContractSet) -> None:
+    merged = shards.spark.sql(query("scale/merge_groups"), {"most": results.MOST_GROUPS}, outcomes=outcomes)
+    shard_of: dict[str, int] = {}
     for row in merged.collect():
         fields = row.asDict()
         report.causes[row["verdict"]] = fields.pop("of_verdict")
         examples = fields.pop("examples")
-        share_of |= {example["run_id"]: example["share"] for example in examples}
+        shard_of |= {example["run_id"]: example["shard"] for example in examples}
         report.groups.append(Group(**fields, examples=[example["run_id"] for example in examples]))
     for group in results.aligned_groups(report.groups):
         [contract] = [each for each in contracts.contracts if each.name == group.contract]
         question = partial(results.align_group, contract=contract, group=group)
-        [group.alignment] = shares.ask(question, only=share_of[group.examples[0]])
+        [group.alignment] = shards.ask(question, only=shard_of[group.examples[0]])
 
 
 def _result_batches(outcomes: DataFrame, count: int) -> Iterator[str]:

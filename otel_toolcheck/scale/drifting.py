@@ -1,4 +1,4 @@
-"""`drift` on Spark: each share is counted as any store is, and the sum is decided once."""
+"""`drift` on Spark: each shard is counted as any store is, and the sum is decided once."""
 
 from functools import partial
 from typing import Any
@@ -14,7 +14,7 @@ from otel_toolcheck.drift.results import Report
 from otel_toolcheck.errors import NotJudgedError
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.scale import scratch
-from otel_toolcheck.scale.shares import Shares
+from otel_toolcheck.scale.shards import Shards
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, load_rows
 from otel_toolcheck.store.selection import SELECTED, Selection
@@ -22,20 +22,20 @@ from otel_toolcheck.store.selection import SELECTED, Selection
 Answer = tuple[Counts, list[str]]  # and the values of the compared attribute
 
 
-def outline_runs(shares: Shares, connection: Connection, selection: Selection) -> None:
+def load_time_ranges(shards: Shards, connection: Connection, selection: Selection) -> None:
     """Give the connection each service's first and last selected run, which is all that choosing a window reads."""
-    rows = [row for answer in shares.ask(partial(_outline, selection)) for row in answer]
+    rows = [row for answer in shards.ask(partial(_time_ranges, selection)) for row in answer]
     load_rows(connection, "runs", {"service": "VARCHAR", "start_time": "TIMESTAMP"}, rows)
 
 
-def _outline(selection: Selection, connection: Connection) -> list[dict[str, Any]]:
-    return list(dicts(connection, query("scale/outline").replace("{selected}", SELECTED), selection.parameters()))
+def _time_ranges(selection: Selection, connection: Connection) -> list[dict[str, Any]]:
+    return list(dicts(connection, query("scale/time_range").replace("{selected}", SELECTED), selection.parameters()))
 
 
-def drift_shares(shares: Shares, connection: Connection, plan: Plan, contracts: list[str] | None) -> Report:
+def drift_shards(shards: Shards, connection: Connection, plan: Plan, contracts: list[str] | None) -> Report:
     """What engine.drift() gives on one store."""
     pinned = baselines.load_for(connection, plan)
-    answers = shares.ask(partial(_count, plan, load_contracts(contracts) if contracts else None), merge=_merge)
+    answers = shards.ask(partial(_count, plan, load_contracts(contracts) if contracts else None), merge=_merge)
     compared = [{"compared": value} for _, values in answers for value in values]
     load_rows(connection, "drift_covered", {"compared": "VARCHAR"}, compared)
     counts.add(connection, sum((counted for counted, _ in answers), Counts()))

@@ -1,4 +1,4 @@
-"""Where a command finds its runs: in the store, in files, or in files that Spark shares out."""
+"""Where a command finds its runs: in the store, in files, or in files that Spark splits into shards."""
 
 import contextlib
 import signal
@@ -21,7 +21,7 @@ from otel_toolcheck.text import count, shorten
 
 if TYPE_CHECKING:
     from otel_toolcheck.rules.language import ContractSet
-    from otel_toolcheck.scale.shares import Shares
+    from otel_toolcheck.scale.shards import Shards
     from otel_toolcheck.sources.source import ReadReport
 
 
@@ -36,10 +36,10 @@ class Source:
     @contextlib.contextmanager
     def opened(
         self, selection: Selection, *, files: bool = False, conversations: bool = True, baseline: object = None
-    ) -> Iterator[tuple[Connection, "Shares | None"]]:
-        """A connection to the runs. On Spark the runs are in the shares, and the connection has only the rest.
+    ) -> Iterator[tuple[Connection, "Shards | None"]]:
+        """A connection to the runs. On Spark the runs are in the shards, and the connection has only the rest.
 
-        `conversations` asks for each to be whole in one share. A `baseline` that is a name is taken from the store.
+        `conversations` asks for each to be whole in one shard. A `baseline` that is a name is taken from the store.
         """
         if not self.spans:
             if self.master is not None:
@@ -48,12 +48,12 @@ class Source:
                 yield connection, None
             return
         with _ending_on_sigterm(), contextlib.ExitStack() as stack:
-            path, shares = self._load(stack, self.spans, conversations, baseline)
-            yield stack.enter_context(reading(path, land_first=False, files=files)), shares
+            path, shards = self._load(stack, self.spans, conversations, baseline)
+            yield stack.enter_context(reading(path, land_first=False, files=files)), shards
 
     def _load(
         self, stack: contextlib.ExitStack, paths: Sequence[str], conversations: bool, baseline: object
-    ) -> tuple[Path, "Shares | None"]:
+    ) -> tuple[Path, "Shards | None"]:
         from otel_toolcheck.scale import inputs, scratch
 
         found = inputs.find_files(paths)
@@ -62,7 +62,7 @@ class Source:
                 chosen = {key: value for key, value in settings.read(store).items() if key in settings.DEFAULTS}
         else:
             chosen = inputs.exported_settings(found)
-        path, shares = stack.enter_context(scratch.scratch_path()), None
+        path, shards = stack.enter_context(scratch.scratch_path()), None
         with scratch.new_store(path, chosen) as connection:
             if isinstance(baseline, str):
                 from otel_toolcheck.drift import baselines
@@ -80,14 +80,14 @@ class Source:
             if pipe := next((file for file in found if file.size is None), None):
                 raise ToolcheckError(f"{pipe}: Spark can read only files")
             spark = stack.enter_context(spark_session(self.master))
-            from otel_toolcheck.scale.shares import share_out
+            from otel_toolcheck.scale.shards import land_shards
 
-            shares, self._faulty = share_out(spark, found, chosen, conversations=conversations)
-            any_record = bool(shares.numbers)
+            shards, self._faulty = land_shards(spark, found, chosen, conversations=conversations)
+            any_record = bool(shards.numbers)
         self._note_faults()
         if not any_record:
             raise ToolcheckError("--spans: no span was found")
-        return path, shares
+        return path, shards
 
     def _note_faults(self) -> None:
         from otel_toolcheck.sources.source import Problems

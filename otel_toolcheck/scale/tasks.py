@@ -31,12 +31,13 @@ from otel_toolcheck.store.rows import load_rows
 Batches = Iterable[pa.RecordBatch]
 
 # Some records of one trace. `place` orders the pieces as the files do, so that the same copy of a span is kept as
-# on one machine. `home` is set once a trace has been copied to several shares.
+# on one machine. `home` is set if a trace goes to several shards: the one that counts its runs
+# that have no conversation.
 PIECES = pa.schema(
-    {"trace_id": pa.string(), "place": pa.int64(), "records": pa.binary(), "share": pa.int32(), "home": pa.int32()}
+    {"trace_id": pa.string(), "place": pa.int64(), "records": pa.binary(), "shard": pa.int32(), "home": pa.int32()}
 )
-# Bytes that belong to a share: a part of its store's file, or a pickled answer.
-BLOBS = pa.schema({"share": pa.int32(), "blob": pa.binary()})
+# Bytes that belong to a shard: a part of its store's file, or a pickled answer.
+BLOBS = pa.schema({"shard": pa.int32(), "blob": pa.binary()})
 
 _BLOB_BYTES = 1 << 20
 _BATCH_BYTES = 4 << 20
@@ -63,15 +64,15 @@ def read(files: Sequence[Place], report: Callable[[dict[str, ReadReport]], None]
     report(faulty)
 
 
-def share_of(key: str, shares: int) -> int:
-    return zlib.crc32(key.encode()) % shares
+def shard_of(key: str, shards: int) -> int:
+    return zlib.crc32(key.encode()) % shards
 
 
-def route(chosen: Mapping[str, str], shares: int, batches: Batches) -> Batches:
-    """From pieces in order of trace to the same pieces, each with the share of its conversation.
+def route(chosen: Mapping[str, str], shards: int, batches: Batches) -> Batches:
+    """From pieces in order of trace to the same pieces, each with the shard of its conversation.
 
-    A trace that names several conversations goes to the share of each. Joining them instead could chain most of
-    the data into one share.
+    A trace that names several conversations goes to the shard of each. Joining them instead could chain most of
+    the data into one shard.
     """
 
     def routed() -> Iterator[tuple[Any, ...]]:
@@ -79,7 +80,7 @@ def route(chosen: Mapping[str, str], shares: int, batches: Batches) -> Batches:
             reader = reader_for(chosen)
             found = {facts.conversation_id for facts in reader.read_all(with_events(records.spans, records.logs))}
             targets = sorted(
-                {share_of(key, shares) for key in found if key is not None} or [share_of(trace_id, shares)]
+                {shard_of(key, shards) for key in found if key is not None} or [shard_of(trace_id, shards)]
             )
             for target in targets:
                 for piece in pieces:
@@ -88,14 +89,14 @@ def route(chosen: Mapping[str, str], shares: int, batches: Batches) -> Batches:
     return batched(PIECES, routed())
 
 
-def land(chosen: Mapping[str, str], shares: int, batches: Batches) -> Batches:
+def land(chosen: Mapping[str, str], shards: int, batches: Batches) -> Batches:
     """From pieces in order of trace to the bytes of a store."""
-    traces, share = _traces(batches), _task().partitionId()
+    traces, shard = _traces(batches), _task().partitionId()
     if (first := next(traces, None)) is None:
         return
     homes: dict[str, int] = {}
 
-    def noting_homes() -> Iterator[Decoded]:
+    def records_of_traces() -> Iterator[Decoded]:
         for trace_id, pieces, records in chain([first], traces):
             if (home := pieces[0][-1]) is not None:
                 homes[trace_id] = home
@@ -103,23 +104,23 @@ def land(chosen: Mapping[str, str], shares: int, batches: Batches) -> Batches:
 
     with scratch.scratch_path(in_task=True) as path:
         with scratch.new_store(path, chosen) as connection:
-            _keep_to_own_cores(connection)
-            scratch.land_all(connection, noting_homes())
+            _limit_threads(connection)
+            scratch.land_all(connection, records_of_traces())
             if homes:
-                _drop_runs_of_others(connection, homes, share, shares)
+                _drop_runs_of_others(connection, homes, shard, shards)
             connection.execute("CHECKPOINT")
         with path.open("rb") as file:
-            yield from batched(BLOBS, ((share, blob) for blob in iter(lambda: file.read(_BLOB_BYTES), b"")))
+            yield from batched(BLOBS, ((shard, blob) for blob in iter(lambda: file.read(_BLOB_BYTES), b"")))
 
 
-def _drop_runs_of_others(connection: Connection, homes: Mapping[str, int], share: int, shares: int) -> None:
-    """Of a copied trace, a run counts in its conversation's share, or with no conversation in the trace's home."""
+def _drop_runs_of_others(connection: Connection, homes: Mapping[str, int], shard: int, shards: int) -> None:
+    """Of a copied trace, a run counts in its conversation's shard, or with no conversation in the trace's home."""
     load_rows(connection, "copied", {"trace_id": "VARCHAR"}, [{"trace_id": trace_id} for trace_id in homes])
     runs = connection.execute("SELECT run_id, trace_id, conversation_id FROM runs SEMI JOIN copied USING (trace_id)")
     others = [
         {"run_id": run_id}
         for run_id, trace_id, conversation in runs.fetchall()
-        if share != (homes[trace_id] if conversation is None else share_of(conversation, shares))
+        if shard != (homes[trace_id] if conversation is None else shard_of(conversation, shards))
     ]
     load_rows(connection, "of_others", {"run_id": "VARCHAR"}, others)
     for table in model.TABLES:
@@ -129,14 +130,14 @@ def _drop_runs_of_others(connection: Connection, homes: Mapping[str, int], share
 def on_store(work: Callable[[Connection, int], Batches], batches: Batches) -> Batches:
     """From the bytes of a store to whatever `work` makes of it."""
     with scratch.scratch_path(in_task=True) as path, contextlib.ExitStack() as stack:
-        share = None
+        shard = None
         with path.open("wb") as file:
-            for share, blob in _rows(batches):  # noqa: B007
+            for shard, blob in _rows(batches):  # noqa: B007
                 file.write(blob)
-        if share is not None:
+        if shard is not None:
             connection = stack.enter_context(reading(path, land_first=False, files=True))
-            _keep_to_own_cores(connection)
-            yield from work(connection, share)
+            _limit_threads(connection)
+            yield from work(connection, shard)
 
 
 def batched(schema: pa.Schema, rows: Iterable[tuple[Any, ...]]) -> Batches:
@@ -172,5 +173,5 @@ def _task() -> TaskContext:
     return task
 
 
-def _keep_to_own_cores(connection: Connection) -> None:
+def _limit_threads(connection: Connection) -> None:
     connection.execute(f"SET threads = {max(1, int(_task().cpus()))}")

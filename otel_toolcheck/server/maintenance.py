@@ -52,7 +52,7 @@ class _Maintenance:
         """Land what waits now. False if that failed in a way that trying again at once is unlikely to mend."""
         try:
             # A batch at a time, so that the counts of those that landed outlive a failure of the next.
-            for landed in landings(self._db, wait=_WAIT_SECONDS, politely=bool(quiet_seconds) and self._can_defer()):
+            for landed in landings(self._db, wait=_WAIT_SECONDS, if_idle=bool(quiet_seconds) and self._can_defer()):
                 report(landed=landed.spans, duplicates=landed.duplicates)
                 self._held_since = math.inf
         except StoreBusyError as busy:

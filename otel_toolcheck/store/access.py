@@ -44,16 +44,16 @@ def land(db: StorePath | None, *, wait: float | None = None) -> Landed:
     return sum(landings(db, wait=wait), Landed())
 
 
-def landings(db: StorePath | None, *, wait: float | None = None, politely: bool = False) -> Iterator[Landed]:
+def landings(db: StorePath | None, *, wait: float | None = None, if_idle: bool = False) -> Iterator[Landed]:
     """As land, a transaction at a time. The store is let go between them.
 
-    `politely` neither waits for the store nor keeps it from a process that asks, but raises StoreBusyError.
+    With `if_idle`, it raises StoreBusyError at once if another process has the store or asks for it.
     """
     path, inbox = store_path(db), Inbox(db)
     wanted = partial(locks.is_wanted, path)
 
     def between_steps() -> None:
-        if politely and wanted():
+        if if_idle and wanted():
             raise StoreBusyError(f"{path} is wanted by another process")
 
     files = inbox.files()
@@ -61,7 +61,7 @@ def landings(db: StorePath | None, *, wait: float | None = None, politely: bool 
     # A batch is read before the store is taken. If another process lands it first, its spans are duplicates.
     with contextlib.closing(read_ahead(batches.read_inbox(files))) as prepared:
         for first in prepared:
-            with writing(path, wait=0 if politely else wait) as connection:
+            with writing(path, wait=0 if if_idle else wait) as connection:
                 if behind:  # merging row groups can wait for a quieter time
                     connection.execute("SET max_vacuum_tasks = 0")
                 taken = chain([first], prepared)

@@ -63,7 +63,7 @@ class DuckDBSpanExporter(SpanExporter):
             new = [from_readable(s) for s in spans if not any(stored(s, self._db) for stored in stored_otherwise)]
             if new:
                 self._write_notes()  # first, or a run could look whole for a while
-                self._inbox.add(self._losses.with_doubts(new))
+                self._inbox.add(self._losses.with_notes(new))
         except Exception as error:
             if not self._lost:
                 _log.warning("spans are being lost, as %s cannot be written: %s", self._inbox.folder, error)

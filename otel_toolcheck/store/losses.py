@@ -54,7 +54,7 @@ class Losses:
             self._forgotten_to = max(self._forgotten_to, note.end_ns)
         self.remove(notes)
 
-    def with_doubts(self, spans: list[Span]) -> list[Span]:
+    def with_notes(self, spans: list[Span]) -> list[Span]:
         """The spans, and a note for each trace that was open at the time of a forgotten loss."""
         if not self._forgotten_to:
             return spans

@@ -1,4 +1,4 @@
-"""Acknowledged spans that are not in the store, and which of them bear on a selection. No gate passes while any do."""
+"""Acknowledged spans that are not in the store, and which of them affect a selection. No gate passes while any do."""
 
 import contextlib
 import json
@@ -47,7 +47,7 @@ class Part:
     end_ns: int = _LAST_NS
     runs: list[tuple[str | None, datetime]] = field(default_factory=list)  # the trace's stored ones: service, start
 
-    def bears_on(self, selection: Selection) -> bool:
+    def affects(self, selection: Selection) -> bool:
         """Whether it could change a selected run, or add one. When in doubt, it could."""
 
         def selects(services: Iterable[str | None], first: datetime, last: datetime) -> bool:
@@ -69,8 +69,8 @@ class Unlanded:
 
     parts: tuple[Part, ...] = ()
 
-    def bearing_on(self, selection: Selection) -> Self:
-        return replace(self, parts=tuple(part for part in self.parts if part.bears_on(selection)))
+    def affecting(self, selection: Selection) -> Self:
+        return replace(self, parts=tuple(part for part in self.parts if part.affects(selection)))
 
     def of_kind(self, kind: Kind) -> Self:
         return replace(self, parts=tuple(part for part in self.parts if part.kind == kind))
@@ -97,7 +97,7 @@ def landed_reading(
 ) -> Iterator[tuple[Connection, Unlanded]]:
     """As access.reading, with all that was acknowledged before the call and is still not in the store.
 
-    It waits its turn to land only for spans that bear on `selection`.
+    It waits its turn to land only for spans that affect `selection`.
     Raises NotJudgedError if spans wait and the store cannot even be read.
     """
     path, longest_wait = store_path(db), connections.default_wait()
@@ -122,7 +122,7 @@ def landed_reading(
             ]
             unlanded = Unlanded(_with_runs(connection, parts))
             is_held = isinstance(failure, StoreBusyError) and wait < longest_wait
-            if not (is_held and unlanded.of_kind("waiting").bearing_on(selection)):
+            if not (is_held and unlanded.of_kind("waiting").affecting(selection)):
                 yield connection, unlanded
                 return
 
@@ -133,7 +133,7 @@ class NotLandedError(NotJudgedError):
         self.unlanded = unlanded
 
 
-def at_a_glance(db: StorePath | None) -> str:
+def unlanded_summary(db: StorePath | None) -> str:
     """What the whole store lacks, or "". It neither lands nor reads a span, so it suits every page view."""
     inbox, said = Inbox(db), []
     if overdue := [file for file in inbox.files() if time.time() - file.added > _OVERDUE_SECONDS]:

@@ -81,7 +81,7 @@ def review_traffic(connection: Connection, config: Config, unlanded: Unlanded, n
         return _reconcile(connection, config, "traffic", [], now)
 
     def has_unlanded_spans(alert: Alert) -> bool:
-        return bool(unlanded.bearing_on(Selection(alert.service, alert.window_start + timedelta(microseconds=1))))
+        return bool(unlanded.affecting(Selection(alert.service, alert.window_start + timedelta(microseconds=1))))
 
     def is_back(alert: Alert) -> bool:
         later = """SELECT true FROM runs WHERE service IS NOT DISTINCT FROM ? AND agent IS NOT DISTINCT FROM ?

@@ -48,7 +48,7 @@ def review(
     for key, group in groupby(rows, itemgetter("service", "agent", "contract")):
         parts, old = list(group), last.get(key)
         failing = [row for row in parts if row["failures"] > config.failures.tolerate * row["judged"]]
-        is_over = not failing and parts[0]["recent"] and not unlanded.bearing_on(Selection(key[0], since))
+        is_over = not failing and parts[0]["recent"] and not unlanded.affecting(Selection(key[0], since))
         if key[2] not in names:
             continue
         if old and old.state == "open":

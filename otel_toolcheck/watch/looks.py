@@ -51,7 +51,7 @@ def catch_up(
     looks, events = [], []
     for end in sorted(due):
         plan = config.drift.plan(end)
-        if stop.is_set() or unlanded.of_kind("waiting").bearing_on(Selection(None, plan.window_start, end)):
+        if stop.is_set() or unlanded.of_kind("waiting").affecting(Selection(None, plan.window_start, end)):
             break
         taken, caused = _look(db, config, plan, unlanded, now, first)
         looks += taken
@@ -84,9 +84,7 @@ def _look(
                 current.append(look)
                 review_look(connection, plan, look, history, changes, now)
     changes.resolved = [
-        old
-        for old in changes.resolved
-        if not unlanded.bearing_on(Selection(old.service, plan.window_start, plan.until))
+        old for old in changes.resolved if not unlanded.affecting(Selection(old.service, plan.window_start, plan.until))
     ]
 
     with writing(db) as connection, transaction(connection):

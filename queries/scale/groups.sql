@@ -1,8 +1,8 @@
--- The rows of check/groups.sql for one share, with what merge_groups.sql needs to order them and their examples.
+-- The rows of check/groups.sql for one shard, with what merge_groups.sql needs to order them and their examples.
 WITH numbered AS (
-    SELECT rowid AS number, * FROM share_groups
+    SELECT rowid AS number, * FROM shard_groups
 ), dated AS (
-    SELECT number, list({start_us: epoch_us(start_time), run_id: run_id, share: $share::INTEGER}) AS examples
+    SELECT number, list({start_us: epoch_us(start_time), run_id: run_id, shard: $shard::INTEGER}) AS examples
     FROM (SELECT number, unnest(examples) AS run_id FROM numbered) JOIN runs USING (run_id)
     GROUP BY number
 )

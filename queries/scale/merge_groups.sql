@@ -1,9 +1,9 @@
--- Spark SQL. The groups of all shares added up, and ranked as check/groups.sql ranks those of one store.
+-- Spark SQL. The groups of all shards added up, and ranked as check/groups.sql ranks those of one store.
 WITH parts AS (
     SELECT part.* FROM (
         SELECT from_json(text, 'contract STRING, position INT, rules ARRAY<STRING>, verdict STRING, severity STRING,
             cause STRING, message STRING, count BIGINT, side STRING,
-            examples ARRAY<STRUCT<start_us: BIGINT, run_id: STRING, share: INT>>', map('mode', 'FAILFAST')) AS part
+            examples ARRAY<STRUCT<start_us: BIGINT, run_id: STRING, shard: INT>>', map('mode', 'FAILFAST')) AS part
         FROM {outcomes} WHERE kind = 'group'
     )
 ), causes AS (

@@ -50,7 +50,7 @@ def test_drift_findings_equal_those_of_one_store(cli, on_spark, fleet):
     assert (status, document["findings"][0]["service"]) == (1, "shop")
 
 
-def test_a_window_is_found_from_all_shares_of_a_bucket(cli, spark, fleet, s3):
+def test_a_window_is_found_from_all_shards_of_a_bucket(cli, spark, fleet, s3):
     drift = ("drift", "--service", "shop", "--compare", "service.version=1.4,1.5")
     done, alone = cli(*drift, "--spans", s3("fleet"), "--spark", MASTER), cli(*drift, "--db", fleet.db)
     assert (done.returncode, done.stdout) == (1, alone.stdout)
@@ -81,15 +81,15 @@ def test_a_killed_executor_changes_nothing(cli, on_spark, fleet, spark, tmp_path
 
     killed, application = tmp_path / "killed", spark.sparkContext.applicationId
 
-    def judge_then_die(check, connection, share):
+    def judge_then_die(check, connection, shard):
         """The executor goes with its stores and shuffle files, after this task wrote its findings."""
-        from otel_toolcheck.scale.checking import _judge_share
+        from otel_toolcheck.scale.checking import _judge_shard
 
         def about(pid, column):
             return subprocess.check_output(["ps", "-ww", "-o", f"{column}=", "-p", str(pid)], text=True).strip()
 
-        yield from _judge_share(check, connection, share)
-        if share == 2 and not killed.exists():
+        yield from _judge_shard(check, connection, shard)
+        if shard == 2 and not killed.exists():
             executor = int(about(os.getppid(), "ppid"))  # above PySpark's daemon
             command = about(executor, "args")
             assert "CoarseGrainedExecutorBackend" in command
@@ -97,7 +97,7 @@ def test_a_killed_executor_changes_nothing(cli, on_spark, fleet, spark, tmp_path
             killed.write_text(str(executor))
             os.kill(executor, signal.SIGKILL)
 
-    monkeypatch.setattr(checking, "_judge_share", judge_then_die)
+    monkeypatch.setattr(checking, "_judge_shard", judge_then_die)
     check = ("check", fleet.contracts, "--format", "json", "--findings")
     done = on_spark(*check, tmp_path / "spark")
     assert killed.exists()

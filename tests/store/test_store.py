@@ -118,9 +118,9 @@ def test_a_polite_landing_is_undone_when_another_process_asks_for_the_store(db, 
         patch.setattr(locks, "_WANTED_FOR_SECONDS", 3600)
         locks.mark_wanted(db)
         with pytest.raises(StoreBusyError, match="wanted"):
-            list(landings(db, politely=True))
+            list(landings(db, if_idle=True))
     locks.unmark_wanted(db)
-    assert list(landings(db, politely=True)) == [landing.Landed(spans=4)]
+    assert list(landings(db, if_idle=True)) == [landing.Landed(spans=4)]
 
 
 def test_batches_share_a_transaction_until_it_is_full_or_the_store_is_wanted(db, monkeypatch):

@@ -46,12 +46,12 @@ def check(
     loaded, selection = load_contracts(contracts or ()), Selection.parse(service, since, until)
     source, folder = Source(db, spans, spark), None if findings is None else FindingsFolder.claim(findings)
     opened = source.opened(selection, files=bool(folder), conversations=needs_conversations(loaded))
-    with spooled_json() as write, opened as (connection, shares):
-        if shares:
-            from otel_toolcheck.scale.checking import Check, check_shares
+    with spooled_json() as write, opened as (connection, shards):
+        if shards:
+            from otel_toolcheck.scale.checking import Check, check_shards
 
             wanted = Check(loaded, selection, max_unknown, folder, output_format == Format.JSON, everything)
-            report, batches = check_shares(shares, wanted)
+            report, batches = check_shards(shards, wanted)
         else:
             report = judge_gate(connection, loaded, selection, max_unknown, source.unlanded)
             batches = result_batches(connection, passes=everything)

@@ -94,13 +94,13 @@ def drift(
     period = plans.parse_season(season, "--season")
 
     source = Source(db, spans, spark)
-    with source.opened(Selection(service, None, selection.until), baseline=before) as (connection, shares):
-        if shares:
-            from otel_toolcheck.scale.drifting import drift_shares, outline_runs
+    with source.opened(Selection(service, None, selection.until), baseline=before) as (connection, shards):
+        if shards:
+            from otel_toolcheck.scale.drifting import drift_shards, load_time_ranges
 
-            outline_runs(shares, connection, ranges.up_to_now(selection))
+            load_time_ranges(shards, connection, ranges.up_to_now(selection))
             if not scalar(connection, "SELECT count(*) FROM runs"):
-                outline_runs(shares, connection, selection)
+                load_time_ranges(shards, connection, selection)
         end, length = ranges.window_of(connection, selection, length)
         if by is None:
             by = baselines.load(connection, before).stratified_by if isinstance(before, str) else "intent"
@@ -108,12 +108,12 @@ def drift(
             end, length, before, service, by, period, arms, tuple(dict.fromkeys(suspects or ())),
             alpha or plans.ALPHA, min_runs or plans.MIN_RUNS,
         )  # fmt: skip
-        if shares:
-            report = drift_shares(shares, connection, plan, contracts)
+        if shards:
+            report = drift_shards(shards, connection, plan, contracts)
         else:
             report = engine.drift(connection, plan, _verdicts(connection, contracts, plan))
             lacking = _stopped(connection) if contracts else []
-            if unlanded := source.unlanded.bearing_on(ranges.covered(report, selection, window is not None)):
+            if unlanded := source.unlanded.affecting(ranges.covered(report, selection, window is not None)):
                 lacking.insert(0, str(unlanded))
             report.not_judged = "; ".join(lacking) or None
         if arms and not any(look.window_runs for look in report.looks):

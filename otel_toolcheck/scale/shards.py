@@ -1,4 +1,4 @@
-"""Files shared out over Spark. A share is one partition: an ordinary store that holds its runs whole."""
+"""Files split over Spark. A shard is one partition: an ordinary store that holds its runs whole."""
 
 import pickle
 from collections.abc import Callable, Mapping, Sequence
@@ -21,18 +21,18 @@ from otel_toolcheck.sources.source import ReadReport
 T = TypeVar("T")
 
 # Of the files as they are stored, which is mostly compressed.
-_SHARE_BYTES = 128 << 20
+_SHARD_BYTES = 128 << 20
 
 
 @dataclass(frozen=True)
-class Shares:
+class Shards:
     spark: SparkSession
     stores: DataFrame  # kept on the executors' disks; Spark lands a lost one again
-    numbers: list[int]  # of the shares that hold anything
+    numbers: list[int]  # of the shards that hold anything
 
     def map(self, work: Callable[[Connection, int], Batches], schema: pa.Schema, only: int | None = None) -> DataFrame:
-        """The rows that `work` makes of each share's store and number."""
-        stores = self.stores if only is None else self.stores.where(self.stores["share"] == only)
+        """The rows that `work` makes of each shard's store and number."""
+        stores = self.stores if only is None else self.stores.where(self.stores["shard"] == only)
         return _mapped(stores, partial(tasks.on_store, work), schema)
 
     def ask(
@@ -42,10 +42,10 @@ class Shares:
         only: int | None = None,
         merge: Callable[[list[T]], T] | None = None,
     ) -> list[T]:
-        """Each share's answer, which must be small. With `merge`, the executors first make them fewer."""
+        """Each shard's answer, which must be small. With `merge`, the executors first make them fewer."""
         answers = self.map(partial(_answer, question), BLOBS, only)
         if merge and (groups := isqrt(len(self.numbers))) > 1:
-            answers = _mapped(answers.repartitionById(groups, "share"), partial(_merged, merge), BLOBS)
+            answers = _mapped(answers.repartitionById(groups, "shard"), partial(_merged, merge), BLOBS)
         return [pickle.loads(row["blob"]) for row in answers.collect()]
 
 
@@ -60,13 +60,13 @@ class _ByFile(AccumulatorParam[dict[str, ReadReport]]):  # type: ignore[misc,unu
         return value1
 
 
-def share_out(
+def land_shards(
     spark: SparkSession, files: Sequence[Place], chosen: Mapping[str, str], *, conversations: bool
-) -> tuple[Shares, dict[str, ReadReport]]:
+) -> tuple[Shards, dict[str, ReadReport]]:
     """Read, shuffle and land. Also gives the report of each file that could not be read whole."""
     context = spark.sparkContext
     count = int(context.getConf().get("spark.sql.shuffle.partitions", "0")) or max(
-        context.defaultParallelism, ceil(sum(file.size or 0 for file in files) / _SHARE_BYTES)
+        context.defaultParallelism, ceil(sum(file.size or 0 for file in files) / _SHARD_BYTES)
     )
     spark.conf.set("spark.sql.shuffle.partitions", str(count))
     faulty, listed = context.accumulator(dict[str, ReadReport](), _ByFile()), context.broadcast(list(files))
@@ -76,18 +76,18 @@ def share_out(
     if conversations:
         # Only a whole trace shows its conversation: the id may be on one span, or in a log event.
         pieces = _mapped(pieces, partial(tasks.route, chosen, count), PIECES)
-        pieces = pieces.repartitionById(count, "share").sortWithinPartitions("trace_id", "place")
+        pieces = pieces.repartitionById(count, "shard").sortWithinPartitions("trace_id", "place")
     stores = _mapped(pieces, partial(tasks.land, chosen, count), BLOBS).persist(StorageLevel.DISK_ONLY)
-    landed = sorted({row["share"] for row in stores.select("share").distinct().collect()})
-    return Shares(spark, stores, landed), faulty.value
+    landed = sorted({row["shard"] for row in stores.select("shard").distinct().collect()})
+    return Shards(spark, stores, landed), faulty.value
 
 
 def _mapped(frame: DataFrame, task: Callable[[Any], Any], schema: pa.Schema) -> DataFrame:
     return frame.mapInArrow(task, from_arrow_schema(schema))
 
 
-def _answer(question: Callable[[Connection], object], connection: Connection, share: int) -> Batches:
-    return tasks.batched(BLOBS, [(share, pickle.dumps(question(connection)))])
+def _answer(question: Callable[[Connection], object], connection: Connection, shard: int) -> Batches:
+    return tasks.batched(BLOBS, [(shard, pickle.dumps(question(connection)))])
 
 
 def _merged(merge: Callable[[list[Any]], object], batches: Batches) -> Batches:
