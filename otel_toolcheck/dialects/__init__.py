@@ -1,4 +1,4 @@
-"""Reading spans from any emitter. Each family's attribute names stand only in its own file."""
+"""Reading spans from any emitter. Each family's attribute names appear only in its own file."""
 
 from otel_toolcheck.dialects.reader import Reader, is_genai, kind_of
 

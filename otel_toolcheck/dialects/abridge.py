@@ -1,4 +1,4 @@
-"""Keeping a span's facts small. What is cut is marked, so no rule takes it for the whole value, and `spans` has it."""
+"""Truncating large values in a span's facts. Each cut is marked for the rules, and `spans` keeps the whole value."""
 
 import re
 from typing import Any

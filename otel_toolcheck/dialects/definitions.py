@@ -26,7 +26,7 @@ class Definition(msgspec.Struct, gc=False):
 def read_tool_set(offered: Any, facts: Facts) -> None:
     if offered is not None and facts.tool_set_id is None:
         written = offered if isinstance(offered, str) else canonical(offered)
-        facts.tool_set_id = _remembered(written, lambda: written)
+        facts.tool_set_id = _cached_id(written, lambda: written)
 
 
 def read_flattened_tool_set(
@@ -40,10 +40,10 @@ def read_flattened_tool_set(
         return canonical(items and list(map(convert, items)))
 
     if offered and facts.tool_set_id is None:
-        facts.tool_set_id = _remembered(msgspec.json.encode((prefix, offered)), written)
+        facts.tool_set_id = _cached_id(msgspec.json.encode((prefix, offered)), written)
 
 
-def _remembered(key: str | bytes, written: Callable[[], str]) -> str | None:
+def _cached_id(key: str | bytes, written: Callable[[], str]) -> str | None:
     """The id of a set of tools, whose JSON is made and read only if `key` is new."""
     known = memory.get()
     set_id = known.tool_set_ids.get(key)

@@ -1,4 +1,4 @@
-"""What one span says, in words that no emitter owns. queries/model turns these into runs."""
+"""The facts of one span, in the same fields whichever library emitted it. queries/model turns these into runs."""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -13,6 +13,8 @@ Kind = Literal["llm", "tool", "agent", "chain", "other"]
 
 
 class Request(msgspec.Struct, omit_defaults=True, gc=False):
+    """A tool request as it is stored: `args` and `result` are canonical JSON."""
+
     name: str
     call_id: str | None = None
     args: str | None = None
@@ -73,10 +75,10 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     requests: list[Request] | None = None
-    stops_for_tools: bool | None = None  # its finish reason says so; one that does not proves nothing
+    stops_for_tools: bool | None = None  # its finish reason is a tool call; any other reason proves nothing
     answers: list[Answer] | None = None
     resumes: bool | None = None  # its input ends in a tool's result
-    replayed_results: int | None = None  # at least this many stand in its input after the question
+    replayed_results: int | None = None  # its input has at least this many results after the question
     earlier_turns: int | None = None
     tool_choice: str | None = None
     system_fingerprint: str | None = None
@@ -90,17 +92,17 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     result: str | None = None
     error_message: str | None = None
     function: str | None = None
-    transport: bool | None = None  # a hop of a remote call, which its caller may have traced too
+    transport: bool | None = None  # one leg of a remote (MCP) call, which may duplicate the caller's span
     handoff: bool | None = None
     refused: bool | None = None  # the tool was stopped before it ran
     unfinished: bool | None = None  # it lacks a result that its emitter would record, which is how some pauses look
 
 
 class Remedy(NamedTuple):
-    """How to make the emitters whose scope starts with `scope` record the things in `mends`."""
+    """The setting that makes emitters whose scope starts with `scope` record `gaps` (keys in remedies.py)."""
 
     scope: str
-    mends: tuple[str, ...]
+    gaps: tuple[str, ...]
     setting: str
 
 
@@ -108,11 +110,11 @@ CONTENT = ("requests", "arguments", "results", "input", "output", "offered")
 
 
 class Dialect(NamedTuple):
-    """One family of emitters. A span may speak several; each fills in what those before it left open."""
+    """How to read one family of emitters. Several may apply to a span, in the order of reader.DIALECTS."""
 
     # The attribute namespaces that it reads. It is asked only about spans that use one.
     prefixes: tuple[str, ...]
-    classify: Callable[[Span], Kind | None]
-    read: Callable[[Span, Facts], None]
+    classify: Callable[[Span], Kind | None]  # None leaves the kind to a later dialect
+    read: Callable[[Span, Facts], None]  # sets the facts that it knows; `kind` is already set
     scopes: tuple[str, ...] = ()  # it is also asked about every span of these scopes
     remedies: tuple[Remedy, ...] = ()

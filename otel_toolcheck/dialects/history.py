@@ -1,4 +1,4 @@
-"""The messages that a model call was sent. Each call replays those of the last, so few of them need reading."""
+"""The messages that a model call was sent. Each call repeats those of the last, so they are read lazily and cached."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +11,7 @@ from otel_toolcheck.messages.reading import ROLES, read_message, role_of
 from otel_toolcheck.messages.types import Message
 from otel_toolcheck.messages.values import decode_json, sequence
 
-_SHORTEST_REMEMBERED = 4096
+_SHORTEST_CACHED = 4096
 # The agents of one trace are told apart by how their histories begin.
 _KEY_CHARACTERS = 256
 
@@ -21,7 +21,7 @@ class History(msgspec.Struct):
     message: Callable[[int], Message]  # reads the one at an index
 
 
-class Replayed(msgspec.Struct):
+class CachedHistory(msgspec.Struct):
     """A history that the next call is likely to continue."""
 
     opening: str  # how any longer history begins: the text, with a comma for its last bracket
@@ -42,10 +42,10 @@ def listed_history(listed: list[Any] | None) -> History:
 
 def written_history(written: Any, trace_id: str) -> History:
     """From an attribute's value. Of text that continues an earlier history of the trace, only the rest is parsed."""
-    if type(written) is not str or len(written) < _SHORTEST_REMEMBERED or written[0] != "[" or written[-1] != "]":
+    if type(written) is not str or len(written) < _SHORTEST_CACHED or written[0] != "[" or written[-1] != "]":
         return listed_history(sequence(written))
     histories, key = memory.get().histories, (trace_id, written[:_KEY_CHARACTERS])
-    earlier, rest = Replayed("", [], [], {}), written
+    earlier, rest = CachedHistory("", [], [], {}), written
     if (last := histories.get(key)) and written.startswith(last.opening):
         earlier, rest = last, f"[{written[len(last.opening) :]}"
     try:
@@ -55,7 +55,9 @@ def written_history(written: Any, trace_id: str) -> History:
     if not items:
         return listed_history(sequence(written))
     added = [raw for raw in items if isinstance(raw, dict)]
-    whole = Replayed(f"{written[:-1]},", earlier.messages + added, [*earlier.roles, *map(role_of, added)], earlier.read)
+    whole = CachedHistory(
+        f"{written[:-1]},", earlier.messages + added, [*earlier.roles, *map(role_of, added)], earlier.read
+    )
     histories.put(key, whole, len(written))
     return History(whole.roles, whole.message)
 

@@ -12,7 +12,7 @@ from otel_toolcheck.otlp.records import Event, Span
 PREFIX = "logfire."
 
 _AGENTS_SDK = "logfire.openai_agents"
-# Its spans are named by template, so what stands before the colon tells them apart.
+# Its spans are named by template, so the text before the colon tells them apart.
 _AGENTS_KINDS: dict[Any, Kind] = {
     "OpenAI Agents trace": "agent",
     "Agent run": "agent",

@@ -1,4 +1,4 @@
-"""What a Reader remembers from span to span, so that text which is sent again is not parsed again."""
+"""What a Reader caches from span to span, so that text which is sent again is not parsed again."""
 
 from collections.abc import Hashable
 from contextvars import ContextVar
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 
 if TYPE_CHECKING:
     from otel_toolcheck.dialects.definitions import Definition
-    from otel_toolcheck.dialects.history import Replayed
+    from otel_toolcheck.dialects.history import CachedHistory
 
 _Value = TypeVar("_Value")
 
@@ -16,10 +16,10 @@ _TOOL_SET_CHARACTERS = 4 << 20
 
 
 class SizedCache(Generic[_Value]):
-    """Holds values up to a total size, and forgets first what was put first. The latest stays, however large."""
+    """Holds values up to a total size, and evicts the oldest first. The latest stays, however large."""
 
-    def __init__(self, room: int) -> None:
-        self._room = room
+    def __init__(self, capacity: int) -> None:
+        self._free = capacity
         self._held: dict[Hashable, tuple[_Value, int]] = {}
 
     def get(self, key: Hashable) -> _Value | None:
@@ -28,10 +28,10 @@ class SizedCache(Generic[_Value]):
 
     def put(self, key: Hashable, value: _Value, size: int) -> None:
         if replaced := self._held.pop(key, None):
-            self._room += replaced[1]
-        self._room -= size
-        while self._room < 0 and self._held:
-            self._room += self._held.pop(next(iter(self._held)))[1]
+            self._free += replaced[1]
+        self._free -= size
+        while self._free < 0 and self._held:
+            self._free += self._held.pop(next(iter(self._held)))[1]
         self._held[key] = (value, size)
 
 
@@ -41,7 +41,7 @@ class Memory:
         self.tool_sets: dict[str, list[Definition]] = {}
         # By the text of the definitions. The id of those that cannot be read is empty.
         self.tool_set_ids: SizedCache[str] = SizedCache(_TOOL_SET_CHARACTERS)
-        self.histories: SizedCache[Replayed] = SizedCache(_HISTORY_CHARACTERS)
+        self.histories: SizedCache[CachedHistory] = SizedCache(_HISTORY_CHARACTERS)
 
 
 memory: ContextVar[Memory] = ContextVar("memory")

@@ -1,4 +1,4 @@
-"""What went into a model call and what came out, from lists of messages."""
+"""A model call's input and output messages, read into its facts."""
 
 from typing import Any
 
@@ -56,12 +56,12 @@ def read_history(history: History, facts: Facts) -> None:
     if not history.roles or facts.answers is not None:
         return
     end = len(history.roles)
-    tail = _take(history, end, replies=False)
+    tail = _last_messages(history, end, replies=False)
     end -= len(tail)
     facts.resumes = bool(tail) and tail[-1].ends_in_result
     facts.answers = []
     if results := [result for message in tail for result in message.results]:
-        replies = _take(history, end, replies=True)
+        replies = _last_messages(history, end, replies=True)
         asked = [request for reply in replies for request in reply.requests]
         facts.answers = _answers(results, asked)
         if len(asked) == 1:
@@ -74,7 +74,7 @@ def read_history(history: History, facts: Facts) -> None:
         read_system(history.message(0).texts, facts)
 
 
-def _take(history: History, end: int, *, replies: bool) -> list[Message]:
+def _last_messages(history: History, end: int, *, replies: bool) -> list[Message]:
     """The messages just before `end` that are all replies of the model, or all something else."""
     start, roles = end, history.roles
     while start and (roles[start - 1] == "assistant") == replies:
@@ -83,12 +83,13 @@ def _take(history: History, end: int, *, replies: bool) -> list[Message]:
 
 
 def _answers(results: list[ResultPart], asked: list[RequestPart]) -> list[Answer]:
+    """Each result, with the id and name of the request that it answers, where that is known."""
     by_id = {request.id: request for request in asked}
     # Some emitters give a request one id and its result another, or none: then only the order joins them.
-    in_step = len(asked) == len(results) and not any(r.id and r.id in by_id for r in results)
+    by_position = len(asked) == len(results) and not any(r.id and r.id in by_id for r in results)
     answers = []
     for position, result in enumerate(results):
-        request = asked[position] if in_step else by_id.get(result.id) if result.id else None
+        request = asked[position] if by_position else by_id.get(result.id) if result.id else None
         value, said = tool_result(result.content)
         answer = Answer(result.id, result.name, said if said or result.is_error is None else result.is_error, value)
         if request and result.name in (None, request.name):
@@ -98,6 +99,7 @@ def _answers(results: list[ResultPart], asked: list[RequestPart]) -> list[Answer
 
 
 def _interleaved(history: History, end: int) -> list[Answer]:
+    """The results of the request-result pairs just before `end`, which may belong to the same turn."""
     answers: list[Answer] = []
     while end >= 2 and history.roles[end - 2] == "assistant" and len(answers) < _WIDEST_INTERLEAVED_TURN:
         results = history.message(end - 1).results

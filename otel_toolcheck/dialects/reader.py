@@ -1,4 +1,4 @@
-"""From a span to its facts, through the dialects that it speaks."""
+"""From a span to its facts, through the dialects that apply to it."""
 
 import re
 from collections.abc import Collection, Iterable, Mapping
@@ -27,7 +27,7 @@ from otel_toolcheck.dialects.memory import Memory, memory
 from otel_toolcheck.messages.values import mapping, text
 from otel_toolcheck.otlp.records import STATUS_ERROR, Span
 
-# The conventions come last: the others correct them.
+# The conventions come last, and fill in only what the more specific dialects left unset.
 DIALECTS = tuple(
     module.DIALECT
     for module in (
@@ -75,10 +75,10 @@ class _Shape(msgspec.Struct, frozen=True, gc=False):
 
 
 def _shape(scope: str, keys: Collection[str]) -> _Shape:
-    """Spans come in few shapes, so what depends only on the keys is worked out once."""
+    """The dialects and label keys for a span with these attribute keys. Few sets of keys occur, so it is cached."""
     if len(keys) <= _FEW_KEYS:
         return _known_shape(scope, *keys)
-    # A flattened history is other keys at every turn. They are no labels, and any one of them tells its dialect.
+    # A flattened history has new keys at every turn, which would defeat the cache. Its prefix stands in for them.
     joined = "\n".join(("", *keys))
     kept = [key for key in keys if not key.startswith(_FLATTENED)]
     kept += [prefix for prefix in _FLATTENED if f"\n{prefix}" in joined]
@@ -86,9 +86,9 @@ def _shape(scope: str, keys: Collection[str]) -> _Shape:
 
 
 def _new_shape(scope: str, *keys: str) -> _Shape:
-    spoken = (d for d in DIALECTS if scope in d.scopes or any(key.startswith(d.prefixes) for key in keys))
+    matching = (d for d in DIALECTS if scope in d.scopes or any(key.startswith(d.prefixes) for key in keys))
     labels = (key for key in keys if key.startswith(_EMITTER_LABELS) or not key.startswith(_NO_LABELS))
-    return _Shape(tuple(spoken), tuple(labels), names.FUNCTION in keys or "code.function" in keys)
+    return _Shape(tuple(matching), tuple(labels), names.FUNCTION in keys or "code.function" in keys)
 
 
 _known_shape = lru_cache(maxsize=2048)(_new_shape)
@@ -159,7 +159,7 @@ class Reader:
                 facts.lossy = None
         failed = span.status_code == STATUS_ERROR or bool(attributes.get("error.type"))
         if failed or span.events:
-            _read_ending(span, facts, failed)
+            _read_error_or_pause(span, facts, failed)
         if kind == "tool":
             if facts.result is None and scope.endswith(_AGENTS_SDK) and facts.args and not facts.handoff:
                 facts.unfinished = True
@@ -170,9 +170,9 @@ class Reader:
             if not facts.conversation_id and "session.id" in attributes:
                 facts.conversation_id = text(attributes["session.id"])
         if self._intent_attribute:
-            facts.intent = _named(span, self._intent_attribute) or facts.intent
+            facts.intent = _attribute_text(span, self._intent_attribute) or facts.intent
         if self._conversation_attribute:
-            facts.conversation_id = _named(span, self._conversation_attribute)
+            facts.conversation_id = _attribute_text(span, self._conversation_attribute)
 
 
 def _labels(attributes: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any] | None:
@@ -192,7 +192,7 @@ def _function(attributes: dict[str, Any]) -> str | None:
     return text(attributes.get(names.FUNCTION)) or older or None
 
 
-def _read_ending(span: Span, facts: Facts, failed: bool) -> None:
+def _read_error_or_pause(span: Span, facts: Facts, failed: bool) -> None:
     raised = next((event.attributes for event in reversed(span.events) if event.name == "exception"), {})
     kinds = [
         text(span.attributes.get("error.type")) or "",
@@ -207,7 +207,7 @@ def _read_ending(span: Span, facts: Facts, failed: bool) -> None:
         facts.error_message = said.partition("Traceback (most recent call last)")[0][:_LONGEST_ERROR] or None
 
 
-def _named(span: Span, key: str) -> str | None:
+def _attribute_text(span: Span, key: str) -> str | None:
     """An attribute of the span or its resource, or a key inside one that holds JSON, such as metadata.intent."""
     if (value := span.attributes.get(key, span.resource.get(key))) is not None:
         return text(value)

@@ -24,6 +24,6 @@ def remedy(gap: str, emitters: Sequence[str]) -> str:
         fix.setting
         for dialect in DIALECTS
         for fix in dialect.remedies
-        if gap in fix.mends and any(scope.startswith(fix.scope) for scope in emitters)
+        if gap in fix.gaps and any(scope.startswith(fix.scope) for scope in emitters)
     ]
     return "; or ".join(dict.fromkeys(known)) or _FOR_ANY_EMITTER[gap]

@@ -1,4 +1,4 @@
-"""What went into a tool and what came out."""
+"""A tool call's arguments and result, read into its facts."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A message history, as dicts or SDK objects, cut into exchanges between the user and the model."""
+"""A message history, as dicts or SDK objects, split into exchanges: a user message and the model calls after it."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -90,7 +90,7 @@ def _flattened(value: Any) -> Iterator[Any]:
 
 
 def exchanges(messages: list[Raw]) -> list[list[HistoryTurn]]:
-    """The turns that follow each thing that the user said. The very last has no reply if the history ends early."""
+    """One list of turns for each user message. The last turn has no reply if the history ends early."""
     turns = [HistoryTurn()]
     opens = [True]
     answers = False
@@ -105,7 +105,7 @@ def exchanges(messages: list[Raw]) -> list[list[HistoryTurn]]:
             opens.append(False)
             answers = False
         turns[-1].given.append(raw)
-        # A remark that goes along with results opens nothing.
+        # User text that is sent along with results does not start an exchange.
         answers = answers or bool(message.results)
         if len(turns) > 1:
             opens[-1] = not answers and (opens[-1] or (message.role == "user" and message.has_content))

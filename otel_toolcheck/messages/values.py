@@ -36,7 +36,7 @@ _encode = msgspec.json.Encoder(order="sorted").encode
 
 
 def parsed(value: Any) -> Any:
-    """The value itself, or what it spells if it is text: JSON, or a Python literal. Else UNREADABLE."""
+    """Text parsed as JSON or as a Python literal, or UNREADABLE if it is neither. Other values pass through."""
     if type(value) is not str:
         # Through JSON and back, so that 5.0 becomes 5 here too.
         return value if value is None else decode_json(_encode(value))
@@ -87,6 +87,7 @@ def flag(value: Any) -> bool:
 
 
 def first(attributes: dict[str, Any], *keys: str) -> Any:
+    """The first of these keys' values that is not None."""
     for key in keys:
         if (value := attributes.get(key)) is not None:
             return value
@@ -94,6 +95,7 @@ def first(attributes: dict[str, Any], *keys: str) -> Any:
 
 
 def canonical(value: Any) -> str:
+    """Compact JSON with sorted keys."""
     return _encode(value).decode()
 
 
@@ -102,7 +104,7 @@ def fingerprint(content: str) -> str:
 
 
 def _unwrapped(value: Any) -> Any:
-    """Peel JSON that was written as a string, perhaps more than once."""
+    """Decode JSON that was encoded as a string, perhaps more than once."""
     for _ in range(_DEEPEST_ENCODING):
         if not isinstance(value, str) or not value.lstrip().startswith(("{", "[", '"')):
             break
@@ -122,6 +124,7 @@ def _recorded(value: Any) -> tuple[str, ArgsState]:
 
 
 def requested_arguments(value: Any) -> tuple[str | None, ArgsState]:
+    """The arguments that a model wrote, as canonical JSON, and how much of them was recorded."""
     if isinstance(value, str):
         if value in PLACEHOLDERS:
             return None, "missing"
@@ -139,7 +142,7 @@ def requested_arguments(value: Any) -> tuple[str | None, ArgsState]:
 
 
 def call_arguments(value: Any) -> tuple[str | None, ArgsState]:
-    """A value that is no object stays bare; the model names it once the call is paired with its request."""
+    """As requested_arguments, for a tool span. A lone value stays unnamed until SQL pairs the call with its request."""
     if type(value) is str and value.startswith("{") and type(plain := parsed(value)) is dict and "kwargs" not in plain:
         return _recorded(plain)
     if value is None or (isinstance(value, str) and value in PLACEHOLDERS):

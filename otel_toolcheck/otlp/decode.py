@@ -73,7 +73,7 @@ def _request(body: bytes, encoding: Encoding, max_parts: int, decoded: Decoded, 
     if encoding == "protobuf":
         return proto_messages.parse(body, max_parts, logs=logs)
     check_json_parts(body, max_parts)
-    return json_messages.clean_request(body or b"{}") or json_messages.fitted_request(parse_json(body), decoded)
+    return json_messages.strict_request(body or b"{}") or json_messages.lenient_request(parse_json(body), decoded)
 
 
 def _add_spans(request: Any, attributes: _ReadAttributes, decoded: Decoded) -> int:

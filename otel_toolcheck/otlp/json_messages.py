@@ -1,7 +1,7 @@
 """OTLP JSON as typed messages, with the field names of the protobuf classes.
 
 Clean input decodes straight into them. Anything else (unknown or snake_case keys, nulls, an invalid span) is
-parsed first and then fitted to them, which is several times slower.
+parsed first and then convert to them, which is several times slower.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ Count = Annotated[int, msgspec.Meta(ge=0, le=2**32 - 1)]
 Enum = Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)] | str
 
 
-# Unknown fields are refused here so that the lenient reading gets its turn at them.
+# Unknown fields are refused here so that lenient_request reads them instead.
 class Message(msgspec.Struct, rename="camel", forbid_unknown_fields=True, frozen=True, gc=False):
     pass
 
@@ -134,7 +134,7 @@ _MAX_MESSAGE_DEPTH = 3 * MAX_NESTING + 8
 _decode = msgspec.json.Decoder(OtlpRequest, strict=False).decode
 
 
-def clean_request(body: bytes | memoryview) -> OtlpRequest | None:
+def strict_request(body: bytes | memoryview) -> OtlpRequest | None:
     """The request, if it is written as the specification says."""
     try:
         return _decode(body)
@@ -142,7 +142,7 @@ def clean_request(body: bytes | memoryview) -> OtlpRequest | None:
         return None
 
 
-def fitted_request(document: Any, decoded: Decoded) -> OtlpRequest:
+def lenient_request(document: Any, decoded: Decoded) -> OtlpRequest:
     """The request in parsed JSON. Spans and log records that do not fit are left out, and counted in `decoded`."""
     try:
         request: OtlpRequest = _message(document, OtlpRequest, "the request", decoded, 0)
@@ -169,32 +169,32 @@ def _message(value: Any, message: Any, place: str, decoded: Decoded, depth: int)
         raise too_deep()
     if not isinstance(value, dict):
         raise InvalidRecordError(f"{place} should be an object, not {quoted(value)}")
-    fields, fitted = _fields(message), {}
+    fields, convert = _fields(message), {}
     for key, item in value.items():
         if item is not None and key in fields:
             name, kind = fields[key]
             if isinstance(kind, inspect.StructType):
-                fitted[name] = _message(item, kind.cls, key, decoded, depth + 1)
+                convert[name] = _message(item, kind.cls, key, decoded, depth + 1)
             elif isinstance(kind, inspect.VarTupleType):
                 assert isinstance(kind.item_type, inspect.StructType)
-                fitted[name] = _messages(item, kind.item_type.cls, key, decoded, depth + 1)
+                convert[name] = _messages(item, kind.item_type.cls, key, decoded, depth + 1)
             else:
-                fitted[name] = _scalar(item, kind, key)
-    return message(**fitted)
+                convert[name] = _scalar(item, kind, key)
+    return message(**convert)
 
 
 def _messages(items: Any, message: Any, place: str, decoded: Decoded, depth: int) -> tuple[Any, ...]:
     if not isinstance(items, list):
         raise InvalidRecordError(f"{place} should be a list, not {quoted(items)}")
-    fitted = []
+    convert = []
     for item in items:
         try:
-            fitted.append(_message({} if item is None else item, message, f"an item of {place}", decoded, depth))
+            convert.append(_message({} if item is None else item, message, f"an item of {place}", decoded, depth))
         except InvalidRecordError as error:
             if message not in (Span, LogRecord):
                 raise
             decoded.reject(error)
-    return tuple(fitted)
+    return tuple(convert)
 
 
 def _scalar(value: Any, kind: inspect.Type, place: str) -> Any:

@@ -1,4 +1,4 @@
-"""How much input is read, and the errors for input that is not."""
+"""Limits on input, and the errors for input that is invalid or too large."""
 
 from otel_toolcheck.errors import ToolcheckError
 

@@ -32,7 +32,7 @@ def parse(body: bytes, max_parts: int, *, logs: bool) -> Any:
 
 @cache
 def _with_bytes_for_text(request: Any) -> Any:
-    """A twin of a message class, whose parser does not insist on UTF-8."""
+    """A variant of a message class whose strings are bytes, so that invalid UTF-8 still parses."""
     pool, added = descriptor_pool.DescriptorPool(), set()
 
     def loosen(messages: Any) -> None:

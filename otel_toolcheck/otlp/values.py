@@ -35,8 +35,8 @@ class Decoded(msgspec.Struct):
     spans: list[Span] = []
     logs: list[LogEvent] = []
     rejected: int = 0
-    reason: str = ""  # why the first rejected record was
-    ignored: int = 0  # sound log records that are no GenAI event of a span
+    reason: str = ""  # why the first of them was rejected
+    ignored: int = 0  # valid log records that are not a GenAI event of a span
     # In a batch of a file: about how many bytes the records take up as text. That is what they came from, uncompressed,
     # unless they are larger than that, as when many spans share a large resource.
     size: int = 0
@@ -69,7 +69,7 @@ def optional_id(written: str | bytes, digits: int, what: str) -> str | None:
     elif len(written) == digits and _is_lower_hex(written):
         text = written
     else:
-        text = _respelt(written.strip(), digits)
+        text = _normalized_id(written.strip(), digits)
     if not text.strip("0"):
         return None
     if len(text) != digits:
@@ -77,7 +77,7 @@ def optional_id(written: str | bytes, digits: int, what: str) -> str | None:
     return text
 
 
-def _respelt(written: str, digits: int) -> str:
+def _normalized_id(written: str, digits: int) -> str:
     text = written.lower().removeprefix("0x")
     if not text or (len(text) == digits and _is_lower_hex(text)):
         return text
@@ -145,8 +145,8 @@ def plain(value: Any, depth: int = 0) -> Any:
     return plain_int(value) if isinstance(value, int) else value
 
 
-def fitted(document: Any, shape: type[_Shape]) -> _Shape:
-    """Parsed JSON as a msgspec type, with every value in it plain."""
+def convert(document: Any, shape: type[_Shape]) -> _Shape:
+    """Parsed JSON as the msgspec type `shape`, with every value storable. Raises DecodeError if it does not fit."""
     try:
         return msgspec.convert(plain(document, -_RECORD_LEVELS), shape, strict=False)
     except msgspec.ValidationError as error:

@@ -1,4 +1,4 @@
-"""How much of a file is handed on at once."""
+"""The size limits of a batch of records."""
 
 from collections.abc import Iterator
 

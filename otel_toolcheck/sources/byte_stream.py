@@ -1,4 +1,4 @@
-"""A file's bytes, decompressed, with a look at what comes next."""
+"""A file's bytes, decompressed, with lookahead."""
 
 import codecs
 import json
@@ -9,7 +9,7 @@ from otel_toolcheck.otlp.compression import compression_of, decompressed
 from otel_toolcheck.otlp.limits import MIB, DecodeError
 
 _CHUNK_BYTES = MIB
-# Such as a Collector's zstd file, gzipped for the journey. A file can also be built to unpack to itself.
+# Such as a Collector's zstd file, gzipped again for transfer. A file can also be built to unpack to itself.
 _MAX_LAYERS = 3
 
 

@@ -138,7 +138,7 @@ class _FileReader:
                 self.note_rejected(place)
                 yield place, len(body)
                 number += 1
-        except (DecodeError, TooLargeError) as error:  # without a sound length, nothing after it can be found
+        except (DecodeError, TooLargeError) as error:  # without a valid length, nothing after it can be found
             self.note(f": message {number}", error)
 
     def add_message(self, message: bytes) -> None:

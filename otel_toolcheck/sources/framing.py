@@ -56,7 +56,7 @@ def _exactly(stream: ByteStream, size: int) -> bytes:
 
 
 def decode_protobuf(body: bytes) -> Decoded:
-    """Spans or logs. Their requests look alike from outside, so what is no use as spans is tried as logs."""
+    """Spans or logs. Their requests look alike from outside, so one that gives no span is tried as logs."""
     try:
         decoded = decode_protobuf_spans(body)
     except DecodeError:

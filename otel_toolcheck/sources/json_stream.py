@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from otel_toolcheck.otlp.json_messages import clean_request
+from otel_toolcheck.otlp.json_messages import strict_request
 from otel_toolcheck.otlp.limits import MAX_RECORD_BYTES, MAX_RECORD_PARTS, MIB, DecodeError, TooLargeError, too_deep
 from otel_toolcheck.otlp.parts import check_json_parts
 from otel_toolcheck.otlp.values import parse_json
@@ -77,7 +77,7 @@ class JsonStream:
         yield from self._leading_lines()
         while first := self._next_character(_GAP):
             self._damaged = False
-            if first == "{" and (request := self._clean_line()):
+            if first == "{" and (request := self._request_line()):
                 yield Document(self._line, request)
             elif first == "]" and self._open_arrays:
                 self._open_arrays -= 1
@@ -92,7 +92,7 @@ class JsonStream:
             yield Document(self._line, DecodeError("the JSON is cut off: its array never ends"))
 
     def _leading_lines(self) -> Iterator[Document]:
-        """The quickest way: lines that are each a clean request, read where they lie. What follows becomes the text."""
+        """Fast path for the leading lines that are each a strict OTLP request. What follows them is left in `_text`."""
         begun: list[bytes] = []  # the start of a line, from earlier chunks
         taken = 0
         for chunk in self._chunks:
@@ -100,7 +100,7 @@ class JsonStream:
             taken += len(chunk)
             while (end := chunk.find(b"\n", start)) >= 0:
                 line = b"".join([*begun, view[start:end]]) if begun else view[start:end]
-                if len(line) > _WHOLE_DOCUMENT_BYTES or (request := clean_request(line)) is None:
+                if len(line) > _WHOLE_DOCUMENT_BYTES or (request := strict_request(line)) is None:
                     break
                 begun, start = [], end + 1
                 self._dropped += len(line) + 1
@@ -112,15 +112,15 @@ class JsonStream:
                     break
         self._text = b"".join(begun).decode("latin-1")
 
-    def _clean_line(self) -> Any:
-        """The quick way through JSON lines that follow anything else."""
+    def _request_line(self) -> Any:
+        """Fast path for later lines: the strict OTLP request that fills this line, or None."""
         if self._at and self._text[self._at - 1] != "\n":
             return None
         if (end := self._text.find("\n", self._at)) < 0:
             end = self._read_to_line_end()
         if not 0 < end - self._at <= _WHOLE_DOCUMENT_BYTES:
             return None
-        if request := clean_request(self._text[self._at : end].encode("latin-1")):
+        if request := strict_request(self._text[self._at : end].encode("latin-1")):
             self._at = end
         return request
 
@@ -294,7 +294,7 @@ class JsonStream:
 def read_document(document: bytes) -> Any:
     """A json_messages.OtlpRequest, or parsed JSON of any other shape."""
     check_json_parts(document, MAX_RECORD_PARTS)
-    return clean_request(document) or parse_json(document)
+    return strict_request(document) or parse_json(document)
 
 
 def _parsed(line: int, document: bytes) -> Document:

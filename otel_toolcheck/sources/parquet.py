@@ -16,7 +16,7 @@ from otel_toolcheck.otlp.values import (
     Decoded,
     InvalidRecordError,
     checked_time,
-    fitted,
+    convert,
     optional_id,
     parse_json,
     required_id,
@@ -106,9 +106,9 @@ def _records(table: str, texts: list[bytes]) -> Decoded:
     for text in texts:
         try:
             if table == "spans":
-                decoded.spans.append(_checked(fitted(parse_json(text), Span)))
+                decoded.spans.append(_checked(convert(parse_json(text), Span)))
             else:
-                add_log(decoded, fitted(parse_json(text), LogEvent))
+                add_log(decoded, convert(parse_json(text), LogEvent))
         except DecodeError as error:
             decoded.reject(error)
     return decoded

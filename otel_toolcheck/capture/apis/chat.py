@@ -5,13 +5,13 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from otel_toolcheck.capture.apis.chat_chunks import Callee, Chunk, Fragment, fitted
+from otel_toolcheck.capture.apis.chat_chunks import Chunk, FunctionDelta, ToolCallDelta, lenient_chunk
 from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Side, definition, text_of
 from otel_toolcheck.capture.values import Fields, fields, from_json, items, text, to_json
 from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 _SIDES: dict[Any, Side] = {"user": "user", "assistant": "assistant", "tool": "result", "function": "result"}
-_NO_CALLEE = Callee()
+_NO_FUNCTION = FunctionDelta()
 
 
 class Chat(Api):
@@ -84,7 +84,7 @@ def _count_tokens(reply: Reply, usage: Any) -> None:
 
 
 @dataclass(slots=True)
-class _Draft:
+class _PartialCall:
     id: str | None = None
     name: str = ""
     custom: bool = False
@@ -107,8 +107,8 @@ class _ChatAssembler(Assembler):
         self._keep_text = keep_text
         self._reply = Reply()
         self._text: list[str] = []
-        self._drafts: list[_Draft] = []
-        self._at_index: dict[Any, _Draft] = {}
+        self._drafts: list[_PartialCall] = []
+        self._at_index: dict[Any, _PartialCall] = {}
         self._repeats_names = False
 
     def add(self, events: list[Any]) -> None:
@@ -118,7 +118,7 @@ class _ChatAssembler(Assembler):
                 if type(chunk) is not dict:
                     reply.finished = reply.finished or chunk == "[DONE]"
                     continue
-                chunk = fitted(chunk)
+                chunk = lenient_chunk(chunk)
             if reply.id is None:
                 reply.id, reply.model = text(chunk.id), text(chunk.model) or reply.model
             if chunk.usage or chunk.x_groq:
@@ -132,22 +132,22 @@ class _ChatAssembler(Assembler):
                     if delta.tool_calls:
                         for fragment in delta.tool_calls:
                             self._add_fragment(fragment)
-                    elif delta.function_call and delta.function_call != _NO_CALLEE:
-                        self._add_fragment(Fragment(function=delta.function_call))
+                    elif delta.function_call and delta.function_call != _NO_FUNCTION:
+                        self._add_fragment(ToolCallDelta(function=delta.function_call))
                     if self._keep_text:
                         self._text.append(text_of(delta.content or delta.refusal))
                 if choice.finish_reason:
                     reply.finish_reason, reply.finished = text(choice.finish_reason), True
 
-    def _add_fragment(self, fragment: Fragment) -> None:
+    def _add_fragment(self, fragment: ToolCallDelta) -> None:
         function = fragment.function
         if function and type(function.arguments) is str and not (fragment.id or function.name or fragment.custom):  # noqa: SIM102
             if begun := self._at_index.get(fragment.index):  # nearly all only carry on with the arguments
                 if function.arguments:
                     begun.pieces.append(function.arguments)
                 return
-        custom = fragment.custom if fragment.custom and fragment.custom != _NO_CALLEE else None
-        inner = custom or fragment.function or _NO_CALLEE
+        custom = fragment.custom if fragment.custom and fragment.custom != _NO_FUNCTION else None
+        inner = custom or fragment.function or _NO_FUNCTION
         call_id, name, index = fragment.id, inner.name, fragment.index
         piece = inner.input if custom else inner.arguments
         if piece is not None and type(piece) is not str:
@@ -163,14 +163,14 @@ class _ChatAssembler(Assembler):
             draft.pieces.append(piece)
 
     def _draft_for(
-        self, draft: _Draft | None, index: Any, call_id: str | None, name: str | None, piece: str | None
-    ) -> _Draft:
+        self, draft: _PartialCall | None, index: Any, call_id: str | None, name: str | None, piece: str | None
+    ) -> _PartialCall:
         """The call that a fragment belongs to. Some providers never advance the index, or repeat the id and name."""
         if draft is None and index is None and self._drafts:
             draft = self._drafts[-1]
         if draft and call_id and draft.id and call_id != draft.id:
             known = next((other for other in reversed(self._drafts) if other.id == call_id), None)
-            draft = known if known or name else draft  # an unknown id with no name begins nothing
+            draft = known if known or name else draft  # an unknown id with no name is not a new call
         if draft and name and draft.name:
             opens = name != draft.name or not self._repeats_names or (piece or "").lstrip().startswith("{")
             if opens and draft.has_whole_arguments() and (piece or not call_id or name != draft.name):
@@ -178,7 +178,7 @@ class _ChatAssembler(Assembler):
             elif name == draft.name:
                 self._repeats_names = True
         if draft is None:
-            draft = _Draft()
+            draft = _PartialCall()
             self._drafts.append(draft)
         return draft
 

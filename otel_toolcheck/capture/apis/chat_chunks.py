@@ -7,22 +7,22 @@ import msgspec
 _NESTING_KEYS = ("choices", "delta", "tool_calls", "function", "function_call", "custom")
 
 
-class Callee(msgspec.Struct, gc=False):
+class FunctionDelta(msgspec.Struct, gc=False):
     name: Any = None
     arguments: Any = None
     input: Any = None
 
 
-class Fragment(msgspec.Struct, gc=False):
+class ToolCallDelta(msgspec.Struct, gc=False):
     index: Any = None
     id: Any = None
-    function: Callee | None = None
-    custom: Callee | None = None
+    function: FunctionDelta | None = None
+    custom: FunctionDelta | None = None
 
 
 class Delta(msgspec.Struct, gc=False):
-    tool_calls: list[Fragment] | None = None
-    function_call: Callee | None = None
+    tool_calls: list[ToolCallDelta] | None = None
+    function_call: FunctionDelta | None = None
     content: Any = None
     refusal: Any = None
 
@@ -42,7 +42,7 @@ class Chunk(msgspec.Struct, gc=False):
     error: Any = None
 
 
-def fitted(chunk: dict[str, Any]) -> Chunk:
+def lenient_chunk(chunk: dict[str, Any]) -> Chunk:
     """For a chunk that would not decode straight. Servers write "nothing" as an empty value of any type."""
     return msgspec.convert(_without_empty(chunk), Chunk)
 

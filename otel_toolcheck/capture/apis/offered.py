@@ -1,4 +1,4 @@
-"""The offered tools and the system prompt, which seldom change: each is worked out once."""
+"""Fingerprints of the offered tools and the system prompt. They seldom change, so they are cached."""
 
 import functools
 import hashlib
@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from otel_toolcheck.capture.apis.shapes import Api
 from otel_toolcheck.capture.values import fields, items, snapshot, to_json
 
-_REMEMBERED = 64
+_CACHE_SIZE = 64
 
 
 class Offered(NamedTuple):
@@ -38,11 +38,11 @@ def offered(api: Api, tools: Any) -> Offered | None:
     canonical = sorted(json.dumps(definition, sort_keys=True) for definition in definitions)
     names = frozenset(definition["name"] for definition in definitions)
     found = Offered(None if None in flat else to_json(definitions), _digest("\n".join(canonical)), names)
-    _known = [(api, copy, found), *_known[: _REMEMBERED - 1]]
+    _known = [(api, copy, found), *_known[: _CACHE_SIZE - 1]]
     return found
 
 
-@functools.lru_cache(maxsize=_REMEMBERED)
+@functools.lru_cache(maxsize=_CACHE_SIZE)
 def fingerprint(prompt: str) -> str:
     return _digest(prompt)
 

@@ -1,4 +1,4 @@
-"""What a model call holds, whichever API carried it."""
+"""The interface that each model API's reader implements, and the reply that it gives."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ class Reply:
     requests: list[RequestPart] = field(default_factory=list)
     results: list[ResultPart] = field(default_factory=list)  # of tools that ran on the server
     finish_reason: str | None = None
-    finished: bool = False  # the model has said all that it will
+    finished: bool = False  # the response is complete
     goes_on: bool = False  # the turn continues in another call
     error: str | None = None
     input_tokens: Any = None

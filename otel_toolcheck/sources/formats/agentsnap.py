@@ -12,7 +12,7 @@ from otel_toolcheck.dialects.model_calls import read_input
 from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.otlp.records import Attributes
-from otel_toolcheck.otlp.values import Decoded, checked_time, fitted, plain
+from otel_toolcheck.otlp.values import Decoded, checked_time, convert, plain
 from otel_toolcheck.sources.formats import Format
 from otel_toolcheck.sources.transcripts import as_text, content_id, run_spans
 
@@ -74,7 +74,7 @@ def read_golden(document: dict[str, Any]) -> Golden:
     version = str(document["version"])
     if version.partition(".")[0] != "1":
         raise DecodeError(f"this agentsnap golden has version {version[:20]}, and toolcheck reads version 1")
-    return fitted(document, Golden)
+    return convert(document, Golden)
 
 
 def _add(document: Any, decoded: Decoded) -> None:

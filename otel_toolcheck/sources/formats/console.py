@@ -16,8 +16,8 @@ from otel_toolcheck.otlp.values import (
     Decoded,
     InvalidRecordError,
     checked_time,
+    convert,
     enum_number,
-    fitted,
     optional_id,
     quoted,
     required_id,
@@ -88,9 +88,9 @@ def _matches(document: Any) -> bool:
 
 def _add(document: Any, decoded: Decoded) -> None:
     if "context" in document:
-        decoded.spans.append(_span(fitted(document, _Span)))
+        decoded.spans.append(_span(convert(document, _Span)))
         return
-    log = fitted(document, _Log)
+    log = convert(document, _Log)
     attributes = log.attributes or {}
     name, time = genai_event_name(log.event_name, attributes), _time(log.timestamp or log.observed_timestamp)
     add_log(decoded, LogEvent(log.trace_id or "", log.span_id or "", name, time, log.body, attributes))

@@ -15,8 +15,8 @@ from otel_toolcheck.otlp.values import (
     Decoded,
     InvalidRecordError,
     checked_time,
+    convert,
     enum_number,
-    fitted,
     optional_id,
     required_id,
 )
@@ -82,7 +82,7 @@ def _add(document: Any, decoded: Decoded) -> None:
         try:
             if not _is_trace(trace):
                 raise InvalidRecordError("a Jaeger trace has no list of spans")
-            processes = fitted(trace.get("processes") or {}, dict[str, _Process])
+            processes = convert(trace.get("processes") or {}, dict[str, _Process])
         except InvalidRecordError as error:
             decoded.reject(error)
             continue
@@ -91,7 +91,7 @@ def _add(document: Any, decoded: Decoded) -> None:
         check_repetition(max(sizes, default=0) * len(trace["spans"]))
         for span in trace["spans"]:
             try:
-                decoded.spans.append(_span(fitted(span, _Span), resources))
+                decoded.spans.append(_span(convert(span, _Span), resources))
             except DecodeError as error:
                 decoded.reject(error)
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from otel_toolcheck.otlp.decode import add_json_request
-from otel_toolcheck.otlp.json_messages import fitted_request
+from otel_toolcheck.otlp.json_messages import lenient_request
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.sources.formats import Format
 
@@ -23,7 +23,7 @@ def _otlp_request(document: Any) -> Any:
 
 
 def _add_otlp(document: Any, decoded: Decoded) -> None:
-    add_json_request(fitted_request(_otlp_request(document), decoded), decoded)
+    add_json_request(lenient_request(_otlp_request(document), decoded), decoded)
 
 
 FORMAT = Format("OTLP JSON", lambda document: _otlp_request(document) is not None, _add_otlp)
