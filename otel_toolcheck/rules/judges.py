@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 Question = dict[str, Any]
 Judge = Callable[[Question], Answer | None]
-Fetch = Callable[[str], list[tuple[Any, ...]]]  # gives the rows of a file in queries/check; not for use by the judge
+Fetch = Callable[[str], list[Any]]  # gives the rows of a file in queries/check; not for use by the judge
 JudgeFactory = Callable[[ContractSet, Fetch], Judge]
 
 
@@ -86,7 +86,7 @@ def results(contracts: ContractSet, fetch: Fetch) -> Judge:
 def invalid_args(contracts: ContractSet, fetch: Fetch) -> Judge:
     from otel_toolcheck.rules.schemas import SchemaChecker
 
-    schemas = dict(fetch("offered_schemas"))
+    schemas: dict[str, str] = dict(fetch("offered_schemas"))
     checker = cache(lambda fingerprint: SchemaChecker(schemas[fingerprint]))
 
     def judge(question: Question) -> Answer | None:

@@ -6,6 +6,8 @@ import pytest
 from genai_prices import Usage, calc_price
 
 from otel_toolcheck.checking.alignment import align
+from otel_toolcheck.checking.loading import load_contracts
+from otel_toolcheck.checking.results import summarise
 from otel_toolcheck.names import MASKED
 from otel_toolcheck.rules.language import Contract
 from otel_toolcheck.rules.sequences import Matcher, ToolUse
@@ -199,3 +201,15 @@ def test_a_run_of_5000_calls_through_every_rule(store):
         "max_calls": {"a": 2499},
     }
     assert messages(store(run), **contract) == ["expected at most 2,499 calls of a, got 2,500"]
+
+
+def test_the_aligned_side_does_not_depend_on_wording(store):
+    """The requests are a, b and the calls only a. The second contract fails on both sides, each for its own cause."""
+    connection = store(written("a → b is only asked for"))
+    for steps, sides in ((["a"], ["requests"]), (["a", "c"], ["calls", "requests"])):
+        contracts = load_contracts({"name": "c", "sequence": steps})
+        judged(connection, contracts)
+        connection.execute("UPDATE check_found SET cause = coalesce(side, 'calls')")
+        assert [group.cause for group in summarise(connection, contracts).groups] == sides
+        connection.execute("DELETE FROM check_found WHERE side IS NULL")
+        assert summarise(connection, contracts).groups[0].alignment.side == "requests"
