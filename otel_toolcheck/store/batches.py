@@ -3,6 +3,7 @@
 import contextlib
 import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 import duckdb
@@ -103,9 +104,7 @@ def _add_by_trace(connection: Connection, db: Path, batch: Prepared) -> Landed:
     landed = [Landed(duplicates=batch.duplicates)]
 
     def land(trace_ids: set[str]) -> None:
-        with transaction(connection):
-            added = landing.add_prepared(connection, batch.of_traces(trace_ids))
-        landed.append(added)
+        landed.append(add_in_halves(connection, batch.of_traces(trace_ids)))
 
     reasons = dict.fromkeys(SetAside(db).trace_ids() & batch.traces(), "")
     reasons |= isolation.failures(connection, batch.traces() - reasons.keys(), land)
@@ -114,6 +113,19 @@ def _add_by_trace(connection: Connection, db: Path, batch: Prepared) -> Landed:
         isolation.set_aside(connection, db, trace_id, reason, part.decoded_spans(), part.logs)
         landed.append(Landed(set_aside=part.records))
     return sum(landed, Landed())
+
+
+def add_in_halves(connection: Connection, batch: Prepared) -> Landed:
+    """Land a batch in one transaction, or in several if it is all of one trace and too much for the memory limit."""
+    try:
+        with transaction(connection):
+            return landing.add_prepared(connection, batch)
+    except duckdb.OutOfMemoryException:
+        if batch.spans < 2 or len(batch.traces()) > 1:
+            raise
+    earlier = set(islice(batch.span_keys, batch.spans // 2))
+    landed = add_in_halves(connection, batch.part(lambda key: key in earlier, []))
+    return landed + add_in_halves(connection, batch.part(lambda key: key not in earlier, batch.logs))
 
 
 def remove_files(db: Path, landed: Sequence[Prepared]) -> Landed:

@@ -15,7 +15,7 @@ class LostTraces(NamedTuple):
 
     def __str__(self) -> str:
         said = f"{count(self.traces, 'trace')} lost spans that the sender had to drop, as at the inbox's cap"
-        return f"{said}; no run is left of {self.without_runs:,} of them" if self.without_runs else said
+        return f"{said}; {self.without_runs:,} of them left no run to judge" if self.without_runs else said
 
 
 def lost_traces(connection: Connection, selection: Selection) -> LostTraces:

@@ -56,8 +56,7 @@ def retry(connection: Connection, db: Path, trace_id: str) -> str | None:
     aside = SetAside(db)
     try:
         for batch in batches.read_inbox(aside.records(trace_id).files()):
-            with transaction(connection):
-                landing.add_prepared(connection, batch)
+            batches.add_in_halves(connection, batch)
             batches.remove_files(db, [batch])
         with transaction(connection):
             connection.execute("DELETE FROM set_aside_traces WHERE trace_id = ?", [trace_id])

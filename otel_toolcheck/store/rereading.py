@@ -7,14 +7,14 @@ from typing import NamedTuple
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.otlp.records import LogEvent, Span
+from otel_toolcheck.otlp.records import Event, LogEvent, Span
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import run
 
 _SLICE_KIB = 32 << 10
 
 _decode_span = msgspec.json.Decoder(Span).decode
-_decode_log = msgspec.json.Decoder(LogEvent).decode
+_decode_events = msgspec.json.Decoder(list[Event]).decode
 
 
 class Slice(NamedTuple):
@@ -40,9 +40,19 @@ def unread_spans(connection: Connection, since: datetime) -> Iterator[Slice]:
     ).fetchall()
     for number, first, last, first_log, last_log, landed_at in slices:
         rows = run(connection, query("store/read_spans"), {"slice": number, "first": first, "last": last}).fetchall()
-        spans, logs = [_decode_span(row[0]) for row in rows], []
+        spans, logs = [_span(*row) for row in rows], []
         if first_log is not None:
             run(connection, query("store/read_log_events"), {"slice": number, "first": first_log, "last": last_log})
-            logs = [_decode_log(row[1]) for row in sorted(connection.fetchall())]
+            logs = [_log_event(*row[1:]) for row in sorted(connection.fetchall())]
         yield Slice(spans, logs, landed_at)
     connection.execute("DROP TABLE temp.span_slices; DROP TABLE temp.unread")
+
+
+def _span(record: str, attributes: str, events: str) -> Span:
+    span = _decode_span(record)
+    span.attributes, span.events = msgspec.json.decode(attributes), _decode_events(events)
+    return span
+
+
+def _log_event(trace_id: str, span_id: str, name: str, time_ns: int, body: str, attributes: str) -> LogEvent:
+    return LogEvent(trace_id, span_id, name, time_ns, msgspec.json.decode(body), msgspec.json.decode(attributes))

@@ -47,6 +47,6 @@ def test_traces_that_lost_spans_are_counted_also_with_no_run_left(cli, db):
     Inbox(db).add(losses.batches()[0] + cut + agent_run("a", service="whole"))
     assert json.loads(cli("doctor", "--format", "json").stdout)["lost"] == {"traces": 2, "without_runs": 1}
     assert "2 traces lost spans" in cli("doctor").stdout
-    assert "no run is left of 1 of them" in cli("check", "--service", "other").stdout
+    assert "1 of them left no run to judge" in cli("check", "--service", "other").stdout
     for selection, notes in (("--service", "shop"), 1), (("--service", "whole"), 0), (("--until", "2001-01-01"), 0):
         assert len(json.loads(cli("check", *selection, "--format", "json").stdout)["notes"]) == notes

@@ -193,3 +193,15 @@ def test_a_run_much_larger_than_the_memory_limit_lands_rebuilds_and_exports(db, 
     assert cli("rebuild").returncode == 0
     assert rows(db, "SELECT complete, len(executed), executed[-1] FROM runs") == [(True, 449, "submit")]
     assert "Exported 900 spans" in cli("export", "--out", tmp_path / "out").stdout
+
+
+@pytest.mark.slow
+def test_spans_just_under_the_limit_land_rebuild_and_export(db, cli, tmp_path, monkeypatch):
+    monkeypatch.setenv("TOOLCHECK_MEMORY", "400MB")
+    spans, rng = agent_run("a"), random.Random(2)
+    for span in spans:
+        span.attributes["image"] = base64.b64encode(rng.randbytes(19_000_000)).decode()
+    Inbox(db).add(spans)
+    assert land(db).set_aside == 0
+    assert cli("rebuild").stdout == "rebuilt 1 run\n"
+    assert "Exported 4 spans" in cli("export", "--out", tmp_path / "out").stdout
