@@ -11,7 +11,9 @@ from otel_toolcheck.pages import trends, verdicts
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
 from otel_toolcheck.pages.trends import Buckets, Trend
 from otel_toolcheck.pages.visit import Page, Visit
-from otel_toolcheck.rules.language import HEALTH, Choice, ContractSet, UserQuery
+from otel_toolcheck.rules.expressions import Expression
+from otel_toolcheck.rules.fields import UserQuery
+from otel_toolcheck.rules.language import HEALTH, Choice, ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
 
@@ -107,7 +109,10 @@ def _written(value: Any) -> Any:
     if isinstance(value, Choice) and value.model_fields_set == {"tool"}:
         return value.tool
     if isinstance(value, BaseModel):
-        return {key: _written(item) for key, item in value if key in value.model_fields_set}
+        fields = type(value).model_fields
+        return {fields[key].alias or key: _written(item) for key, item in value if key in value.model_fields_set}
+    if isinstance(value, Expression):
+        return value.text
     if isinstance(value, list):
         return [_written(item) for item in value]
     return value.name if isinstance(value, UserQuery) else value

@@ -51,7 +51,7 @@ _KINDS = {
 class Strict(BaseModel):
     """A part of a file. A misspelt or empty key is an error, never a setting that quietly does nothing."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True, serialize_by_alias=True)
 
     @field_validator("*", mode="before")
     @classmethod
@@ -61,9 +61,9 @@ class Strict(BaseModel):
         return value
 
 
-def problem_at(location: Location, reason: str) -> PydanticCustomError:
-    """For a validator to raise, when the fault lies at `location` inside the value that it was given."""
-    return PydanticCustomError("inside", "{reason}", {"reason": reason, "location": location})
+def problem_at(location: Location, reason: str, offset: int | None = None) -> PydanticCustomError:
+    """For a validator to raise, when the fault lies at `location` inside its value, or at `offset` in a text there."""
+    return PydanticCustomError("inside", "{reason}", {"location": location, "offset": offset, "reason": reason})
 
 
 def suggest(word: object, choices: Iterable[str]) -> str:
@@ -91,6 +91,8 @@ class Document:
     data: Any
     name: str
     positions: dict[Location, tuple[int, int]] = field(default_factory=dict)
+    lines: Sequence[str] = ()
+    texts: dict[Location, yaml.ScalarNode] = field(default_factory=dict)
 
     def place(self, location: Location) -> str:
         """Like "contracts.yaml:4:7", for the location or else the nearest one around it."""
@@ -99,16 +101,37 @@ class Document:
                 return f"{self.name}:{position[0]}:{position[1]}"
         return self.name
 
-    def problem(self, location: Location, reason: str) -> str:
+    def _place_in_text(self, node: yaml.ScalarNode, offset: int) -> str:
+        """The place of one character of a text, past the quotes, escapes and indentation that it was written with."""
+        first = node.start_mark.line + (node.style in ("|", ">"))
+        start = 0 if first > node.start_mark.line else node.start_mark.column + bool(node.style)
+        written = (
+            (line + 1, column + 1, character)
+            for line in range(first, min(node.end_mark.line + 1, len(self.lines)))
+            for column, character in enumerate(self.lines[line])
+            if line > first or column >= start
+        )
+        place = first + 1, start + 1
+        for wanted in "".join(node.value[: offset + 1].split()):
+            place = next((each[:2] for each in written if each[2] == wanted), place)
+        return f"{self.name}:{place[0]}:{place[1]}"
+
+    def problem(self, location: Location, reason: str, offset: int | None = None) -> str:
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in location).removeprefix(".")
-        return ": ".join(filter(None, (self.place(location), path, reason)))
+        place = self.place(location)
+        if offset is not None and location in self.texts:
+            place = self._place_in_text(self.texts[location], offset)
+        elif offset is not None:
+            reason += f" (at character {offset + 1})"
+        return ": ".join(filter(None, (place, path, reason)))
 
     def validate(self, model: type[Model], context: Any = None) -> Model:
         """The data as `model`, or a ToolcheckError that lists every problem."""
         try:
             return model.model_validate(self.data, context=context)
         except ValidationError as invalid:
-            found = [self._explain(error, model) for error in invalid.errors(include_url=False)]
+            errors = invalid.errors(include_url=False)
+        found = [(*self._explain(error, model), error.get("ctx", {}).get("offset")) for error in errors]
         found.sort(key=lambda each: self.positions.get(each[0], (0, 0)))
         raise refusal([self.problem(*each) for each in found])
 
@@ -154,8 +177,9 @@ def _type_hint(wanted: str, given: object) -> str:
 
 def _keys_at(model: type[BaseModel], location: Location) -> list[str]:
     for part in location:
-        if isinstance(part, str) and part in model.model_fields:
-            model = next(_models_in(model.model_fields[part].annotation), model)
+        for name, info in model.model_fields.items():
+            if part == (info.alias or name):
+                model = next(_models_in(info.annotation), model)
     return [info.alias or name for name, info in model.model_fields.items()]
 
 
@@ -190,7 +214,7 @@ def read_document(path: Path | str) -> Document:
     text = "\n".join(line.rstrip(" \t") for line in read_text(path).split("\n"))
     if text.lstrip().startswith(("{", "[")):
         text = text.replace("\t", " ")
-    document = Document(None, str(path))
+    document = Document(None, str(path), lines=text.split("\n"))
     try:
         roots = [root for root in _roots(text) if root.value]
         if len(roots) > 1:
@@ -233,6 +257,8 @@ class _Builder:
             return [self.value(item, (*location, index), item) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, location)
+        assert isinstance(node, yaml.ScalarNode)
+        self._document.texts[location] = node
         # An escaped pair of surrogates, as JSON writers give, is one character.
         text = node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
         return _plain_value(text) if node.tag == "plain" else text

@@ -1,100 +1,30 @@
 """What a contract file may say. The descriptions reach editors through contracts.schema.json."""
 
-import json
 from collections.abc import Iterator
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     Field,
-    PlainValidator,
     StrictBool,
     StrictStr,
-    ValidationInfo,
     model_validator,
 )
 
-from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.rules.documents import Location, Strict, problem_at
-from otel_toolcheck.rules.patterns import valid_regex
-from otel_toolcheck.textfiles import read_text
+from otel_toolcheck.rules.entries import Condition, Limit, Order, Provenance
+from otel_toolcheck.rules.fields import Amount, Count, Name, Names, Query, Regex, Schema, Value, exactly_one
 
 HEALTH = "health"
-_LARGEST = 10**15  # any limit up to this is exact both as a BIGINT and as a DOUBLE
 
 Level = Literal["error", "warning", "ignore"]
 Match = Literal["exact", "in_order", "any_order", "superset", "subset"]
-
-
-def _as_json(value: Any) -> Any:
-    try:
-        return json.loads(json.dumps(value, allow_nan=False))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"it must be a JSON value: {error}") from None
-
-
-def _valid_schema(schema: Any) -> Any:
-    from otel_toolcheck.rules.schemas import valid_schema  # jsonschema is slow to import
-
-    return valid_schema(_as_json(schema))
-
-
-@dataclass(frozen=True)
-class UserQuery:
-    """A file that `sql` names. Its text is kept, so a contract needs no file once it is loaded."""
-
-    name: str
-    path: str
-    text: str
-
-
-def _user_query(path: object, info: ValidationInfo) -> UserQuery:
-    """The context may give the `folder` that paths are relative to, and `check_sql` (see loading.read_parts)."""
-    if isinstance(path, UserQuery):
-        return path
-    if not isinstance(path, str | Path):
-        raise ValueError("expected the path of a SQL file")
-    context = info.context or {}
-    file = context.get("folder", Path()) / path
-    try:
-        text = read_text(file)
-        if check_sql := context.get("check_sql"):
-            check_sql(text)
-    except ToolcheckError as error:
-        raise ValueError(str(error)) from None
-    except ValueError as error:
-        raise ValueError(f"{file}: {error}") from None
-    return UserQuery(file.stem, str(file), text)
-
-
-def _listed(value: object) -> object:
-    return [value] if isinstance(value, str | int | float) else value
 
 
 def _named(step: object) -> object:
     if isinstance(step, list | tuple):
         raise ValueError("a step is not a list; did you mean {parallel: [...]} or {one_of: [...]}?")
     return {"tool": step} if isinstance(step, str | int | float) else step
-
-
-Name = Annotated[StrictStr, Field(min_length=1)]
-Names = Annotated[list[Name], Field(min_length=1), BeforeValidator(_listed, json_schema_input_type=str | list[str])]
-Count = Annotated[int, Field(strict=True, ge=0, le=_LARGEST)]
-Amount = Annotated[float, Field(strict=True, ge=0, le=_LARGEST)]
-Regex = Annotated[Name, AfterValidator(valid_regex)]
-Value = Annotated[Any, AfterValidator(_as_json)]
-Schema = Annotated[Any, PlainValidator(_valid_schema, json_schema_input_type=dict[str, Any] | bool)]
-Query = Annotated[UserQuery, PlainValidator(_user_query, json_schema_input_type=str)]
-
-
-def _exactly_one(model: Strict, *keys: str) -> None:
-    given = [key for key in keys if getattr(model, key) is not None]
-    if len(given) != 1:
-        choice = f"{', '.join(keys[:-1])} or {keys[-1]}"
-        raise ValueError(f"give one of {choice}" + (f", not {' and '.join(given)} together" if given else ""))
 
 
 class Choice(Strict):
@@ -106,7 +36,7 @@ class Choice(Strict):
         kinds = [key for key in ("tool", "one_of", "parallel") if key in type(self).model_fields]
         if kinds == ["tool"] and self.tool is None:
             raise ValueError("the key 'tool' is missing")
-        _exactly_one(self, *kinds)
+        exactly_one(self, *kinds)
         if self.args and self.tool is None:
             raise problem_at(("args",), "args belongs beside a tool: write {tool: NAME, args: {...}} in the list")
         return self
@@ -145,30 +75,15 @@ class Step(Member):
 _Step = Annotated[Step, BeforeValidator(_named, json_schema_input_type=str | Step)]
 
 
-class Order(Strict):
-    tool: Name = Field(description="The tool whose every call is held to this.")
-    after: Name | None = Field(default=None, description="Needs a successful call of this in an earlier turn.")
-    followed_by: Name | None = Field(default=None, description="Needs a later call of this.")
-    never_after: Name | None = Field(default=None, description="Must not come after a call of this.")
-    same: list[Name] = Field(default=[], description="Only calls that agree on these arguments count.")
-
-    @model_validator(mode="after")
-    def _is_one_kind(self) -> Self:
-        _exactly_one(self, "after", "followed_by", "never_after")
-        return self
-
-    @property
-    def relation(self) -> tuple[str, str]:
-        """The key that was given, and the other tool."""
-        return next((key, tool) for key in ("after", "followed_by", "never_after") if (tool := getattr(self, key)))
-
-
 class When(Strict):
     service: Names | None = Field(default=None, description="The service's name, or any of a list.")
     agent: Names | None = Field(default=None, description="The outermost agent's name, or any of a list.")
     intent: Names | None = Field(default=None, description="The run's intent, or any of a list.")
     input: Regex | None = Field(default=None, description="A regular expression (RE2) found in the user's question.")
-    attributes: dict[str, Value] = Field(default={}, description="Span or resource attributes that must be equal.")
+    model: Names | None = Field(default=None, description="The first model call's model, or any of a list; * works.")
+    attributes: dict[str, Value] = Field(
+        default={}, description="Span or resource attributes that must be equal to a value, or to any of a list."
+    )
 
 
 class Contract(Strict):
@@ -189,7 +104,10 @@ class Contract(Strict):
     allowed: list[Name] | None = Field(default=None, description="No other tool may be requested or called.")
     max_tool_calls: Count | None = Field(default=None, description="The most calls in all.")
     max_calls: dict[Name, Count] = Field(default={}, description="The most calls of each tool.")
+    conditions: list[Condition] = Field(default=[], description="What must be true of every call of a tool.")
     order: list[Order] = Field(default=[], description="What must, or must not, come before or after a call.")
+    limits: list[Limit] = Field(default=[], description="The most calls, or the largest sum, in a run or over time.")
+    provenance: list[Provenance] = Field(default=[], description="Where an argument's value must have come from.")
     args: dict[Name, Schema] = Field(default={}, description="A JSON Schema for the arguments of every call of a tool.")
     results: dict[Name, Schema] = Field(default={}, description="A JSON Schema for every successful call's result.")
     bindings: dict[Name, Names] = Field(

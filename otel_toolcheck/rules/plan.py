@@ -4,7 +4,7 @@ import json
 from typing import Any
 
 from otel_toolcheck.rules.language import HEALTH, ContractSet
-from otel_toolcheck.rules.patterns import pointer
+from otel_toolcheck.rules.patterns import like, pointer
 from otel_toolcheck.rules.table import CONTRACT_RULES, Row
 
 CONTRACT_COLUMNS: dict[str, Any] = {
@@ -15,6 +15,7 @@ CONTRACT_COLUMNS: dict[str, Any] = {
     "services": "VARCHAR[]",
     "agents": "VARCHAR[]",
     "intents": "VARCHAR[]",
+    "models": "VARCHAR[]",  # for LIKE
     "input": "VARCHAR",
     "attributes": "STRUCT(pointer VARCHAR, spellings VARCHAR[])[]",
 }
@@ -50,6 +51,7 @@ def contract_rows(contracts: ContractSet, *, health: bool) -> list[Row]:
                 "services": when.service,
                 "agents": when.agent,
                 "intents": when.intent,
+                "models": when.model and [like(name) for name in when.model],
                 "input": when.input,
                 "attributes": attributes or None,
             }
@@ -58,7 +60,10 @@ def contract_rows(contracts: ContractSet, *, health: bool) -> list[Row]:
 
 
 def _spellings(value: Any) -> list[str]:
-    """The texts that JSON has for a value: 5 is also 5.0."""
+    """The texts that JSON has for a value: 5 is also 5.0. A list stands for itself and for each of its items."""
+    if isinstance(value, list):
+        whole = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        return [whole, *(text for item in value for text in _spellings(item))]
     is_whole = isinstance(value, int | float) and not isinstance(value, bool) and value == int(value)
     return (
         [str(int(value)), f"{int(value)}.0"]

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from otel_toolcheck.rules import judges
 from otel_toolcheck.rules.documents import Location
+from otel_toolcheck.rules.entries import Order, Provenance
 from otel_toolcheck.rules.language import Contract, Health
 from otel_toolcheck.rules.patterns import like, pointer
 from otel_toolcheck.rules.sequences import argument_keys, is_literal
@@ -103,17 +104,27 @@ def _bindings_rows(contract: Contract, key: str) -> Iterator[Row]:
 
 def _order_rows(contract: Contract, key: str) -> Iterator[Row]:
     for place, order in enumerate(contract.order):
-        relation, other = order.relation
+        relation, [other, *more] = order.relation
+        if more or order.tool[1:] or order.if_ or order.where or order.latest:
+            yield {"rule": "conditions"}
+            continue
         pointers = [pointer(name) for name in order.same]
-        yield _tool_row(order.tool, place, setting=relation, other=other, names=order.same, pointers=pointers)
+        yield _tool_row(order.tool[0], place, setting=relation, other=other, names=order.same, pointers=pointers)
         yield _tool_row(other, place, setting="other", pointers=pointers)
 
 
-def _order_tools(contract: Contract, key: str) -> NamedTools:
-    for index, order in enumerate(contract.order):
-        relation, other = order.relation
-        yield (key, index, "tool"), order.tool
-        yield (key, index, relation), other
+def _entry_tools(contract: Contract, key: str) -> NamedTools:
+    for index, entry in enumerate(getattr(contract, key)):
+        yield from (((key, index, "tool"), tool) for tool in entry.tool)
+        if isinstance(entry, Order):
+            relation, others = entry.relation
+            yield from (((key, index, relation), tool) for tool in others)
+        if isinstance(entry, Provenance):
+            yield from (((key, index, "from"), tool) for source in entry.tool_sources for tool in source.tool)
+
+
+def _entry_rows(contract: Contract, key: str) -> Iterator[Row]:
+    return ({"place": place} for place, _ in enumerate(getattr(contract, key)))
 
 
 CONTRACT_RULES = (
@@ -125,7 +136,10 @@ CONTRACT_RULES = (
     Rule("args", tool_rows, listed_tools, judges.args),
     Rule("results", tool_rows, listed_tools, judges.results),
     Rule("bindings", _bindings_rows, listed_tools),
-    Rule("order", _order_rows, _order_tools),
+    Rule("conditions", _entry_rows, _entry_tools),
+    Rule("order", _order_rows, _entry_tools),
+    Rule("limits", _entry_rows, _entry_tools),
+    Rule("provenance", _entry_rows, _entry_tools),
     Rule("output", setting_row, run="per_setting"),
     Rule("max_tool_calls", amount_row),
     Rule("max_tokens", amount_row),

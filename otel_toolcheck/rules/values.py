@@ -3,15 +3,23 @@
 import contextlib
 import functools
 import json
+import re
 from collections.abc import Iterable
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 from uuid import UUID
+
+import msgspec
 
 from otel_toolcheck.names import CUT, MASKED
 from otel_toolcheck.text import shorten
 
 ABSENT: Any = object()
+UNKNOWN: Any = object()  # in an expression: not recorded, masked, cut, or computed from such a value
+
+_encode = msgspec.json.Encoder(order="sorted").encode
+_ESCAPE = re.compile(r"\\u00([01][a-f])|\\\\")
 
 
 def is_hidden(value: Any) -> bool:
@@ -22,7 +30,7 @@ def is_hidden(value: Any) -> bool:
 def is_abridged(value: Any) -> bool:
     """Whether this string, list or object itself lacks a part."""
     if isinstance(value, str):
-        return value.endswith(CUT) or MASKED in value
+        return CUT in value or MASKED in value
     return CUT in value if isinstance(value, dict) else isinstance(value, list) and value[-1:] == [CUT]
 
 
@@ -36,6 +44,32 @@ def all_of(answers: Iterable[bool | None]) -> bool | None:
     """SQL's AND: false if any is false, else unknown if any is unknown."""
     seen = set(answers)
     return False if False in seen else None if None in seen else True
+
+
+def any_of(answers: Iterable[bool | None]) -> bool | None:
+    """SQL's OR: true if any is true, else unknown if any is unknown."""
+    seen = set(answers)
+    return True if True in seen else None if None in seen else False
+
+
+def negated(answer: bool | None) -> bool | None:
+    return None if answer is None else not answer
+
+
+def as_json(value: Any) -> str:
+    """JSON as DuckDB writes a stored value: compact, with sorted keys, and 5.0 as 5."""
+    text = _encode(_whole_numbers(value)).decode()
+    return _ESCAPE.sub(lambda found: f"\\u00{found[1].upper()}" if found[1] else found[0], text)
+
+
+def _whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _whole_numbers(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_whole_numbers(inner) for inner in value]
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e21:  # from there on, DuckDB writes 1e21
+        return int(value) if abs(value) < 2**63 else msgspec.Raw(f"{Decimal(repr(value)):f}.0".encode())
+    return value
 
 
 def equal(expected: Any, actual: Any, *, partial: bool) -> bool | None:
@@ -57,7 +91,7 @@ def equal(expected: Any, actual: Any, *, partial: bool) -> bool | None:
         pairs = zip(expected, items, strict=False)
         return all_of([*(equal(*pair, partial=partial) for pair in pairs), None if abridged else True])
     if abridged and isinstance(expected, str) and isinstance(actual, str):
-        return None if expected.startswith(actual.removesuffix(CUT).partition(MASKED)[0]) else False
+        return None if expected.startswith(actual.partition(CUT)[0].partition(MASKED)[0]) else False
     return isinstance(expected, bool) == isinstance(actual, bool) and bool(expected == actual)
 
 

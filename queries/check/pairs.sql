@@ -4,15 +4,16 @@
 -- A label that a run lacks is not its label, unless it may be on a span that is missing.
 INSERT INTO check_pairs
 WITH candidates AS NOT MATERIALIZED (
-    SELECT unit, unit < 0 AS is_conversation, service, agent, intent, labels_whole, input, attributes
+    SELECT unit, unit < 0 AS is_conversation, service, agent, intent, model, labels_whole, input, attributes
     FROM check_members JOIN runs ON runs.rowid = run_row
 ), labelled AS (
     -- Labels repeat, so each distinct set meets the contracts once.
     SELECT labels.*, contract, attributes AS wanted,
         (services IS NULL OR coalesce(list_contains(services, service), if(labels_whole, false, NULL)))
         AND (agents IS NULL OR coalesce(list_contains(agents, agent), if(labels_whole, false, NULL)))
-        AND (intents IS NULL OR coalesce(list_contains(intents, intent), if(labels_whole, false, NULL))) AS labels_fit
-    FROM (SELECT DISTINCT is_conversation, service, agent, intent, labels_whole FROM candidates) AS labels
+        AND (intents IS NULL OR coalesce(list_contains(intents, intent), if(labels_whole, false, NULL)))
+        AND (models IS NULL OR list_bool_or(list_transform(models, lambda wanted: model LIKE wanted ESCAPE '\'))) AS labels_fit
+    FROM (SELECT DISTINCT is_conversation, service, agent, intent, model, labels_whole FROM candidates) AS labels
     JOIN check_contracts ON is_conversation = (scope = 'conversation')
     WHERE contract <> health_contract() AND input IS NOT DISTINCT FROM $input::VARCHAR AND labels_fit IS NOT false
 ), judged AS (
@@ -35,6 +36,7 @@ WITH candidates AS NOT MATERIALIZED (
         AND candidates.service IS NOT DISTINCT FROM labelled.service
         AND candidates.agent IS NOT DISTINCT FROM labelled.agent
         AND candidates.intent IS NOT DISTINCT FROM labelled.intent
+        AND candidates.model IS NOT DISTINCT FROM labelled.model
 )
 SELECT contract, unit, bool_or((labels_fit AND attributes_fit AND input_fits) IS true)
 FROM judged

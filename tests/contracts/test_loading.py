@@ -32,7 +32,7 @@ def load(tmp_path, monkeypatch):
     [
         ("forbiden: [a]", "3:5", "contracts[0].forbiden: unknown key; did you mean 'forbidden'?"),
         ("when: {servise: a}", "3:12", "did you mean 'service'?"),
-        ("when: {zzz: a}", "3:12", "the keys here are service, agent, intent, input, attributes"),
+        ("when: {zzz: a}", "3:12", "the keys here are service, agent, intent, input, model, attributes"),
         ("required: get_quote", "3:5", "expected a list, got 'get_quote'; did you mean [get_quote]?"),
         ("required: [a, 5]", "3:19", "expected text, got 5; put it in quotes"),
         ('required: [""]', "3:16", "it is empty"),

@@ -14,7 +14,8 @@ from otel_toolcheck.checking.user_sql import check_sql
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.rules.documents import Document, Strict, problem_at, read_document, refusal, suggest
-from otel_toolcheck.rules.language import Amount, Contract, Name
+from otel_toolcheck.rules.fields import Amount, Name
+from otel_toolcheck.rules.language import Contract
 from otel_toolcheck.testing.documents import is_json, json_values
 from otel_toolcheck.text import shorten
 from otel_toolcheck.textfiles import read_text

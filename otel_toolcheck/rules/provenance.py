@@ -1,0 +1,56 @@
+"""Whether a value appeared whole in a trusted text. queries/rules/provenance.sql does the same with these patterns."""
+
+import itertools
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from otel_toolcheck.names import CUT
+from otel_toolcheck.rules.evaluation import GAP, lowered, regex, with_gaps
+from otel_toolcheck.rules.values import UNKNOWN, as_json, has_marks, is_hidden
+
+SEPARATOR = "\ufffe"  # between the values of one result
+_WORD = rf"[\pL\pN\pM_{GAP}]"
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]"  # scripts that put no space between words
+# What may not stand just before and just after a whole value: more of a word, an address or a number.
+JOINED_BEFORE = rf"(?:[^\P{{L}}{_UNSPACED[1:-1]}]|[\pN\pM_{GAP}]|{_WORD}[-.@+/']|[0-9],)$"
+JOINED_AFTER = rf"^(?:[^\P{{L}}{_UNSPACED[1:-1]}]|[\pN\pM_{GAP}]|[-.@+/]{_WORD}|,[0-9])"
+
+
+def values_in(value: Any, *, keys: bool = False) -> Iterator[str]:
+    """Every text, number and boolean in a JSON value, as text. With `keys`, the keys of its maps too."""
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from [key] if keys else ()
+            yield from values_in(inner, keys=keys)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from values_in(inner, keys=keys)
+    elif value is not None:
+        yield value if isinstance(value, str) else as_json(value)
+
+
+def trusted_text(value: Any, fields: Collection[str] = ()) -> str:
+    """A message or a result as one text to search, with GAP where a part is not known. `fields` keeps only those."""
+    if value is UNKNOWN or is_hidden(value):
+        return GAP
+    if fields:
+        value = [*_under(value, fields), CUT if CUT in as_json(value) else None]
+    return lowered(with_gaps(SEPARATOR.join(values_in(value, keys=True))))
+
+
+def appears(value: str, text: str) -> bool | None:
+    """Whether `value` is whole in a trusted_text(), whatever its case. None if a masked or cut part may hide it."""
+    if has_marks(value):
+        return None
+    wanted = lowered(value)
+    for before, after in itertools.pairwise(f"  {text}  ".split(wanted)):
+        before, after = (wanted + before)[-2:], (after + wanted)[:2]
+        if not regex(JOINED_BEFORE).search(before) and not regex(JOINED_AFTER).search(after):
+            return True
+    return None if GAP in text else False
+
+
+def _under(value: Any, fields: Collection[str]) -> Iterator[Any]:
+    pairs = value.items() if isinstance(value, dict) else enumerate(value) if isinstance(value, list) else ()
+    for key, inner in pairs:
+        yield from [inner] if key in fields else _under(inner, fields)
