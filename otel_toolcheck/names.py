@@ -20,6 +20,7 @@ ABANDONED = "toolcheck.abandoned"
 
 # On a model span.
 EARLIER_TURNS = "toolcheck.earlier_turns"  # how many earlier user turns the history replays
+EARLIER_MESSAGES = "toolcheck.earlier_messages"  # what the user said in them: a JSON list of text, or null if unknown
 TOOL_CHOICE = "toolcheck.tool_choice"  # auto, none, required, or the name of the forced tool
 SYSTEM_FINGERPRINT = "toolcheck.system.fingerprint"
 TOOLS_FINGERPRINT = "toolcheck.tools.fingerprint"  # the definitions are on some span of the run that has the same

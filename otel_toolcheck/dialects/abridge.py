@@ -22,6 +22,7 @@ def abridge(facts: Facts) -> None:
     if facts.resumes and len(facts.input or "") > SMALL_BYTES:
         facts.input = None  # the run's first model call has the question, and every later one would repeat it
     facts.input, facts.output = _text(facts.input), _text(facts.output)
+    facts.said = facts.said and [*map(_text, facts.said)]
     calls: list[Facts | Request] = [facts, *(facts.requests or ())]
     for call in calls:
         call.result = _json(call.result)

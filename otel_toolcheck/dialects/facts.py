@@ -80,6 +80,8 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     resumes: bool | None = None  # its input ends in a tool's result
     replayed_results: int | None = None  # its input has at least this many results after the question
     earlier_turns: int | None = None
+    said: list[str | None] | None = None  # the user's messages since the last reply, as in messages/user.py
+    said_earlier: list[str | None] | None = None  # those before it; left out in the middle of a tool loop
     tool_choice: str | None = None
     system_fingerprint: str | None = None
     tools_fingerprint: str | None = None  # spans of a trace that share it offer the same tools
@@ -106,7 +108,7 @@ class Remedy(NamedTuple):
     setting: str
 
 
-CONTENT = ("requests", "arguments", "results", "input", "output", "offered")
+CONTENT = ("requests", "arguments", "results", "input", "questions", "output", "offered")
 
 
 class Dialect(NamedTuple):

@@ -5,6 +5,7 @@ from typing import Any
 from otel_toolcheck.dialects.definitions import read_tool_set
 from otel_toolcheck.dialects.facts import Answer, Facts, Request
 from otel_toolcheck.dialects.history import History, listed_history, written_history
+from otel_toolcheck.dialects.said import read_said
 from otel_toolcheck.messages.reading import arguments_of, read_message
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
 from otel_toolcheck.messages.values import canonical, fingerprint, first, mapping, parsed, text, tool_result
@@ -59,6 +60,7 @@ def read_history(history: History, facts: Facts) -> None:
     tail = _last_messages(history, end, replies=False)
     end -= len(tail)
     facts.resumes = bool(tail) and tail[-1].ends_in_result
+    read_said(history, tail, facts)
     facts.answers = []
     if results := [result for message in tail for result in message.results]:
         replies = _last_messages(history, end, replies=True)

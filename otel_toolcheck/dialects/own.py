@@ -5,7 +5,8 @@ from typing import Any
 from otel_toolcheck import names
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.model_calls import read_tool_choice
-from otel_toolcheck.messages.values import flag, integer, text
+from otel_toolcheck.messages.user import bounded
+from otel_toolcheck.messages.values import flag, integer, sequence, text
 from otel_toolcheck.otlp.records import Span
 
 _KINDS: dict[Any, Kind] = {"llm_call": "llm", "tool_use": "tool", "run": "agent"}
@@ -29,6 +30,8 @@ def read(span: Span, facts: Facts) -> None:
     facts.numbered = None if facts.numbered_turn is None else 1
     if facts.kind == "llm":
         facts.earlier_turns = integer(get(names.EARLIER_TURNS))
+        if (earlier := sequence(get(names.EARLIER_MESSAGES))) is not None:
+            facts.said_earlier = bounded(map(text, reversed(earlier)))
         facts.system_fingerprint = text(get(names.SYSTEM_FINGERPRINT))
         facts.tools_fingerprint = text(get(names.TOOLS_FINGERPRINT))
         facts.replayed_results = integer(get(names.REPLAYED_RESULTS))
@@ -41,8 +44,10 @@ def read(span: Span, facts: Facts) -> None:
 
 _REMEDIES = (
     Remedy(names.SCOPE, ("arguments",), 'toolcheck.instrument(capture="args")'),
-    Remedy(names.SCOPE, ("results", "output"), 'toolcheck.instrument(capture="all")'),
-    Remedy(names.SCOPE, ("input",), 'toolcheck.run(input=...), or toolcheck.instrument(capture="all")'),
+    Remedy(names.SCOPE, ("results",), 'toolcheck.instrument(results=["TOOL"]), or capture="all"'),
+    Remedy(names.SCOPE, ("output",), 'toolcheck.instrument(capture="all")'),
+    Remedy(names.SCOPE, ("questions",), "toolcheck.instrument(questions=True)"),
+    Remedy(names.SCOPE, ("input",), "toolcheck.run(input=...), or toolcheck.instrument(questions=True)"),
     Remedy(names.SCOPE, ("tokens",), 'stream_options={"include_usage": True} on streamed chat completions'),
 )
 

@@ -9,14 +9,14 @@ from otel_toolcheck.sql import query
 from otel_toolcheck.store.limits import Limits
 from otel_toolcheck.store.rows import run, scalar
 
-TABLES = ("runs", "llm_calls", "tool_requests", "tool_calls")
+TABLES = ("runs", "llm_calls", "tool_requests", "tool_calls", "user_messages")
 # Every table with rows that belong to one trace, named by their `trace_id`. Those above have it in `run_id`.
 TRACE_TABLES = ("padded_spans", "padded_log_events", "span_facts", "set_aside_traces")
 
 _SCRATCH = "facts arrivals tree possible_duplicates members turns asked answered pairs run_summaries requests calls"
-_STEPS_4_TO_8 = (
+_STEPS_4_TO_9 = (
     *(query(f"model/{step}") for step in ("4_members", "5_turns", "6_pairs", "7_outcomes")),
-    query("model/8_store").replace("{incomplete}", query("model/incomplete")),
+    query("model/8_store").replace("{incomplete}", query("model/incomplete")) + query("model/9_user_messages"),
 )
 
 
@@ -52,7 +52,7 @@ def derive(connection: Connection, since: datetime, between_steps: Callable[[], 
         run(connection, query("model/1_tree"))
     if scalar(connection, "SELECT EXISTS (FROM possible_duplicates) OR EXISTS (FROM tree WHERE id <> original)"):
         run(connection, query("model/2_duplicates") + query("model/3_merge_duplicates"))
-    for step in _STEPS_4_TO_8:
+    for step in _STEPS_4_TO_9:
         between_steps()
         run(connection, step)
     # Left behind, they would hide the tables of the same name from whoever uses this connection next.

@@ -35,6 +35,8 @@ walk AS (
         kind IN ('llm', 'tool') AS in_call,
         NULL::INTEGER AS owner,                              -- the nearest agent or tool span above
         false AS nested,                                     -- a tool that another tool's code ran
+        false AS in_tool,                                    -- a tool span is above it
+        (kind = 'agent')::INTEGER AS depth,                  -- how many agent spans it is, or is in
         id AS original,                                      -- the outermost span of the same call
         CASE WHEN kind IN ('llm', 'tool', 'agent') THEN {id: id, kind: kind, name: name, scope: scope, call_id: call_id} END
             AS nearest,
@@ -47,7 +49,7 @@ walk AS (
     UNION ALL
 
     SELECT
-        id, kind, missing_ancestor, under_root, invocation, chain, in_call, owner, nested AND NOT is_duplicate,
+        id, kind, missing_ancestor, under_root, invocation, chain, in_call, owner, nested AND NOT is_duplicate, in_tool, depth,
         CASE WHEN is_duplicate THEN above.id ELSE id END,
         CASE
             WHEN is_duplicate OR kind NOT IN ('llm', 'tool', 'agent') THEN above
@@ -62,6 +64,8 @@ walk AS (
             up.in_call OR child.kind IN ('llm', 'tool') AS in_call,
             up.inner_owner AS owner,
             child.kind = 'tool' AND up.inner_kind IS NOT DISTINCT FROM 'tool' AS nested,
+            up.in_tool OR up.kind = 'tool' AS in_tool,
+            up.depth + (child.kind = 'agent')::INTEGER AS depth,
             up.nearest AS above,
             -- One call, traced again inside itself. A tool that calls itself, or another tool, is not that.
             coalesce(child.kind = up.nearest.kind AND (

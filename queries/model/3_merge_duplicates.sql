@@ -13,6 +13,7 @@ SELECT
     arg_max(COLUMNS(['model', 'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens']), id),
     arg_min(requests, (lossy IS NOT NULL, -len(requests), requests[1].args IS NULL, id <> kept_id, id)) AS requests,
     arg_min({args: args, args_state: args_state}, (args IS NULL, args NOT LIKE '{%', id <> kept_id, id)) AS arguments,
+    arg_min({said: said, earlier: said_earlier}, (said IS NULL, said[-1] IS NULL, id <> kept_id, id)) AS user_messages,
     -- An inner span may be an attempt that failed and was made again.
     max(end_ns) FILTER (error) >= max(start_ns) AS error,
     bool_or(paused) AS paused,
@@ -30,7 +31,8 @@ UPDATE facts SET
     input_tokens = m.input_tokens, output_tokens = m.output_tokens, cache_read_tokens = m.cache_read_tokens,
     cache_write_tokens = m.cache_write_tokens, requests = m.requests, args = m.arguments.args,
     args_state = m.arguments.args_state, error = m.error, paused = m.paused, lossy = m.lossy, numbered = m.numbered,
-    tool_set_id = m.tool_set_id, stops_for_tools = m.stops_for_tools, replayed_results = m.replayed_results
+    tool_set_id = m.tool_set_id, stops_for_tools = m.stops_for_tools, replayed_results = m.replayed_results,
+    said = m.user_messages.said, said_earlier = m.user_messages.earlier
 FROM merged AS m WHERE facts.id = m.id;
 
 UPDATE tree SET tool_set_id = m.tool_set_id FROM merged AS m WHERE tree.id = m.id AND m.tool_set_id IS NOT NULL;

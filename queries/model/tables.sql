@@ -99,6 +99,16 @@ CREATE OR REPLACE TABLE tool_calls (
     landed_at TIMESTAMP NOT NULL
 );
 
+-- What the user said to the outermost agent. A run with no row was told nothing.
+CREATE OR REPLACE TABLE user_messages (
+    run_id VARCHAR NOT NULL,
+    position INTEGER NOT NULL,          -- from 1, oldest first
+    turn INTEGER NOT NULL,              -- the first model call that was given it; 0 for what the run began with
+    text VARCHAR USING COMPRESSION zstd, -- NULL for messages that were not recorded, or may be a tool's result
+    replayed BOOLEAN NOT NULL,          -- from an earlier turn of the conversation, which the run's history replays
+    landed_at TIMESTAMP NOT NULL
+);
+
 CREATE OR REPLACE TABLE tool_definitions (
     tool_set_id VARCHAR NOT NULL,
     name VARCHAR NOT NULL,

@@ -19,6 +19,7 @@ def read_runs(connection):
         ("turns", "llm_calls", "turn"),
         ("requests", "tool_requests", "step"),
         ("calls", "tool_calls", "step"),
+        ("said", "user_messages", "position"),
     ):
         for row in dicts(connection, f"FROM {table} ORDER BY {order}"):
             for column, value in row.items():

@@ -28,7 +28,8 @@ def sql(
 ) -> None:
     """Query the store, read-only.
 
-    The tables are runs, llm_calls, tool_requests, tool_calls, tool_definitions and spans; try "DESCRIBE runs".
+    The tables are runs, llm_calls, tool_requests, tool_calls, user_messages, tool_definitions and spans;
+    try "DESCRIBE runs".
     --service, --since and --until narrow them to the matching runs.
     """
     from pathlib import Path
