@@ -12,11 +12,12 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanProcessor
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import delivery, destinations, foreign, patching, scopes, settings, state
+from otel_toolcheck.capture import delivery, destinations, ending, foreign, patching, scopes, settings, state
 from otel_toolcheck.capture.agent_calls import Agent, begin_agent
 from otel_toolcheck.capture.decorator import recorded
+from otel_toolcheck.capture.endpoint import Endpoint
 from otel_toolcheck.capture.faults import never_raises
-from otel_toolcheck.capture.hooks import PATCHES, process
+from otel_toolcheck.capture.hooks import PATCHES
 from otel_toolcheck.capture.output import Output
 from otel_toolcheck.capture.runs import Frame
 from otel_toolcheck.capture.session import Session
@@ -53,6 +54,7 @@ def instrument(
     min_free_mb: float | None = None,
     tracer_provider: trace.TracerProvider | None = None,
     processors: Sequence[SpanProcessor] = (),
+    flush_on_sigterm: bool | None = None,
 ) -> None:
     """Record this process's model calls and tool calls. Calling it again changes the settings.
 
@@ -65,6 +67,7 @@ def instrument(
     max_inbox_mb, min_free_mb: spans are not written past this size of the inbox (1024), or this free disk (256).
     tracer_provider: our spans, with their arguments, also go to this provider's backend.
     processors: span processors that are given each finished span, off the request's thread.
+    flush_on_sigterm: True installs a handler that delivers the queued spans and then calls the handler before it.
 
     Raises ToolcheckError for a bad setting. Once it has returned, no fault of ours reaches the application.
     """
@@ -72,11 +75,10 @@ def instrument(
     room = quota(max_inbox_mb, min_free_mb)
     wanted = settings.resolve(db, endpoint, service, capture, mask, sample, land, room, tracer_provider, processors)
     with _changing:
-        if (
-            wanted == _current_settings
-            or _recording
-            or os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
-        ):
+        if _recording or os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+            return
+        ending.set_flush_on_sigterm(settings.flushes_on_sigterm(flush_on_sigterm))
+        if wanted == _current_settings:
             return
         session = _session(wanted)
         _current_settings = wanted
@@ -92,6 +94,7 @@ def uninstrument() -> None:
     with _changing:
         if not _recording and (earlier := _switch_to(None)):
             _current_settings = None
+            ending.set_flush_on_sigterm(False)
             _close(earlier)
 
 
@@ -131,7 +134,7 @@ def _session(wanted: settings.Settings) -> Session:
     if wanted.db:
         targets.append(destinations.Store(wanted.db, wanted.quota, land=wanted.land))
     if wanted.endpoint:
-        targets.append(destinations.Endpoint(wanted.endpoint))
+        targets.append(Endpoint(wanted.endpoint))
     if wanted.processors:
         targets.append(destinations.Processors(wanted.processors))
     if wanted.tracer_provider:
@@ -150,11 +153,9 @@ def _switch_to(session: Session | None) -> Session | None:
         earlier.runs.active = False
     atexit.unregister(_at_exit)
     if session is None:
-        process.release_sigterm()
         patching.undo()
     else:
         patching.apply(PATCHES)
-        process.catch_sigterm()
         foreign.watch(trace.get_tracer_provider())
         atexit.register(_at_exit)
     return earlier
@@ -168,7 +169,6 @@ def _close(session: Session) -> None:
 def _at_exit() -> None:
     if state.session:
         _close(state.session)
-    process.release_sigterm()
 
 
 class run:  # named as the function that it is used like

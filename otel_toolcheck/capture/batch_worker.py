@@ -2,10 +2,13 @@
 
 import contextlib
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 
 _TICK_SECONDS = 1.0
+# However often it is woken, so that a busy service sends batches and not single runs.
+_REST_SECONDS = 0.01
 
 
 class BatchWorker:
@@ -67,9 +70,13 @@ class BatchWorker:
         return flush.done.acquire(timeout=max(timeout, 0)) and flush.result
 
     def _loop(self) -> None:
+        rested_at = 0.0
         while True:
             if not self._flushes:
                 self._wake.acquire(timeout=_TICK_SECONDS)
+            while not self._flushes and (rest := rested_at - time.monotonic()) > 0:
+                self._wake.acquire(timeout=rest)
+            rested_at = time.monotonic() + _REST_SECONDS
             self._work_once()
             self._after_work()
             if self._is_finished():

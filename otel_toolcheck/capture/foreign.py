@@ -195,6 +195,8 @@ class _CopyingProcessor(SpanProcessor):
             copy.trace_id = frame.run.trace_id
         if frame.run.kept if frame else session.output.keeps(copy.trace_id):
             session.output.emit(copy)
+            if not (frame or above):
+                session.output.run_ended()
 
 
 def _loop_of(started: _ForeignSpan, span: ReadableSpan) -> Run | None:

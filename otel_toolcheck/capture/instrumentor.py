@@ -1,5 +1,6 @@
 """The entry point for opentelemetry-instrument."""
 
+import inspect
 from collections.abc import Collection
 from typing import Any
 
@@ -9,7 +10,7 @@ from otel_toolcheck.capture import api
 from otel_toolcheck.capture.logs import log
 from otel_toolcheck.errors import ToolcheckError
 
-_OPTIONS = ("db", "endpoint", "service", "capture", "mask", "sample", "land", "tracer_provider", "processors")
+_OPTIONS = inspect.signature(api.instrument).parameters
 
 
 class ToolCheckInstrumentor(BaseInstrumentor):

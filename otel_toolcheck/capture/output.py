@@ -12,6 +12,8 @@ from otel_toolcheck.otlp.records import Attributes, Span
 class Outlet(Protocol):
     def put(self, span: Span) -> None: ...
 
+    def hand_over(self) -> None: ...
+
     def flush(self, timeout: float) -> bool: ...
 
     def close(self, timeout: float) -> None: ...
@@ -44,3 +46,8 @@ class Output:
     def emit(self, span: Span) -> None:
         for outlet in self.outlets:
             outlet.put(span)
+
+    def run_ended(self) -> None:
+        """Deliver what is queued without waiting for more: a signal may end the process at any moment."""
+        for outlet in self.outlets:
+            outlet.hand_over()

@@ -137,6 +137,8 @@ class Run:
             if self.pending:
                 self.remove_requests(self.pending)
         self.root.run_ended()
+        if self.kept and not self.abandoned:
+            self._output.run_ended()
 
     def abandon(self) -> None:
         """Some of the run is missing or never happened, so it must not be judged as complete."""

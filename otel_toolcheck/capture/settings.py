@@ -83,6 +83,12 @@ def level(asked: str | None) -> str:
     return "names"
 
 
+def flushes_on_sigterm(asked: bool | None) -> bool:
+    if asked is not None:
+        return bool(asked)
+    return os.environ.get("TOOLCHECK_FLUSH_ON_SIGTERM", "").strip().lower() in ("1", "true", "yes", "on")
+
+
 def _share(given: Any) -> float:
     try:
         if 0 <= (share := float(given)) <= 1:

@@ -1,4 +1,4 @@
-"""The inbox: a folder of whole, fsynced files that any number of writers add to. It needs no DuckDB.
+"""The inbox: a folder of whole files that any number of writers add to. It needs no DuckDB.
 
 A file is JSON lines of one record type, named <time>-<random>-<count>.<spans|logs>.jsonl. The count in the name
 tells how much waits without reading anything, and shows a file that lost its end.
@@ -52,8 +52,11 @@ class Inbox:
             if records:
                 self.add_lines(kind, msgspec.json.Encoder().encode_lines(records), len(records))
 
-    def add_lines(self, kind: str, lines: bytes, count: int) -> None:
-        """As add, for records that are already encoded."""
+    def add_lines(self, kind: str, lines: bytes, count: int, sync: bool = True) -> Path:
+        """As add, for records that are already encoded. Returns the new file.
+
+        Without `sync` it outlives the process, but survives a power cut only after sync_files.
+        """
         if not self.folder.is_dir():
             self.folder.mkdir(parents=True, exist_ok=True)
             sync_folder(self.folder.parent)
@@ -62,14 +65,17 @@ class Inbox:
         try:
             with unfinished.open("wb") as file:
                 file.write(lines)
-                file.flush()
-                os.fsync(file.fileno())
+                if sync:
+                    file.flush()
+                    os.fsync(file.fileno())
             unfinished.rename(self.folder / name)
         except BaseException:
             with contextlib.suppress(OSError):
                 unfinished.unlink()
             raise
-        sync_folder(self.folder)
+        if sync:
+            sync_folder(self.folder)
+        return self.folder / name
 
     def files(self) -> list[InboxFile]:
         """What waits, oldest first."""
@@ -98,6 +104,16 @@ class Inbox:
             with contextlib.suppress(OSError):
                 if time.time() - path.stat().st_mtime > _ABANDONED_AFTER_SECONDS:
                     path.unlink()
+
+
+def sync_files(files: Sequence[Path]) -> None:
+    """Wait until these files of one inbox are on the disk. Those that have been landed meanwhile are."""
+    for path in files:
+        with contextlib.suppress(FileNotFoundError), path.open("r+b") as file:
+            os.fsync(file.fileno())
+    if files:
+        with contextlib.suppress(FileNotFoundError):
+            sync_folder(files[0].parent)
 
 
 def sync_folder(folder: Path) -> None:

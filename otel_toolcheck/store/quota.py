@@ -73,17 +73,18 @@ class CappedInbox:
         self._written = 0  # since it was measured
         self._measure_at = 0.0
 
-    def add(self, spans: Sequence[Span], *, notes: bool = False) -> None:
-        """As Inbox.add, but raises InboxFullError when there is no room. `notes` may take the last of it."""
+    def add(self, spans: Sequence[Span], *, notes: bool = False, sync: bool = True) -> Path | None:
+        """As Inbox.add_lines, but raises InboxFullError when there is no room. `notes` may take the last of it."""
         if not spans:
-            return
+            return None
         spare = 0 if notes else min(_ROOM_FOR_NOTES, self._quota.max_bytes // 16)
         lines = msgspec.json.Encoder().encode_lines(spans)
         size = max(len(lines), _BLOCK_BYTES)
         self._check_cap(size, self._quota.max_bytes - spare)
         self._check_free_space(size + spare)
-        self._inbox.add_lines("spans", lines, len(spans))
+        file = self._inbox.add_lines("spans", lines, len(spans), sync)
         self._written += size
+        return file
 
     def _check_cap(self, size: int, cap: int) -> None:
         fits = self._measured + self._written + size <= cap

@@ -1,13 +1,8 @@
-"""DuckDBSpanExporter, and sending OTLP."""
+"""DuckDBSpanExporter."""
 
 import queue
-import threading
-from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import duckdb
-import grpc
-import openai
 import pytest
 from opentelemetry import trace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
@@ -20,7 +15,6 @@ from otel_toolcheck.otlp.decode import decode_traces
 from otel_toolcheck.otlp.sdk import from_readable
 from otel_toolcheck.store import lander
 from otel_toolcheck.store.inbox import Inbox
-from tests.capture import wire
 
 
 @pytest.fixture
@@ -73,50 +67,3 @@ def test_the_exporter_says_when_it_cannot_write(db, span, caplog):
     assert [exporter.export([span]), exporter.export([span])] == [SpanExportResult.FAILURE] * 2
     assert not exporter.force_flush()
     assert len(caplog.records) == 1
-
-
-@pytest.fixture(params=["http/protobuf", "grpc"])
-def receiver(request, monkeypatch):
-    """Its URL, and the path, key and body of each request. The first is refused."""
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", request.param)
-    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-key=abc")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    received = []
-    if request.param == "grpc":
-
-        def export(body, context):
-            received.append(("/v1/traces", dict(context.invocation_metadata())["x-key"], body))
-            return b"" if len(received) > 1 else context.abort(grpc.StatusCode.INTERNAL, "")
-
-        service = "opentelemetry.proto.collector.trace.v1.TraceService"
-        handler = grpc.method_handlers_generic_handler(service, {"Export": grpc.unary_unary_rpc_method_handler(export)})
-        server = grpc.server(ThreadPoolExecutor(1), [handler])
-        port = server.add_insecure_port("127.0.0.1:0")
-        server.start()
-        yield f"http://127.0.0.1:{port}", received
-        server.stop(0).wait()
-        return
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            received.append((self.path, self.headers["x-key"], self.rfile.read(int(self.headers["content-length"]))))
-            self.send_response(200 if len(received) > 1 else 500)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}", received
-        server.shutdown()
-
-
-def test_an_endpoint_gets_whole_runs_and_no_store_is_made(receiver, landed, tmp_path, monkeypatch):
-    url, received = receiver
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("TOOLCHECK_ENDPOINT", url)
-    toolcheck.instrument(service="reservo")
-    wire.loop(wire.client(openai.OpenAI, [wire.QUOTE], "Done"))
-    assert toolcheck.flush() or toolcheck.flush()
-    assert {(path, key) for path, key, _ in received} == {("/v1/traces", "abc")}
-    spans = [span for *_, body in received[1:] for span in decode_traces(body, "protobuf").spans]
-    assert landed(spans, "SELECT service, complete, executed FROM runs") == [("reservo", True, ["get_quote"])]
-    assert list(tmp_path.iterdir()) == []

@@ -227,7 +227,7 @@ def test_a_full_disk_costs_bounded_memory_and_is_reported_once(db, monkeypatch, 
     monkeypatch.setattr(delivery, "MAX_QUEUE_BYTES", 20_000)
     toolcheck.instrument(db, land=False)
     with monkeypatch.context() as patch:
-        patch.setattr("os.fsync", full)
+        patch.setattr(Inbox, "add_lines", full)
         for _ in range(2):
             for _ in range(100):
                 with toolcheck.run("desk"):

@@ -92,25 +92,19 @@ def test_exec_of_a_missing_program(cli):
     assert "try `toolcheck exec -- python no-such-agent.py`" in ended.stderr
 
 
+TERMINATE = "os.kill(os.getpid(), 15); signal.pause()"
+OWN_HANDLER = "signal.signal(15, lambda *_: (print('own', flush=True), os.kill(os.getpid(), 9)))"
+OPEN_RUN = "toolcheck.run().__enter__(); toolcheck.tool(print)(end=''); toolcheck.tool(print)(end='')"
+
+
 @pytest.mark.parametrize(
     ("ending", "status", "printed"),
     [
-        ("toolcheck.instrument(); one_run(); os.kill(os.getpid(), 15); signal.pause()", -15, ""),
         ("toolcheck.instrument(); one_run(); os._exit(3)", 3, ""),
-        (
-            "signal.signal(15, own := lambda *_: sys.exit(print('own'))); toolcheck.instrument(); one_run();"
-            "assert signal.getsignal(15) is own; os.kill(os.getpid(), 15); signal.pause()",
-            0,
-            "own\n",
-        ),
-        (
-            "before = signal.signal(15, print); toolcheck.instrument(); one_run();"
-            "signal.signal(15, before); signal.raise_signal(15)",
-            -15,
-            "",
-        ),
+        (f"toolcheck.instrument(flush_on_sigterm=True); {OPEN_RUN}; {TERMINATE}", -15, ""),
+        (f"{OWN_HANDLER}; toolcheck.instrument(flush_on_sigterm=True); {OPEN_RUN}; {TERMINATE}", -9, "own\n"),
     ],
-    ids=["default action", "os._exit", "own handler", "as uvicorn does"],
+    ids=["os._exit", "flush_on_sigterm", "flush_on_sigterm before the application's handler"],
 )
 def test_spans_survive_the_end(python, db, ending, status, printed):
     ended = python(ONE_RUN, ending)
@@ -118,84 +112,80 @@ def test_spans_survive_the_end(python, db, ending, status, printed):
     assert Inbox(db).waiting() == 2
 
 
-UNINTERRUPTIBLE = """
-import ctypes, threading
-
-def stick():
-    lock = ctypes.create_string_buffer(256)
-    threading.Timer(0.2, os.kill, [os.getpid(), 15]).start()
-    signal.alarm(60)
-    for _ in range(2):
-        ctypes.CDLL(None).pthread_mutex_lock(lock)
-"""
-
-
-@pytest.mark.parametrize("forked", [False, True])
-def test_sigterm_ends_a_process_whose_main_thread_is_stuck_in_c(python, db, forked):
+def test_a_finished_run_is_delivered_without_waiting_for_the_timer(python, db):
     program = f"""
+        import time
+        from otel_toolcheck.capture import batch_worker
+        from otel_toolcheck.store.inbox import Inbox
+        batch_worker._TICK_SECONDS = 600
+        signal.alarm(60)
         toolcheck.instrument()
-        if {forked} and (child := os.fork()):
-            status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-            sys.exit(-status)
+        for runs in (1, 2, 3):
+            one_run()
+            while Inbox(None).waiting() < 2 * runs:
+                time.sleep(0.001)
+        {TERMINATE}
+    """
+    assert (python(ONE_RUN, program).returncode, Inbox(db).waiting()) == (-15, 6)
+
+
+def test_signals_are_left_alone(python):
+    program = f"""
+        import faulthandler
+        before = signal.signal, signal.getsignal
+        faulthandler.register(15, chain=True)
+        toolcheck.instrument()
+        assert (signal.signal, signal.getsignal) == before and signal.getsignal(15) is signal.SIG_DFL
         one_run()
-        stick()
+        {TERMINATE}
     """
-    ended = python(ONE_RUN, UNINTERRUPTIBLE, program, PYTHONWARNINGS="error::ResourceWarning")
-    assert (ended.returncode, ended.stderr) == (15 if forked else -15, "")
-    assert Inbox(db).waiting() == 2
+    ended = python(ONE_RUN, program)
+    assert (ended.returncode, "most recent call first" in ended.stderr) == (-15, True)
 
 
-def test_a_daemon_that_closes_every_descriptor_keeps_the_files_that_it_then_opens(python, db):
-    program = """
-        import time
-        toolcheck.instrument()
-        while len(sys._current_frames()) < 2:
-            time.sleep(0.01)
-        os.closerange(3, 100)
-        files = [open(f"{number}.txt", "w") for number in range(9)]
-        while len(sys._current_frames()) > 1:
-            time.sleep(0.01)
-        for file in files:
-            print("kept", file=file, flush=True)
-        os.kill(os.getpid(), 15)
-    """
-    assert python(ONE_RUN, program).returncode == -15
-    assert [path.read_text() for path in db.parent.glob("?.txt")] == ["kept\n"] * 9
+def test_the_handler_is_installed_once_and_removed(db):
+    before = signal.getsignal(signal.SIGTERM)
+    for capture in ("args", "names"):
+        toolcheck.instrument(db, capture=capture, flush_on_sigterm=True)
+        assert signal.getsignal(signal.SIGTERM).previous is before
+    toolcheck.uninstrument()
+    assert signal.getsignal(signal.SIGTERM) is before
 
 
-@pytest.mark.parametrize("fork", ["os.fork", "ctypes.PyDLL(None).fork"])
-def test_terminating_a_new_child_ends_that_child_alone(python, fork):
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
+def test_workers_that_are_killed_as_they_answer_lose_no_run(python, db, method):
     program = f"""
-        import ctypes, time
+        import multiprocessing
         toolcheck.instrument()
-        assert signal.getsignal(15) is signal.SIG_DFL
-        for _ in range(40):
-            if not (child := {fork}()):
-                for _ in range(1000):
-                    time.sleep(0.01)
-                os._exit(0)
-            os.kill(child, 15)
-            assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == -15
-        time.sleep(0.5)  # for the parent to die, if it were going to
-        assert not signal.pthread_sigmask(signal.SIG_BLOCK, [])
+        def work():
+            one_run()
+            os.kill(os.getpid(), 9)
+        if __name__ == "__main__":
+            for _ in range(3):
+                (worker := multiprocessing.get_context({method!r}).Process(target=work)).start()
+                worker.join()
     """
-    ended = python(ONE_RUN, program)
-    assert (ended.returncode, ended.stderr) == (0, "")
+    assert (python(ONE_RUN, program).stderr, Inbox(db).waiting()) == ("", 6)
 
 
-def test_a_handler_that_is_set_later_has_the_signal_to_itself(python, db):
+@pytest.mark.slow
+def test_uvicorn_loses_no_run_that_ends_while_it_shuts_down(python, db):
     program = """
-        import time
+        import asyncio, socket, uvicorn
         toolcheck.instrument()
-        while len(sys._current_frames()) < 2:
-            time.sleep(0.01)
-        signal.signal(15, lambda *_: print("own"))
-        os.kill(os.getpid(), 15)
-        while len(sys._current_frames()) > 1:
-            time.sleep(0.01)
+        async def app(scope, receive, send):
+            one_run()
+            os.kill(os.getpid(), 15)
+            await asyncio.sleep(0.35)
+            one_run()
+            await send({"type": "http.response.start", "status": 200})
+            await send({"type": "http.response.body"})
+        listener = socket.create_server(("127.0.0.1", 0))
+        client = socket.create_connection(listener.getsockname())
+        client.sendall(b"GET / HTTP/1.1\\r\\nhost: x\\r\\n\\r\\n")
+        uvicorn.Server(uvicorn.Config(app, lifespan="off")).run([listener])
     """
-    ended = python(ONE_RUN, program)
-    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "own\n", "")
+    assert (python(ONE_RUN, program).returncode, Inbox(db).waiting()) == (-15, 4)
 
 
 @pytest.mark.parametrize("patched_first", [True, pytest.param(False, id="as gunicorn does with --preload")])
@@ -236,7 +226,7 @@ def test_forked_children_deliver_their_own_spans_only(python, db):
 def test_sigterm_in_a_busy_loop_loses_no_finished_run(python, db):
     program = """
         import threading
-        toolcheck.instrument()
+        toolcheck.instrument(flush_on_sigterm=True)
         one_run()
         threading.Timer(0.2, os.kill, [os.getpid(), 15]).start()
         while True:

@@ -104,7 +104,7 @@ class Agent:
 def _environment(db: Path, labels: dict[str, str | None]) -> dict[str, str]:
     # Unbuffered, or a program that is ended would take its output with it.
     variables = {"TOOLCHECK_CAPTURE": "all", "PYTHONUNBUFFERED": "1"} | environment(db)
-    variables |= {"TOOLCHECK_LAND": "0", "TOOLCHECK_SAMPLE": "1"}
+    variables |= {"TOOLCHECK_LAND": "0", "TOOLCHECK_SAMPLE": "1", "TOOLCHECK_FLUSH_ON_SIGTERM": "1"}
     for key, value in labels.items():
         if value and len(value) <= _LONGEST_VARIABLE and "\0" not in value:
             variables[key] = value
