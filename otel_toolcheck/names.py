@@ -9,6 +9,7 @@ OUTPUT = "toolcheck.output"  # on a run span: the answer
 FUNCTION = "code.function.name"  # on a tool span: the module and qualified name of what ran
 PAUSED = "toolcheck.paused"  # true on a span that stopped to wait for approval
 REFUSED = "toolcheck.refused"  # true on a tool span that a guardrail stopped before the tool ran
+RESULT_IS_ERROR = "toolcheck.result_is_error"  # true on a tool span whose result plainly reports an error
 
 # On every model span, its number in the run, from 1. On every tool span, the last turn begun, or 0.
 TURN = "toolcheck.turn"

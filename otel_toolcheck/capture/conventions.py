@@ -5,8 +5,10 @@ from typing import Any
 
 from otel_toolcheck.capture.apis.prompt import Prompt
 from otel_toolcheck.capture.apis.shapes import Reply, text_of
+from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.recorded import NewMessages
-from otel_toolcheck.capture.values import Policy, parse_arguments, to_json
+from otel_toolcheck.capture.values import Policy, parse_arguments, plain, snapshot, to_json
+from otel_toolcheck.messages.failures import reports_error, reports_not_run
 from otel_toolcheck.messages.types import RequestPart, ResultPart
 from otel_toolcheck.names import CUT
 
@@ -15,6 +17,7 @@ Part = dict[str, Any]
 # Of the history at level "all", the newest messages that fit in this many characters.
 MAX_HISTORY = 262_144
 
+_MOST_BLOCKS = 16
 _QUESTION = {"role": "user", "parts": [{"type": "text"}]}
 _ONLY_A_QUESTION = to_json([_QUESTION])
 _FINISH_REASONS = {
@@ -105,14 +108,27 @@ def _request_part(request: RequestPart, policy: Policy) -> Part:
     return part
 
 
+@never_raises
+def is_error(result: Any) -> bool:
+    """Whether a result plainly reports an error. It is noted at every level, though only "all" keeps the result."""
+    if isinstance(result, list | tuple):
+        # Only a list of blocks can, so a long list of records is not copied.
+        return reports_error(snapshot(result[:_MOST_BLOCKS], 4))
+    return reports_error(plain(result))
+
+
 def _result_part(result: ResultPart, policy: Policy, kind: str = "tool_call_response") -> Part:
     part: Part = {"type": kind}
     if result.id:
         part["id"] = result.id
     if result.name:
         part["name"] = result.name
-    if result.is_error is not None:
+    if is_error(result.content):
+        part["is_error"] = True
+    elif result.is_error is not None:
         part["is_error"] = result.is_error
+    if reports_not_run(result.content):
+        part["not_run"] = True
     if policy.content:
         content = result.content
         content = (text_of(content) or content) if isinstance(content, list) else content

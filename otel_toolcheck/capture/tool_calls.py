@@ -6,6 +6,7 @@ from typing import Any
 from otel_toolcheck import names
 from otel_toolcheck.capture import foreign, forksafe, state
 from otel_toolcheck.capture.agent_calls import Agent, note_failure
+from otel_toolcheck.capture.conventions import is_error
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.runs import Frame, Origin, PendingRequest, Run
 from otel_toolcheck.capture.session import Session
@@ -64,6 +65,8 @@ class ToolCall(Frame):
                 self._message = policy.keep_error(error, self._arguments)
             if self.function:
                 attributes[names.FUNCTION] = self.function
+            if run.kept and self.result is not _NO_RESULT and is_error(self.result):
+                attributes[names.RESULT_IS_ERROR] = True
             if policy.content and run.kept and self.result is not _NO_RESULT:
                 kept = policy.keep_result(self.result)
                 attributes["gen_ai.tool.call.result"] = to_json(kept)

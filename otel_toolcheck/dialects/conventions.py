@@ -14,7 +14,8 @@ from otel_toolcheck.dialects.model_calls import (
     read_written_input,
 )
 from otel_toolcheck.dialects.tools import read_arguments, read_result
-from otel_toolcheck.messages.values import PLACEHOLDERS, first, integer, mapping, sequence, text
+from otel_toolcheck.messages.masks import is_mask
+from otel_toolcheck.messages.values import first, integer, mapping, sequence, text
 from otel_toolcheck.otlp.records import Event, Span
 
 _KINDS: dict[Any, Kind] = {
@@ -147,7 +148,7 @@ def _message(role: str, body: dict[str, Any]) -> dict[str, Any] | None:
     """None when the content is hidden in a way that also hides requests and results."""
     content = body.get("content")
     if isinstance(content, str):
-        if content in PLACEHOLDERS:
+        if is_mask(content):
             return None
         if content.startswith("[{") and (blocks := sequence(content)) is not None:
             content = blocks

@@ -14,7 +14,8 @@ from otel_toolcheck.dialects.model_calls import (
     read_tool_choice,
 )
 from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_wrapped_result
-from otel_toolcheck.messages.values import PLACEHOLDERS, first, integer, mapping, text
+from otel_toolcheck.messages.masks import is_mask
+from otel_toolcheck.messages.values import first, integer, mapping, text
 from otel_toolcheck.otlp.records import Span
 
 _KINDS: dict[Any, Kind] = {"LLM": "llm", "TOOL": "tool", "AGENT": "agent", "CHAIN": "chain"}
@@ -98,7 +99,7 @@ def _read_model_call(span: Span, facts: Facts) -> None:
         facts.lossy = None
     else:
         read_output(_messages(attributes, "llm.output_messages."), facts)
-    hidden = text(get("output.value")) is None and get("output.value") in tuple(PLACEHOLDERS)
+    hidden = is_mask(get("output.value"))
     for request in facts.requests or ():
         if request.args is None and not hidden and not facts.lossy:
             request.args, request.args_state = "{}", "whole"

@@ -40,6 +40,8 @@ def read(span: Span, facts: Facts) -> None:
         facts.abandoned = True
     elif flag(get(names.REFUSED)):
         facts.refused = True
+    elif flag(get(names.RESULT_IS_ERROR)):
+        facts.error = True
 
 
 _REMEDIES = (

@@ -1,59 +1,24 @@
 """Values of any type, from a message or a span's attributes, read as text, numbers, arguments or results."""
 
-import ast
 import hashlib
 import re
-import warnings
 from typing import Any, Literal
 
-import msgspec
-
 from otel_toolcheck import names
+from otel_toolcheck.messages.failures import reports_error
+from otel_toolcheck.messages.literals import UNREADABLE as UNREADABLE
+from otel_toolcheck.messages.literals import decode_json as decode_json
+from otel_toolcheck.messages.literals import encode_json, python_literal
+from otel_toolcheck.messages.literals import parsed as parsed
+from otel_toolcheck.messages.masks import is_mask, mark_masks, may_hold_masks
 
 ArgsState = Literal["whole", "partial", "invalid", "missing"]
 
-# What emitters write in place of content that they were told to hide.
-PLACEHOLDERS = frozenset({"__REDACTED__", "<elided>", "[REDACTED]", "<redacted>"})
-UNREADABLE: Any = object()
-
-_LONGEST_PYTHON_LITERAL = 100_000
 _LARGEST_COUNT = 2**31 - 1
 _DEEPEST_ENCODING = 3
-# Text that starts like this is neither JSON nor a placeholder.
-_is_prose = re.compile(r"(?!true|false|null)[A-Za-z]").match
-_MASKED = f'"{names.MASKED}"'
-
-
-def _number(text: str) -> float | int | str:
-    number = float(text)
-    if number.is_integer() and abs(number) < 2**63:
-        return int(number)
-    return number if abs(number) != float("inf") else text
-
-
-decode_json = msgspec.json.Decoder(float_hook=_number).decode
-_encode = msgspec.json.Encoder(order="sorted").encode
-
-
-def parsed(value: Any) -> Any:
-    """Text parsed as JSON or as a Python literal, or UNREADABLE if it is neither. Other values pass through."""
-    if type(value) is not str:
-        # Through JSON and back, so that 5.0 becomes 5 here too.
-        return value if value is None else decode_json(_encode(value))
-    try:
-        return decode_json(value)
-    except (ValueError, RecursionError):
-        return _python_literal(value)
-
-
-def _python_literal(source: str) -> Any:
-    if not source.startswith(("{", "[")) or len(source) > _LONGEST_PYTHON_LITERAL:
-        return UNREADABLE
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return decode_json(msgspec.json.encode(ast.literal_eval(source)))
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return UNREADABLE
+_MASK_STARTS = "[<({_*•RX"
+# Text that starts like this is neither JSON nor a mask.
+_is_prose = re.compile(r"(?!true|false|null|REDACTED)[A-Za-z]").match
 
 
 def mapping(value: Any) -> dict[str, Any]:
@@ -68,7 +33,7 @@ def sequence(value: Any) -> list[Any] | None:
 
 def text(value: Any) -> str | None:
     if type(value) is str:
-        return value if value and value not in PLACEHOLDERS else None
+        return value if value and (value[0] not in _MASK_STARTS or not is_mask(value)) else None
     return str(value) if isinstance(value, int | float) else None
 
 
@@ -96,7 +61,7 @@ def first(attributes: dict[str, Any], *keys: str) -> Any:
 
 def canonical(value: Any) -> str:
     """Compact JSON with sorted keys."""
-    return _encode(value).decode()
+    return encode_json(value).decode()
 
 
 def fingerprint(content: str) -> str:
@@ -118,15 +83,21 @@ def _is_broken_json(value: Any) -> bool:
     return isinstance(value, str) and value.startswith(('{"', "{'", '["', "[{", "{\n", '"{'))
 
 
+def _marked(value: Any) -> str:
+    """Canonical JSON, with our own mark for anyone's mask."""
+    written = encode_json(value).decode()
+    return encode_json(mark_masks(value)).decode() if may_hold_masks(written) else written
+
+
 def _recorded(value: Any) -> tuple[str, ArgsState]:
-    written = _encode(value).decode()
-    return written, "partial" if names.CUT in written or _MASKED in written else "whole"
+    written = _marked(value)
+    return written, "partial" if names.CUT in written or names.MASKED in written else "whole"
 
 
 def requested_arguments(value: Any) -> tuple[str | None, ArgsState]:
     """The arguments that a model wrote, as canonical JSON, and how much of them was recorded."""
     if isinstance(value, str):
-        if value in PLACEHOLDERS:
+        if value and text(value) is None:
             return None, "missing"
         # A model that asks for a tool with no arguments may write nothing at all.
         if not value.strip():
@@ -135,7 +106,7 @@ def requested_arguments(value: Any) -> tuple[str | None, ArgsState]:
             value = _unwrapped(decode_json(value))
         except (ValueError, RecursionError):
             # The model wrote JSON, so a Python literal here is the emitter's doing.
-            if (literal := _python_literal(value)) is UNREADABLE:
+            if (literal := python_literal(value)) is UNREADABLE:
                 return (None, "missing") if value.endswith(names.CUT) else (canonical(value), "invalid")
             value = literal
     return (None, "missing") if value is None else _recorded(value)
@@ -145,7 +116,7 @@ def call_arguments(value: Any) -> tuple[str | None, ArgsState]:
     """As requested_arguments, for a tool span. A lone value stays unnamed until SQL pairs the call with its request."""
     if type(value) is str and value.startswith("{") and type(plain := parsed(value)) is dict and "kwargs" not in plain:
         return _recorded(plain)
-    if value is None or (isinstance(value, str) and value in PLACEHOLDERS):
+    if value is None or is_mask(value):
         return None, "missing"
     if value == "":
         return "{}", "whole"
@@ -174,16 +145,16 @@ def _without_envelope(value: dict[str, Any]) -> Any:
 def tool_result(value: Any) -> tuple[str | None, bool | None]:
     """A result as JSON, out of its content blocks, and whether it says that the tool failed."""
     if type(value) is str and _is_prose(value):
-        return _encode(value).decode(), None
-    if value is None or (isinstance(value, str) and value in PLACEHOLDERS):
+        return _marked(value), reports_error(value) or None
+    if value is None or (type(value) is str and value and text(value) is None):
         return None, None
-    failed = None
     value = _unwrapped(value)
+    failed = reports_error(value) or None
     if isinstance(value, dict):
         said = first(value, "isError", "is_error")
         if isinstance(said, bool):
-            failed = said
-        if isinstance(value.get("content"), list) and (failed is not None or _block_text(value["content"])):
+            failed = failed or said
+        if isinstance(value.get("content"), list) and (isinstance(said, bool) or _block_text(value["content"])):
             value = first(value, "structuredContent", "structured_content", "content")
     if isinstance(value, list) and (joined := _block_text(value)) is not None:
         value = _unwrapped(joined)
@@ -191,7 +162,7 @@ def tool_result(value: Any) -> tuple[str | None, bool | None]:
         return None, failed
     if isinstance(value, str) and value[:1] in "-0123456789tfn" and (scalar := parsed(value)) is not UNREADABLE:
         value = scalar
-    return canonical(value), failed
+    return _marked(value), failed
 
 
 def _block_text(blocks: list[Any]) -> str | None:
