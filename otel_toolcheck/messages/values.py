@@ -149,7 +149,7 @@ def tool_result(value: Any) -> tuple[str | None, bool | None]:
     if value is None or (type(value) is str and value and text(value) is None):
         return None, None
     value = _unwrapped(value)
-    failed = reports_error(value) or None
+    failed: bool | None = reports_error(value) or None
     if isinstance(value, dict):
         said = first(value, "isError", "is_error")
         if isinstance(said, bool):
