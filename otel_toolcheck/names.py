@@ -25,6 +25,7 @@ EARLIER_MESSAGES = "toolcheck.earlier_messages"  # what the user said in them: a
 TOOL_CHOICE = "toolcheck.tool_choice"  # auto, none, required, or the name of the forced tool
 SYSTEM_FINGERPRINT = "toolcheck.system.fingerprint"
 TOOLS_FINGERPRINT = "toolcheck.tools.fingerprint"  # the definitions are on some span of the run that has the same
+BILLING = "toolcheck.billing"  # JSON: what else its price depends on (messages/billing.py)
 OMITTED_MESSAGES = "toolcheck.omitted_messages"  # how many of its input are left out, as an earlier span has them
 REPLAYED_RESULTS = "toolcheck.replayed_results"  # with that: at least this many results follow the question
 

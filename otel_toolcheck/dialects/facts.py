@@ -74,6 +74,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     output_tokens: int | None = None
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
+    billing: dict[str, Any] | None = None  # what else its price depends on
     requests: list[Request] | None = None
     stops_for_tools: bool | None = None  # its finish reason is a tool call; any other reason proves nothing
     answers: list[Answer] | None = None

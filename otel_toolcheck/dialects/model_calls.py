@@ -6,6 +6,7 @@ from otel_toolcheck.dialects.definitions import read_tool_set
 from otel_toolcheck.dialects.facts import Answer, Facts, Request
 from otel_toolcheck.dialects.history import History, listed_history, written_history
 from otel_toolcheck.dialects.said import read_said
+from otel_toolcheck.messages.billing import billing_of
 from otel_toolcheck.messages.reading import arguments_of, read_message
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
 from otel_toolcheck.messages.values import canonical, fingerprint, first, mapping, parsed, text, tool_result
@@ -178,6 +179,7 @@ def read_request_body(body: Any, facts: Facts) -> None:
 def read_response_body(body: Any, facts: Facts) -> None:
     """A response as a provider's API gives it. Of several choices, applications act on the first."""
     body = mapping(body)
+    facts.billing = facts.billing or billing_of(body, mapping(body.get("usage"))) or None
     for key in ("choices", "candidates", "generations"):
         if isinstance(choices := body.get(key), list) and choices:
             choice = choices[0][0] if isinstance(choices[0], list) and choices[0] else choices[0]

@@ -11,6 +11,7 @@ from otel_toolcheck import names
 from otel_toolcheck.dialects import (
     adk,
     anthropic,
+    billing,
     conventions,
     logfire,
     mcp,
@@ -27,7 +28,7 @@ from otel_toolcheck.dialects.memory import Memory, memory
 from otel_toolcheck.messages.values import mapping, text
 from otel_toolcheck.otlp.records import STATUS_ERROR, Span
 
-# The conventions come last, and fill in only what the more specific dialects left unset.
+# The conventions come after the emitters, and fill in only what the more specific dialects left unset.
 DIALECTS = tuple(
     module.DIALECT
     for module in (
@@ -42,6 +43,7 @@ DIALECTS = tuple(
         logfire,
         anthropic,
         conventions,
+        billing,
     )
 )
 

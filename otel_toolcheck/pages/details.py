@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.checking.alignment import Alignment, align
-from otel_toolcheck.checking.prices import price_tiers
+from otel_toolcheck.checking.prices import Pricer
 from otel_toolcheck.dialects.remedies import remedy
 from otel_toolcheck.diffs import comparison
 from otel_toolcheck.diffs.steps import Step
@@ -118,16 +118,12 @@ class RunView:
 
     def cost_of(self, call: Row) -> float | None:
         """In dollars, as queries/rules/max_cost_usd.sql reckons it."""
-        if None in (call["model"], call["input_tokens"], call["output_tokens"]):
-            return None
-        read, written = call["cache_read_tokens"] or 0, call["cache_write_tokens"] or 0
-        fresh = max(call["input_tokens"] - read - written, 0)
-        tokens = {"input": fresh, "cache_read": read, "cache_write": written, "output": call["output_tokens"]}
-        for tier in price_tiers(call["provider"], call["model"], call["start_time"], self.contracts.prices):
-            if tier["from_tokens"] <= call["input_tokens"] <= tier["to_tokens"]:
-                by_token = sum(number * tier[f"{kind}_price"] for kind, number in tokens.items()) / 1e6
-                return float(by_token + (0 if call["error"] else tier["request_price"]))
-        return None
+        dollars, doubt = self._pricer.cost(call)
+        return None if doubt else dollars
+
+    @cached_property
+    def _pricer(self) -> Pricer:
+        return Pricer(self.contracts.prices)
 
     def span(self, step: Row) -> tuple[float, float]:
         """Where a step starts and how long it is, in percent of the run."""

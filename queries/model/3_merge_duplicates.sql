@@ -11,6 +11,7 @@ SELECT
     ]), (id <> kept_id, id)),
     -- The innermost span saw the provider's own answer.
     arg_max(COLUMNS(['model', 'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens']), id),
+    list_reduce(list(billing ORDER BY id) FILTER (billing IS NOT NULL), lambda a, b: json_merge_patch(a, b)) AS billing,
     arg_min(requests, (lossy IS NOT NULL, -len(requests), requests[1].args IS NULL, id <> kept_id, id)) AS requests,
     arg_min({args: args, args_state: args_state}, (args IS NULL, args NOT LIKE '{%', id <> kept_id, id)) AS arguments,
     arg_min({said: said, earlier: said_earlier}, (said IS NULL, said[-1] IS NULL, id <> kept_id, id)) AS user_messages,
@@ -24,6 +25,7 @@ FROM duplicates JOIN facts USING (id)
 GROUP BY kept_id;
 
 UPDATE facts SET
+    billing = m.billing,
     provider = m.provider, response_id = m.response_id, answers = m.answers, resumes = m.resumes,
     earlier_turns = m.earlier_turns, tool_choice = m.tool_choice, system_fingerprint = m.system_fingerprint,
     input = m.input, output = m.output, call_id = m.call_id, result = m.result, error_message = m.error_message,

@@ -15,8 +15,8 @@ spans_of_runs AS (
         max(end_ns) AS end_ns,
         -- The agent's own first and last model calls speak for the run, rather than a guard's call beside it.
         arg_min(model, turn - agent_priority) AS model,
-        sum(input_tokens) FILTER (is_llm) AS input_tokens,
-        sum(output_tokens) FILTER (is_llm) AS output_tokens,
+        sum(input_tokens + advisor_tokens(billing, '$.advisors[*].input_tokens')) FILTER (is_llm) AS input_tokens,
+        sum(output_tokens + advisor_tokens(billing, '$.advisors[*].output_tokens')) FILTER (is_llm) AS output_tokens,
         coalesce(
             arg_min_null(input, id) FILTER (members.kind = 'agent'), arg_min_null(input, turn - agent_priority) FILTER (is_llm)
         ) AS input,
@@ -123,7 +123,7 @@ INSERT INTO llm_calls BY NAME
 SELECT
     run_id, span_id, turn, coalesce(tree.agent, run_summaries.agent) AS agent, provider, model, response_id,
     make_timestamp(start_ns // 1000) AS start_time, make_timestamp(end_ns // 1000) AS end_time,
-    input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, error IS true AS error,
+    input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, billing, error IS true AS error,
     len(requests) AS requests, output, tool_choice, tree.tool_set_id, system_fingerprint, landed_at
 FROM turns
 JOIN facts USING (id)

@@ -45,3 +45,6 @@ CREATE OR REPLACE TEMP MACRO named_like(args, requested) AS
         WHEN list_sort((args -> '$[*]')::VARCHAR[]) = list_sort((requested -> '$.*')::VARCHAR[]) THEN requested
         ELSE args
     END;
+
+-- The tokens of the other models that a provider consulted during a call.
+CREATE OR REPLACE TEMP MACRO advisor_tokens(billing, path) AS coalesce(list_sum((billing ->> path)::BIGINT[]), 0);

@@ -52,7 +52,11 @@ CREATE OR REPLACE TABLE llm_calls (
     tool_choice VARCHAR,                -- auto, none, required, or the name of the forced tool
     tool_set_id VARCHAR,                -- the offered tools, in tool_definitions; NULL when not known
     system_fingerprint VARCHAR,         -- of the system prompt
-    landed_at TIMESTAMP NOT NULL
+    landed_at TIMESTAMP NOT NULL,
+    -- What else its price depends on; NULL for most calls. Keys: service_tier, speed, cache_write_1h_tokens,
+    -- input_audio_tokens, output_audio_tokens, web_searches, file_searches, unpriced_tool, asked_advisor, and advisors:
+    -- a list, each with a model and its token counts, which are in the run's totals but not in this row's.
+    billing JSON
 );
 
 -- args is canonical JSON (keys sorted, 5.0 written 5), so equal values are equal text. args_state is one of:

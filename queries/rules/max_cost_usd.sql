@@ -1,13 +1,15 @@
 -- The model calls cost no more than this. A call with no known price is unknown, never free.
 -- check_prices (checking/prices.py) is in dollars per million tokens, with a row for each tier of input size.
+-- check_costs has the calls with a service tier, searches and the like, priced already.
 WITH priced AS (
-    SELECT unit, calls.model, error,
+    SELECT unit, calls.model, error, check_costs.doubt AS unpriced,
         coalesce(cache_read_tokens, 0) AS read, coalesce(cache_write_tokens, 0) AS written,
         input_tokens IS NOT NULL AND output_tokens IS NOT NULL AS has_tokens,
-        (greatest(coalesce(input_tokens, 0)::DOUBLE - read - written, 0) * input_price + read * cache_read_price
+        coalesce(check_costs.cost, (greatest(coalesce(input_tokens, 0)::DOUBLE - read - written, 0) * input_price + read * cache_read_price
             + written * cache_write_price + coalesce(output_tokens, 0) * output_price) / 1e6
-            + if(error, 0, request_price) AS cost
+            + if(error, 0, request_price)) AS cost
     FROM check_llm_calls AS calls
+    LEFT JOIN check_costs USING (run_id, span_id)
     LEFT JOIN check_prices AS prices
         ON prices.model = calls.model AND prices.provider IS NOT DISTINCT FROM calls.provider
         AND period = time_bucket(INTERVAL 30 MINUTE, start_time)
@@ -18,6 +20,7 @@ WITH priced AS (
             WHEN error AND NOT has_tokens THEN NULL
             WHEN NOT has_tokens THEN {cause: 'a model call has no token counts', unrecorded: 'tokens'}
             WHEN model IS NULL THEN {cause: 'a model call does not name its model', unrecorded: NULL}
+            WHEN unpriced IS NOT NULL THEN {cause: unpriced, unrecorded: NULL}
             WHEN priced.cost IS NULL THEN
                 {cause: format('the price of {} is not known; give it under prices:', clipped(model, 100)), unrecorded: NULL}
         END) AS doubt

@@ -9,6 +9,7 @@ WITH members AS MATERIALIZED (
     UNION ALL
     SELECT unit FROM llm_calls JOIN (FROM members WHERE has_counts) USING (run_id, landed_at)
     WHERE NOT error AND (input_tokens IS NULL OR output_tokens IS NULL)
+        OR (billing ->> 'asked_advisor') IS NOT NULL AND (billing ->> 'advisors') IS NULL
 ), used AS (
     SELECT unit, sum(tokens) AS tokens, sum(llm_calls) AS llm_calls FROM members GROUP BY unit
 ), judged AS (

@@ -8,6 +8,7 @@ import msgspec
 from otel_toolcheck.capture.apis.chat_chunks import Chunk, FunctionDelta, ToolCallDelta, lenient_chunk
 from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Side, definition, text_of
 from otel_toolcheck.capture.values import Fields, fields, from_json, items, text, to_json
+from otel_toolcheck.messages.billing import billing_of
 from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 _SIDES: dict[Any, Side] = {"user": "user", "assistant": "assistant", "tool": "result", "function": "result"}
@@ -62,7 +63,7 @@ class Chat(Api):
             reply.finish_reason = text(choice.get("finish_reason"))
         else:  # gateways report a failure upstream in a 200
             reply.error = _error(response.get("error")) or "no_choices"
-        _count_tokens(reply, response.get("usage"))
+        _count_tokens(reply, response.get("usage"), response.get("service_tier"))
         return reply
 
     def assembler(self, keep_text: bool) -> Assembler:
@@ -73,8 +74,9 @@ def _error(error: Any) -> str | None:
     return str(fields(error).get("type") or fields(error).get("code") or "error") if error else None
 
 
-def _count_tokens(reply: Reply, usage: Any) -> None:
+def _count_tokens(reply: Reply, usage: Any, service_tier: Any) -> None:
     if counts := fields(usage):
+        reply.billing = billing_of({"service_tier": service_tier}, counts, fields)
         reply.input_tokens = counts.get("prompt_tokens")
         reply.output_tokens = counts.get("completion_tokens")
         cache = fields(counts.get("prompt_tokens_details"))
@@ -105,6 +107,7 @@ class _ChatAssembler(Assembler):
 
     def __init__(self, keep_text: bool) -> None:
         self._keep_text = keep_text
+        self._service_tier: Any = None
         self._reply = Reply()
         self._text: list[str] = []
         self._drafts: list[_PartialCall] = []
@@ -121,8 +124,9 @@ class _ChatAssembler(Assembler):
                 chunk = lenient_chunk(chunk)
             if reply.id is None:
                 reply.id, reply.model = text(chunk.id), text(chunk.model) or reply.model
+            self._service_tier = chunk.service_tier or self._service_tier
             if chunk.usage or chunk.x_groq:
-                _count_tokens(reply, chunk.usage or fields(chunk.x_groq).get("usage"))
+                _count_tokens(reply, chunk.usage or fields(chunk.x_groq).get("usage"), self._service_tier)
             if chunk.error:
                 reply.error = _error(chunk.error)
             for choice in chunk.choices or ():

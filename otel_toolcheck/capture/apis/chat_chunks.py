@@ -38,6 +38,7 @@ class Chunk(msgspec.Struct, gc=False):
     model: Any = None
     choices: list[Choice] | None = None
     usage: Any = None
+    service_tier: Any = None
     x_groq: Any = None
     error: Any = None
 

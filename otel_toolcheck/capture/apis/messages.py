@@ -4,6 +4,7 @@ from typing import Any
 
 from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Side, definition, text_of
 from otel_toolcheck.capture.values import Fields, fields, items, text
+from otel_toolcheck.messages.billing import billing_of
 from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 _REQUESTS = {"tool_use", "server_tool_use", "mcp_tool_use"}
@@ -102,6 +103,7 @@ def _reply(message: Fields, blocks: list[Fields], usage: Fields) -> Reply:
             *(part for part in map(fields, items(usage.get("iterations"))) if part.get("type") == "compaction"),
         ]
         reply.input_tokens = _total(parts, *_INPUT_COUNTS)
+        reply.billing = billing_of(message, usage, fields)
         reply.output_tokens = _total(parts, "output_tokens")
         reply.cache_read_tokens = _total(parts, "cache_read_input_tokens")
         reply.cache_write_tokens = _total(parts, "cache_creation_input_tokens")

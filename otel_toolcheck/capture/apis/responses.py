@@ -4,6 +4,7 @@ from typing import Any, ClassVar
 
 from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Side, definition, text_of
 from otel_toolcheck.capture.values import Fields, fields, items, text
+from otel_toolcheck.messages.billing import billing_of
 from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 _RUN_BY_CLIENT = {"function_call", "custom_tool_call", "computer_call", "local_shell_call", "apply_patch_call"}
@@ -122,6 +123,11 @@ def _reply(response: Fields, output: list[Fields]) -> Reply:
         reply.error = text(fields(response.get("error")).get("code")) or status
     if usage := fields(response.get("usage")):
         reply.input_tokens, reply.output_tokens = usage.get("input_tokens"), usage.get("output_tokens")
+        reply.billing = billing_of(response, usage, fields)
+        actions = [fields(item.get("action")) for item in output if item.get("type") == "web_search_call"]
+        # Counted here, since the arguments that tell a search from opening a page may not be recorded.
+        if searches := sum(action.get("type", "search") == "search" for action in actions):
+            reply.billing["web_searches"] = searches
         cache = fields(usage.get("input_tokens_details"))
         reply.cache_read_tokens, reply.cache_write_tokens = cache.get("cached_tokens"), cache.get("cache_write_tokens")
         reply.reasoning_tokens = fields(usage.get("output_tokens_details")).get("reasoning_tokens")

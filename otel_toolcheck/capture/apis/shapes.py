@@ -29,6 +29,7 @@ class Reply:
     cache_read_tokens: Any = None
     cache_write_tokens: Any = None
     reasoning_tokens: Any = None
+    billing: dict[str, Any] | None = None  # what else its price depends on
 
 
 class Assembler(ABC):
