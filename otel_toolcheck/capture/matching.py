@@ -17,7 +17,7 @@ def continued_by(runs: OpenRuns, prompt: Prompt, app_trace: int) -> ModelTurn | 
     """The turn whose requests this input answers. Ids are reused, so the rest must agree too."""
     if prompt.results:
         result = prompt.results[0]
-    elif prompt.history and prompt.tail == len(prompt.history):
+    elif prompt.resumes or ((prompt.tail or prompt.previous_reply) and not prompt.has_new_question()):
         result = ResultPart(None, GOING_ON)
     else:
         return None
@@ -54,6 +54,21 @@ def continued_by(runs: OpenRuns, prompt: Prompt, app_trace: int) -> ModelTurn | 
                 if found == _TOP_SCORE:
                     return best
     return best
+
+
+def left_waiting(turn: ModelTurn) -> Run | None:
+    """The loop that the first turn of a new run may be going on with, after its history was replaced by a summary.
+
+    That is this thread's latest loop, if it still waits for results, offered the same tools and began otherwise.
+    """
+    run = next((run for run in state.recent.get() if run.is_open()), None)
+    if run is None or not run.pending or run.has_successor or run.app_trace != turn.run.app_trace:
+        return None
+    last = run.pending[-1]
+    if (last.name == GOING_ON and run.llm_calls == 1) or run.opening == turn.run.opening:
+        return None
+    tools, earlier = turn.offered, last.turn.offered
+    return run if tools and earlier and tools.names and tools.fingerprint == earlier.fingerprint else None
 
 
 def take_answered(run: Run, prompt: Prompt) -> tuple[list[ResultPart], list[PendingRequest]]:

@@ -10,7 +10,7 @@ from otel_toolcheck.capture.apis.offered import fingerprint, offered
 from otel_toolcheck.capture.apis.prompt import Prompt
 from otel_toolcheck.capture.apis.shapes import Api, Reply
 from otel_toolcheck.capture.faults import never_raises
-from otel_toolcheck.capture.matching import GOING_ON, continued_by, take_answered
+from otel_toolcheck.capture.matching import GOING_ON, continued_by, left_waiting, take_answered
 from otel_toolcheck.capture.runs import CLIENT, Frame, ModelTurn, PendingRequest, Run
 from otel_toolcheck.capture.session import Session
 from otel_toolcheck.capture.state import current_frame
@@ -63,7 +63,7 @@ class ModelCall:
         system = prompt.system(body)
         origin = foreign.origin("llm", self._model)
         frame = current_frame()
-        if prompt.results and session.runs.streams:
+        if (prompt.results or prompt.resumes) and session.runs.streams:
             _catch_up(session, frame, prompt, origin.trace)
         # A call inside an implicit run's tool belongs to that tool, and does not decide when the run ends.
         self._drives_run = frame is None
@@ -86,6 +86,8 @@ class ModelCall:
             )
             if self._drives_run:
                 session.runs.mark_busy(run)
+                if self._turn.number == 1:
+                    _begin_loop(self._turn, prompt)
         if self._drives_run:
             _add_to_recent(run)
         self._describe_input(body, prompt, results, system)
@@ -179,7 +181,7 @@ class ModelCall:
                     run.abandon()
             elif not reply.finished:
                 run.abandon()  # the model may have gone on to ask for more
-            elif self._drives_run and len(run.pending) > len(self._requests):
+            elif self._drives_run and len(run.pending) > len(self._requests) and not self._is_same_turn():
                 run.remove_requests([pending for pending in run.pending if pending.turn.number < self._turn.number])
             if run.kept:
                 self._write(reply, error if failed else None, failed)
@@ -191,6 +193,10 @@ class ModelCall:
                     run.abandon()
                 run.root.end(error if failed else None)
             run.release()
+
+    def _is_same_turn(self) -> bool:
+        """Whether it took up a paused reply, whose requests are still to be answered."""
+        return any(pending.name == GOING_ON for pending in self._answered)
 
     def _forget_unused_requests(self, reply: Reply) -> None:
         """A failed reply is thrown away and asked for again. Only what has already run of it counts."""
@@ -210,7 +216,7 @@ class ModelCall:
                 if type(arguments) is dict and type(request.arguments) is str:
                     request.arguments = arguments  # so that the span need not parse them again
                 self._add_request(PendingRequest(turn, request.id, request.name, arguments, request.paused))
-            if reply.goes_on and not self._requests:
+            if reply.goes_on and not any(pending.name == GOING_ON for pending in self._requests):
                 self._add_request(PendingRequest(turn, None, GOING_ON, {}, started=True))
 
     def _add_request(self, pending: PendingRequest) -> None:
@@ -256,6 +262,16 @@ def _catch_up(session: Session, frame: Frame | None, prompt: Prompt, app_trace: 
     if frame is None and _continued(session, prompt, app_trace) is None:
         for call in session.runs.open_streams():
             call.catch_up(end_if_finished=True)
+
+
+def _begin_loop(turn: ModelTurn, prompt: Prompt) -> None:
+    """A run that may have begun in the middle of a loop must not be judged as a whole one."""
+    run = turn.run
+    run.note_opening(turn)
+    if prompt.resumes:
+        run.abandon()
+    elif earlier := left_waiting(turn):
+        run.note_predecessor(earlier)
 
 
 def _continued(session: Session, prompt: Prompt, app_trace: int) -> Frame | None:

@@ -91,6 +91,9 @@ class Run:
         self.abandoned = False
         self.stalled = False  # its last model call failed, so no tool is due until that is made again
         self.forgotten = False  # more loops took turns on its thread than the thread remembers
+        self.opening: object = None  # what identifies its first input
+        self.has_successor = False  # a later run may be the rest of this one
+        self._predecessor: tuple[Run, int] | None = None  # with the model calls that it had made
         self.llm_calls = 0
         self.tool_calls = 0
         self._adopted_spans = 0
@@ -136,6 +139,9 @@ class Run:
                 return
             if self.pending:
                 self.remove_requests(self.pending)
+            if self._predecessor and self._predecessor[0].llm_calls == self._predecessor[1]:
+                self.abandon()
+            self._predecessor = None
         self.root.run_ended()
         if self.kept and not self.abandoned:
             self._output.run_ended()
@@ -143,6 +149,14 @@ class Run:
     def abandon(self) -> None:
         """Some of the run is missing or never happened, so it must not be judged as complete."""
         self.abandoned = True
+
+    def note_opening(self, turn: ModelTurn) -> None:
+        self.opening = (turn.question, turn.history_length, turn.system_fingerprint)
+
+    def note_predecessor(self, earlier: "Run") -> None:
+        """This run may be the rest of `earlier`. Unless that goes on by itself meanwhile, this one ends incomplete."""
+        earlier.has_successor = True
+        self._predecessor = (earlier, earlier.llm_calls)
 
     def note_reply(self, *, failed: bool) -> None:
         self.stalled = failed

@@ -19,6 +19,9 @@ class Messages(Api):
     def previous_reply(self, body: Fields) -> str | None:
         return text(fields(body.get("thread")).get("previous_message_id"))
 
+    def resumes(self, body: Fields) -> bool:
+        return bool(text(fields(body.get("resumption") or None).get("token")))
+
     def side(self, message: Fields) -> Side:
         role = message.get("role")
         if role == "assistant":
@@ -85,7 +88,8 @@ def _request(block: Fields) -> RequestPart:
 def _reply(message: Fields, blocks: list[Fields], usage: Fields) -> Reply:
     reason = text(message.get("stop_reason"))
     reply = Reply(text(message.get("id")), text(message.get("model")), finish_reason=reason)
-    reply.goes_on = reason in ("pause_turn", "compaction")
+    resumable = text(fields(fields(message.get("stop_details")).get("resumption")).get("token"))
+    reply.goes_on = bool(resumable) or reason in ("pause_turn", "compaction", "server_timeout")
     for block in blocks:
         kind = text(block.get("type")) or ""
         if kind == "text":
@@ -146,7 +150,7 @@ class _MessagesAssembler(Assembler):
                 self._blocks += [(block, []) for block in _blocks(self._message)]
                 self._count(self._message.get("usage"))
             elif kind == "message_delta":
-                self._message["stop_reason"] = fields(event.get("delta")).get("stop_reason")
+                self._message |= {key: fields(event.get("delta")).get(key) for key in ("stop_reason", "stop_details")}
                 self._count(event.get("usage"))
             elif kind == "message_stop":
                 self._stopped = True

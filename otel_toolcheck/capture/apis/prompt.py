@@ -10,7 +10,7 @@ from otel_toolcheck.messages.types import RequestPart, ResultPart
 class Prompt:
     """Refers to the caller's own messages, so it must not outlive the start of the call."""
 
-    __slots__ = ("_echoes", "api", "conversation", "history", "previous_reply", "results", "sides", "tail")
+    __slots__ = ("_echoes", "api", "conversation", "history", "previous_reply", "results", "resumes", "sides", "tail")
 
     def __init__(self, api: Api, body: Fields) -> None:
         self.api = api
@@ -18,13 +18,14 @@ class Prompt:
         self.sides = sides = list(map(api.side, history))
         self.previous_reply = api.previous_reply(body)
         self.conversation = api.conversation(body)
+        self.resumes = api.resumes(body)
         tail = len(sides)
         while tail and sides[tail - 1] != "assistant":
             tail -= 1
         self.tail = tail  # where the messages since the model last spoke begin
         self.results: list[ResultPart] = []
         for index in range(tail, len(sides)):
-            if sides[index] == "result":
+            if sides[index] == "result" and not self.resumes:  # the paused call has sent them
                 self.results += api.results(history[index])
         self._echoes: list[RequestPart] | None = None
         for place, result in enumerate(self.results):

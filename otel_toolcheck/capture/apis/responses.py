@@ -8,6 +8,7 @@ from otel_toolcheck.messages.billing import billing_of
 from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 _RUN_BY_CLIENT = {"function_call", "custom_tool_call", "computer_call", "local_shell_call", "apply_patch_call"}
+_WRITTEN_BY_MODEL = {"reasoning", "program", "compaction", "item_reference", "mcp_list_tools", "mcp_approval_request"}
 _BUILT_IN_ARGUMENTS = ("action", "actions", "operation", "queries", "code")
 _ENDINGS = {"response.completed", "response.incomplete", "response.failed"}
 _ROLES: dict[Any, Side] = {"user": "user", "assistant": "assistant", "system": "system", "developer": "system"}
@@ -34,11 +35,12 @@ class Responses(Api):
         kind = text(message.get("type")) or "message"
         if kind == "message":
             return _ROLES.get(message.get("role"), "assistant")
-        if kind == "additional_tools":
+        if kind == "additional_tools" or (kind == "configuration_update" and message.get("tools")):
             return "tools"
         if kind == "mcp_approval_response" or (kind.endswith("_output") and message.get("execution") != "server"):
             return "result"
-        return "assistant"
+        # Any other item steers the model, as compaction_trigger does. Taken for a reply, it would hide the results.
+        return "assistant" if kind in _WRITTEN_BY_MODEL or kind.endswith(("_call", "_output")) else "system"
 
     def requests(self, message: Fields) -> list[RequestPart]:
         request = _request(message)
@@ -119,6 +121,7 @@ def _reply(response: Fields, output: list[Fields]) -> Reply:
             if request.on_server and (result := _server_result(request, outputs.get(request.id, item))):
                 reply.results.append(result)
     reply.text = "\n".join(texts)
+    reply.goes_on = not texts and not reply.requests and any(item.get("type") == "compaction" for item in output)
     if status == "failed":
         reply.error = text(fields(response.get("error")).get("code")) or status
     if usage := fields(response.get("usage")):

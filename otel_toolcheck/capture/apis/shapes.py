@@ -60,6 +60,10 @@ class Api(ABC):
         """The id of the reply that the call continues, when the history is on the server."""
         return None
 
+    def resumes(self, body: Fields) -> bool:
+        """Whether the call says that it takes up a reply that was paused."""
+        return False
+
     def conversation(self, body: Fields) -> str | None:
         return None
 
