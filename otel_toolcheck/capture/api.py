@@ -47,6 +47,8 @@ def instrument(
     endpoint: str | None = None,
     service: str | None = None,
     capture: Level | None = None,
+    results: Sequence[str] | None = None,
+    questions: bool | None = None,
     mask: Mask | None = None,
     sample: float | None = None,
     land: bool | None = None,
@@ -61,6 +63,8 @@ def instrument(
     db, endpoint: a store's file, an OTLP receiver's URL, or both. Default: $TOOLCHECK_ENDPOINT, else the default store.
     service: the service's name. Default: that of the application's tracer provider, else $OTEL_SERVICE_NAME.
     capture: "names", "args" (the default) or "all", which adds prompts and results.
+    results: tools whose results are recorded at any level, such as ["verify_*"].
+    questions: True records what the user says at any level.
     mask: called with each value and the key that it stands under; what it returns is recorded.
     sample: the share of conversations to record.
     land: False leaves moving spans from the inbox into DuckDB to the store's readers.
@@ -73,7 +77,9 @@ def instrument(
     """
     global _current_settings
     room = quota(max_inbox_mb, min_free_mb)
-    wanted = settings.resolve(db, endpoint, service, capture, mask, sample, land, room, tracer_provider, processors)
+    wanted = settings.resolve(
+        db, endpoint, service, capture, mask, sample, land, room, tracer_provider, processors, results, questions
+    )
     with _changing:
         if _recording or os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
             return
@@ -139,7 +145,9 @@ def _session(wanted: settings.Settings) -> Session:
         targets.append(destinations.Processors(wanted.processors))
     if wanted.tracer_provider:
         targets.append(destinations.Backend(wanted.tracer_provider))
-    output = Output(Policy(wanted.level, wanted.mask), _resource(wanted.service), wanted.sample)
+    output = Output(
+        Policy(wanted.level, wanted.mask, wanted.results, wanted.questions), _resource(wanted.service), wanted.sample
+    )
     session = Session(output, wanted.db, wanted.service)
     output.outlets = [delivery.SpanQueue(target, never_raises(session.sweep)) for target in targets]
     return session

@@ -128,6 +128,10 @@ class ModelCall:
             attributes[names.TOOL_CHOICE] = choice
         if turn.number == 1 and not prompt.history_on_server:
             attributes[names.EARLIER_TURNS] = prompt.earlier_turns()
+        # In the middle of a tool loop, each call would repeat what the first one has.
+        begins = turn.number == 1 or not prompt.results
+        if policy.questions and begins and (said := conventions.earlier_messages(prompt, policy)):
+            attributes[names.EARLIER_MESSAGES] = said
 
     def __enter__(self) -> None:
         """While the SDK makes the request."""

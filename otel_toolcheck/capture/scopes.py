@@ -111,7 +111,8 @@ class _Steps:
             self._frame.end(error)
 
     def note(self, item: Any) -> None:
-        if self._returned and self._frame.run.policy.content and len(self._yielded) < _MAX_YIELDS_KEPT:
+        wanted = self._returned and self._frame.run.policy.keeps_result_of(getattr(self._frame, "name", None))
+        if wanted and len(self._yielded) < _MAX_YIELDS_KEPT:
             self._yielded.append(item)
 
 

@@ -1,7 +1,7 @@
 """instrument()'s arguments and the environment, checked and merged."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +33,8 @@ class Settings:
     quota: Quota
     tracer_provider: Any
     processors: tuple[SpanProcessor, ...]
+    results: tuple[str, ...]
+    questions: bool
 
 
 def resolve(
@@ -46,6 +48,8 @@ def resolve(
     quota: Quota,
     tracer_provider: Any,
     processors: Sequence[SpanProcessor],
+    results: str | Sequence[str] | None,
+    questions: bool | None,
 ) -> Settings:
     if db and "://" in str(db):
         raise ToolcheckError(f"db={str(db)!r} is a URL: pass it as endpoint=")
@@ -66,6 +70,7 @@ def resolve(
         quota,
         tracer_provider,
         tuple(processors),
+        *_beyond_level(_tool_patterns(results), _questions(questions)),
     )
 
 
@@ -87,6 +92,31 @@ def flushes_on_sigterm(asked: bool | None) -> bool:
     if asked is not None:
         return bool(asked)
     return os.environ.get("TOOLCHECK_FLUSH_ON_SIGTERM", "").strip().lower() in ("1", "true", "yes", "on")
+
+
+def _beyond_level(results: tuple[str, ...], questions: bool) -> tuple[tuple[str, ...], bool]:
+    """Results and questions are content, which OpenTelemetry's variable can forbid."""
+    if (results or questions) and level("all") == "names":
+        warn_once("no_content", "%s forbids content, so results and questions are not recorded", _CONTENT)
+        return (), False
+    return results, questions
+
+
+def _tool_patterns(given: str | Sequence[str] | None) -> tuple[str, ...]:
+    if given is None:
+        given = os.environ.get("TOOLCHECK_RESULTS", "")
+    if isinstance(given, str):
+        given = given.replace(",", " ").split()
+    if not isinstance(given, Collection) or not all(isinstance(pattern, str) for pattern in given):
+        raise ToolcheckError(f'results is {given!r}: it must list names of tools, such as ["verify_*"] or ["*"]')
+    return tuple(given)
+
+
+def _questions(given: bool | None) -> bool:
+    written = os.environ.get("TOOLCHECK_QUESTIONS") or "false" if given is None else str(given)
+    if (word := written.strip().lower()) not in ("true", "1", "false", "0"):
+        raise ToolcheckError(f"questions is {written!r}: it must be true or false")
+    return word in ("true", "1")
 
 
 def _share(given: Any) -> float:

@@ -67,7 +67,7 @@ class ToolCall(Frame):
                 attributes[names.FUNCTION] = self.function
             if run.kept and self.result is not _NO_RESULT and is_error(self.result):
                 attributes[names.RESULT_IS_ERROR] = True
-            if policy.content and run.kept and self.result is not _NO_RESULT:
+            if run.kept and self.result is not _NO_RESULT and policy.keeps_result_of(self.name):
                 kept = policy.keep_result(self.result)
                 attributes["gen_ai.tool.call.result"] = to_json(kept)
             parent_span_id = self.parent.span_id if self.parent else run.parent_span_id

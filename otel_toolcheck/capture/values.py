@@ -8,7 +8,7 @@ import functools
 import json
 import re
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any, NoReturn
 
@@ -17,6 +17,7 @@ import msgspec
 from otel_toolcheck.capture.logs import warn_once
 from otel_toolcheck.names import CUT, MASKED
 from otel_toolcheck.otlp.sdk import plain_float, sound_text
+from otel_toolcheck.rules.patterns import matches
 
 Mask = Callable[[str, Any], Any]
 Fields = Mapping[str, Any]
@@ -153,12 +154,19 @@ def snapshot(value: Any, depth: int = 64) -> Any:
 
 
 class Policy:
-    """A capture level and the user's masking hook."""
+    """A capture level, what is recorded beyond it, and the user's masking hook."""
 
-    def __init__(self, level: str, mask: Mask | None = None) -> None:
+    def __init__(
+        self, level: str, mask: Mask | None = None, results: Sequence[str] = (), questions: bool = False
+    ) -> None:
         self.arguments = level != "names"
         self.content = level == "all"
+        self.questions = questions or self.content
+        self._results = results
         self._mask = mask
+
+    def keeps_result_of(self, tool: str | None) -> bool:
+        return self.content or any(matches(pattern, tool or "") for pattern in self._results)
 
     def keep(self, value: Any, key: str) -> Any:
         """The value as it may be recorded. `key` is what the hook is told of a value that is under no key."""
@@ -186,6 +194,9 @@ class Policy:
         if isinstance(result, str):
             result = parse_arguments(result) if result.lstrip()[:1] in ("{", "[") else result
         return self.keep(_mask_in_text(result) if isinstance(result, str) else result, "result")
+
+    def keep_question(self, text: str) -> str:
+        return self.keep_text(_mask_in_text(text), "content")
 
     def keep_text(self, value: str, key: str) -> str:
         kept = self.keep(value, key)

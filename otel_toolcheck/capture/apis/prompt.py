@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from otel_toolcheck.capture.apis.shapes import Api, text_of
 from otel_toolcheck.capture.values import Fields
-from otel_toolcheck.messages.types import RequestPart, ResultPart
+from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
+from otel_toolcheck.messages.user import user_messages
 
 
 class Prompt:
@@ -65,6 +66,24 @@ class Prompt:
             if self.sides[index] == "user":
                 return hash(text_of(self.history[index].get("content")))
         return None
+
+    def is_remark(self, index: int) -> bool:
+        """Whether the message at that place holds the user's text along with results."""
+        message = self.history[index]
+        return self.sides[index] == "result" and message.get("role") == "user" and bool(text_of(message.get("content")))
+
+    def said(self, start: int, end: int) -> list[str | None]:
+        """What the user said between those places, as in messages/user.py."""
+        return user_messages(map(self._message, range(start, end)))
+
+    def _message(self, index: int) -> Message:
+        side, raw = self.sides[index], self.history[index]
+        if side == "assistant":
+            return Message(side, requests=self.api.requests(raw))
+        results = [result for result in self.api.results(raw) if not result.approval] if side == "result" else []
+        if side == "user" or self.is_remark(index):
+            return Message("user", [text_of(raw.get("content"))], results=results, has_content=True)
+        return Message("tool", results=results)
 
     def results_between(self, start: int) -> Iterator[ResultPart]:
         """Results from that place up to the tail: some loops put each one right after its own request."""

@@ -26,6 +26,10 @@ def register(app: typer.Typer) -> None:
         ] = None,
         service: Annotated[str | None, typer.Option(metavar="NAME", help="The service's name.")] = None,
         capture: Annotated[Level | None, typer.Option(help="How much to record. Default: args.")] = None,
+        results: Annotated[
+            list[str] | None, typer.Option(metavar="TOOL", help="Also record this tool's results; * matches any text.")
+        ] = None,
+        questions: Annotated[bool, typer.Option("--questions", help="Also record what the user says.")] = False,
     ) -> None:
         """Run a Python program and record it, with no code change.
 
@@ -44,6 +48,10 @@ def register(app: typer.Typer) -> None:
             variables["OTEL_SERVICE_NAME"] = service
         if capture:
             variables["TOOLCHECK_CAPTURE"] = capture.value
+        if results:
+            variables["TOOLCHECK_RESULTS"] = ",".join(results)
+        if questions:
+            variables["TOOLCHECK_QUESTIONS"] = "true"
         sys.stdout.flush()
         try:
             if os.name == "nt":  # where exec would return to the shell at once
