@@ -32,6 +32,11 @@ REPLAYED_RESULTS = "toolcheck.replayed_results"  # with that: at least this many
 # The name of a span that stands for dropped spans of its trace, and of its one attribute, which is true.
 LOST_SPANS = "toolcheck.lost_spans"
 
+# On a span from another product's export or API.
+ORIGINAL_TRACE_ID = "original.trace_id"  # if that was no OpenTelemetry id. Outside our prefix, so that the run keeps it
+ORIGINAL_SPAN_ID = "toolcheck.original_span_id"
+TRACE_URL = "toolcheck.trace_url"  # the trace's page in the backend that it was pulled from
+
 # What stands in a value that was not recorded whole. A cut string ends in CUT; a cut list has it as its last
 # item, and a cut object as a key.
 MASKED = "[masked]"

@@ -11,6 +11,7 @@ from otel_toolcheck import names
 from otel_toolcheck.dialects import (
     adk,
     anthropic,
+    any_agent,
     billing,
     conventions,
     logfire,
@@ -18,6 +19,7 @@ from otel_toolcheck.dialects import (
     openinference,
     openllmetry,
     own,
+    platforms,
     pydantic_ai,
     strands,
     vercel,
@@ -28,7 +30,7 @@ from otel_toolcheck.dialects.memory import Memory, memory
 from otel_toolcheck.messages.values import mapping, text
 from otel_toolcheck.otlp.records import STATUS_ERROR, Span
 
-# The conventions come after the emitters, and fill in only what the more specific dialects left unset.
+# The conventions fill in only what the more specific dialects left unset, and a platform's record what is left then.
 DIALECTS = tuple(
     module.DIALECT
     for module in (
@@ -42,7 +44,9 @@ DIALECTS = tuple(
         pydantic_ai,
         logfire,
         anthropic,
+        any_agent,
         conventions,
+        platforms,
         billing,
     )
 )

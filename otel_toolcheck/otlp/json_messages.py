@@ -153,6 +153,11 @@ def lenient_request(document: Any, decoded: Decoded) -> OtlpRequest:
     return request
 
 
+def lenient_attributes(pair: Any) -> Attributes:
+    """One key and its typed value, from parsed JSON. Raises DecodeError."""
+    return attributes((_message(pair, KeyValue, "an attribute", Decoded(), 0),))
+
+
 @cache
 def _fields(message: type[Message]) -> dict[str, tuple[str, inspect.Type]]:
     described = inspect.type_info(message)

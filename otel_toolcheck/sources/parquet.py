@@ -1,4 +1,4 @@
-"""The Parquet files that `toolcheck export` writes, read back as records."""
+"""Parquet: what `toolcheck export` writes, read back as records, and the rows of other products' exports."""
 
 import contextlib
 import glob
@@ -37,23 +37,30 @@ _ROW_GROUPS = """
     SELECT any_value(row_group_num_rows), sum(total_uncompressed_size)
     FROM parquet_metadata(?) GROUP BY row_group_id ORDER BY row_group_id
 """
+_ROWS = """
+    SELECT to_json(found) FROM read_parquet($path, file_row_number = true) AS found
+    WHERE file_row_number >= $first_row AND file_row_number < $end_row
+"""
 
 
-def read_export(source: Path | Iterable[bytes]) -> Iterator[Decoded]:
+def read_export(source: Path | Iterable[bytes]) -> Iterator[Decoded | list[bytes]]:
+    """Records from our own export. From any other file, its rows as JSON."""
     import duckdb
 
     with _on_disk(source) as path:
         pattern = glob.escape(str(path))
         try:
             with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as connection:
-                found = connection.execute("SELECT decode(key), decode(value) FROM parquet_kv_metadata(?)", [pattern])
+                found = connection.execute(
+                    "SELECT try(decode(key)), try(decode(value)) FROM parquet_kv_metadata(?)", [pattern]
+                )
                 metadata = dict(found.fetchall())
                 table = _table(metadata)
                 for rows in _slices(connection.execute(_ROW_GROUPS, [pattern]).fetchall()):
                     chosen = {"path": pattern, "first_row": rows.start, "end_row": rows.stop}
-                    result = connection.execute(query(f"keep/read_{table}"), chosen)
+                    result = connection.execute(query(f"keep/read_{table}") if table else _ROWS, chosen)
                     while texts := _fetch(result):
-                        yield _records(table, texts)
+                        yield _records(table, texts) if table else texts
         except (duckdb.Error, UnicodeDecodeError) as error:
             reason = str(error).partition("\n")[0].replace(str(path), "the file")
             raise DecodeError(f"the Parquet is damaged or cut off ({reason})") from None
@@ -90,15 +97,13 @@ def _on_disk(source: Path | Iterable[bytes]) -> Iterator[Path]:
         yield path
 
 
-def _table(metadata: dict[str, str]) -> str:
+def _table(metadata: dict[str, str]) -> str | None:
     version = metadata.get(VERSION_KEY)
     if version and version != str(FORMAT_VERSION):
         raise DecodeError(
             f"exported by a newer toolcheck (format {version[:20]}; this one reads {FORMAT_VERSION}). Upgrade toolcheck"
         )
-    if not version or metadata.get(TABLE_KEY) not in ("spans", "log_events"):
-        raise DecodeError("this Parquet was not written by `toolcheck export`")
-    return metadata[TABLE_KEY]
+    return table if version and (table := metadata.get(TABLE_KEY)) in ("spans", "log_events") else None
 
 
 def _records(table: str, texts: list[bytes]) -> Decoded:
