@@ -123,7 +123,7 @@ def test_a_damaged_file_is_named_by_import_and_by_export(cli, db, parquet):
 
 
 @pytest.mark.parametrize(
-    ("options", "problem"), [("", "not written by"), (", KV_METADATA {'toolcheck.format': '2'}", "newer")]
+    ("options", "problem"), [("", "found the fields"), (", KV_METADATA {'toolcheck.format': '2'}", "newer")]
 )
 def test_other_parquet_is_refused(options, problem):
     with duckdb.connect() as connection:

@@ -220,8 +220,8 @@ def test_a_length_past_the_limit_is_refused_unread():
 
 def test_endless_rubbish_is_given_up(monkeypatch):
     monkeypatch.setattr(files, "MAX_BAD_IN_A_ROW", 3)
-    spans, _, problems = read(b"{oops\n" * 10 + JSONL)
-    assert (spans, problems[3:]) == ([], ["f:3: gave up here, after 3 bad records in a row"])
+    spans, _, problems = read(LINES[0] + b"\n" + b'{"a": 1}\n' * 9 + LINES[1])
+    assert (spans, problems[3:]) == (SPANS[:1], ["f:4: gave up here, after 3 bad records in a row"])
 
 
 @pytest.mark.parametrize("layout", [(b"", b"%b\n", b""), (b"[", b"%b,", b"{}]")], ids=["lines", "array"])
