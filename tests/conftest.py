@@ -9,6 +9,8 @@ pytest.register_assert_rewrite("tests.model.scenes")
 # Frameworks under test must not phone home.
 os.environ.update(
     OPENAI_AGENTS_DISABLE_TRACING="1",
+    PYDANTIC_AI_NO_VERSION_CHECK="1",
+    PYDANTIC_AI_NO_BANNER="1",
     LANGSMITH_TRACING="false",
     LANGCHAIN_TRACING_V2="false",
     TOOLCHECK_STRICT="1",  # a fault in our own capture code is raised, not logged

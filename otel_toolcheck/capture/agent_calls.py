@@ -13,13 +13,15 @@ from otel_toolcheck.capture.values import snapshot, to_json
 from otel_toolcheck.otlp.records import Attributes
 from otel_toolcheck.otlp.sdk import sound_text
 
+_PAUSES = ("GraphInterrupt", "ApprovalRequired", "CallDeferred")  # LangGraph's, then pydantic-ai's
+
 
 def note_failure(attributes: Attributes, error: BaseException | None) -> bool:
     """Mark a span's attributes with what ended it. True if that was a failure, and not just control flow."""
     if error is None or isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
         return False
     kinds = {kind.__name__ for kind in type(error).__mro__}
-    if "GraphInterrupt" in kinds:
+    if not kinds.isdisjoint(_PAUSES):
         attributes[names.PAUSED] = True
     elif "ParentCommand" not in kinds:  # how LangGraph hands off
         attributes["error.type"] = type(error).__qualname__

@@ -12,7 +12,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanProcessor
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import delivery, destinations, ending, foreign, patching, scopes, settings, state
+from otel_toolcheck.capture import delivery, destinations, ending, foreign, patching, scopes, settings, state, summary
 from otel_toolcheck.capture.agent_calls import Agent, begin_agent
 from otel_toolcheck.capture.decorator import recorded
 from otel_toolcheck.capture.endpoint import Endpoint
@@ -149,7 +149,8 @@ def _session(wanted: settings.Settings) -> Session:
         Policy(wanted.level, wanted.mask, wanted.results, wanted.questions), _resource(wanted.service), wanted.sample
     )
     session = Session(output, wanted.db, wanted.service)
-    output.outlets = [delivery.SpanQueue(target, never_raises(session.sweep)) for target in targets]
+    queues = [delivery.SpanQueue(target, never_raises(session.sweep)) for target in targets]
+    output.outlets = [*queues, *summary.outlets()]
     return session
 
 

@@ -63,6 +63,8 @@ class ModelCall:
         system = prompt.system(body)
         origin = foreign.origin("llm", self._model)
         frame = current_frame()
+        if frame and frame.output_tools:
+            prompt.drop_results_of(frame.output_tools)
         if (prompt.results or prompt.resumes) and session.runs.streams:
             _catch_up(session, frame, prompt, origin.trace)
         # A call inside an implicit run's tool belongs to that tool, and does not decide when the run ends.
@@ -211,6 +213,8 @@ class ModelCall:
     def _add_requests(self, reply: Reply) -> None:
         turn = self._turn
         turn.response_id = reply.id
+        for request in reply.requests:  # the framework takes such a request as the answer: no call or result follows
+            request.on_server = request.on_server or request.name in self._frame.output_tools
         requests = [request for request in reply.requests if not request.on_server and not request.broken_off]
         with forksafe.lock:
             if self._ended:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import wrapt
 
-from otel_toolcheck.capture import state
+from otel_toolcheck.capture import libraries, state
 from otel_toolcheck.capture.faults import never_raises
 
 
@@ -23,6 +23,7 @@ _hooked: set[Patch] = set()
 
 def apply(patches: list[Patch]) -> None:
     """Nothing is imported for this: a module that is not yet loaded is patched when it is."""
+    libraries.watch()
     for patch in patches:
         if patch not in _hooked:
             _hooked.add(patch)
@@ -37,9 +38,14 @@ def _apply(patch: Patch, module: ModuleType) -> None:
         return
     *owners, name = patch.path.split(".")
     owner: Any = module
-    for part in owners:
-        owner = getattr(owner, part)
-    original = getattr(owner, name)
+    try:
+        for part in owners:
+            owner = getattr(owner, part)
+        original = getattr(owner, name)
+    except AttributeError:
+        if libraries.note_missing_hook(patch.module):
+            return
+        raise
     replacement = patch.wrap(original)
     setattr(owner, name, replacement)
     _applied[patch] = (owner, name, original, replacement)

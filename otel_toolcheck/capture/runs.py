@@ -241,6 +241,7 @@ class Frame:
         self.run = run
         self.parent = parent
         self.agent: str | None = agent or (parent.agent if parent else None)
+        self.output_tools: frozenset[str] = frozenset()  # those through which its model gives a structured answer
         self.span_id = forksafe.new_span_id()
         self.start_ns = time.time_ns()
         self.ended = False

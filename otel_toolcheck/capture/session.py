@@ -16,11 +16,11 @@ class Session:
         self.service = service  # when given, it outranks the name in the application's resource
         self.intent = os.environ.get("TOOLCHECK_INTENT") or None
         self.input = os.environ.get("TOOLCHECK_INPUT") or None
-        self._conversation_id = os.environ.get("TOOLCHECK_CONVERSATION_ID") or None
+        self.conversation_id = os.environ.get("TOOLCHECK_CONVERSATION_ID") or None
         self.runs = OpenRuns()
 
     def new_run(self, origin: Origin, conversation_id: str | None, *, implicit: bool) -> Run:
-        return Run(self.output, self.runs, origin, conversation_id or self._conversation_id, implicit=implicit)
+        return Run(self.output, self.runs, origin, conversation_id or self.conversation_id, implicit=implicit)
 
     def forget_parent_process(self) -> None:
         """After a fork, what was open is the parent's to finish."""

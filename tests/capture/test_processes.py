@@ -82,7 +82,7 @@ def test_exec_records_children_and_passes_the_status_on(python, db):
     """
     through = [*TOOLCHECK, "exec", "--db", "named.duckdb", "--"]
     ended = python(ONE_RUN, program, through=through, PYTHONPATH=f"{site}{os.pathsep}{ROOT}")
-    assert (ended.returncode, ended.stderr) == (7, "")
+    assert (ended.returncode, ended.stderr) == (7, "toolcheck: recorded 2 runs\n")
     assert Inbox(db.with_name("named.duckdb")).waiting() == 4
 
 

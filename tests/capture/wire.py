@@ -32,7 +32,8 @@ def chat(turn):
     message = {"role": "assistant", "tool_calls": calls} if calls else {"role": "assistant", "content": turn}
     choice = {"index": 0, "message": message, "finish_reason": "tool_calls" if calls else "stop"}
     usage = {"prompt_tokens": 30, "completion_tokens": 7, "prompt_tokens_details": {"cached_tokens": 20}}
-    return {"id": "r1", "object": "chat.completion", "model": "m-1", "choices": [choice], "usage": usage}
+    usage["total_tokens"] = 37
+    return {"id": "r1", "object": "chat.completion", "created": 1, "model": "m-1", "choices": [choice], "usage": usage}
 
 
 def chunk(delta, finish=None):

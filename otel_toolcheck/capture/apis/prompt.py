@@ -37,6 +37,10 @@ class Prompt:
     def history_on_server(self) -> bool:
         return bool(self.previous_reply or self.conversation)
 
+    def drop_results_of(self, tools: frozenset[str]) -> None:
+        ids = {echo.id for echo in self.echoes() if echo.id and echo.name in tools}
+        self.results = [result for result in self.results if result.id not in ids and result.name not in tools]
+
     def has_new_question(self) -> bool:
         return "user" in self.sides[self.tail :]
 

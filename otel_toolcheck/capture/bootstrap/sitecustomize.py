@@ -17,8 +17,10 @@ def _run_the_one_that_this_hides() -> None:
 
 def _instrument() -> None:
     try:
+        from otel_toolcheck.capture import summary
         from otel_toolcheck.capture.api import instrument
 
+        summary.begin()
         instrument()
     except ModuleNotFoundError as error:
         _say(f"{error}; install otel_toolcheck in the environment of {sys.executable}")

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from otel_toolcheck.capture import foreign, state
+from otel_toolcheck.capture import state
 from otel_toolcheck.capture.apis.chat import Chat
 from otel_toolcheck.capture.apis.messages import Messages
 from otel_toolcheck.capture.apis.providers import provider_attributes
@@ -12,6 +12,7 @@ from otel_toolcheck.capture.apis.responses import Responses
 from otel_toolcheck.capture.apis.shapes import Api
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.hooks.httpx_responses import read_reply
+from otel_toolcheck.capture.hooks.requests import recording_session
 from otel_toolcheck.capture.model_calls import ModelCall
 from otel_toolcheck.capture.patching import Patch
 
@@ -39,7 +40,7 @@ def _api_of(options: Any) -> Api | None:
     if state.session is None or type(options.json_data) is not dict or options.method.lower() != "post":
         return None
     api = _APIS.get(options.url.partition("?")[0])
-    return None if api is None or foreign.suppressed() else api
+    return api if api and recording_session() else None
 
 
 @never_raises

@@ -33,17 +33,19 @@ def register(app: typer.Typer) -> None:
     ) -> None:
         """Run a Python program and record it, with no code change.
 
-        The Python processes that it starts are recorded too.
+        The Python processes that it starts are recorded too. At its end, a line on stderr says how many runs were.
         The program replaces this process, so its signals and exit status are its own.
         """
         import subprocess
 
+        from otel_toolcheck.capture import summary
         from otel_toolcheck.capture.launch import environment
         from otel_toolcheck.errors import ToolcheckError
 
         if db and endpoint:
             raise ToolcheckError("give --db or --endpoint, not both")
         variables = environment(db, endpoint=endpoint)
+        variables[summary.VARIABLE] = summary.WANTED
         if service:
             variables["OTEL_SERVICE_NAME"] = service
         if capture:
