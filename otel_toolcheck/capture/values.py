@@ -4,9 +4,7 @@ import dataclasses
 import datetime
 import decimal
 import enum
-import functools
 import json
-import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePath
@@ -15,6 +13,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from otel_toolcheck.capture.logs import warn_once
+from otel_toolcheck.masking import is_secret_in, is_secret_option, mask_text
 from otel_toolcheck.names import CUT, MASKED
 from otel_toolcheck.otlp.sdk import plain_float, sound_text
 from otel_toolcheck.rules.patterns import matches
@@ -33,23 +32,9 @@ _MAX_ERROR = 1_000
 _ITEM_COST = 8
 _SHORTEST_SECRET = 4
 
-_SECRET = re.compile(
-    r"passw(or)?d|passphrase|apikey|credential|authorization|(^|_)(secrets?|pwd|cookies?|ssn|cv[vc]|jwt|bearer)($|_)"
-    r"|(api|access|private|secret|signing|encryption)_keys?($|_)|(credit_?card|card_?number)($|_)"
-    r"|(?<!page_)(?<!next_)(?<!page)(?<!next)token$"
-)
-_WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
-_KEY_IN_TEXT = re.compile(r"""(?<![\w-])([\w-]{3,40})\\?["']?\s{0,4}[:=]\s{0,4}""")
-_VALUE_IN_TEXT = re.compile(r""""(?:[^"\\]|\\.)*"?|'[^']*'?|[\[{].*|(?:Bearer |Basic )?[^\s,;&}]+""", re.DOTALL)
-
 _NOTHING: Fields = {}
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder().decode
-
-
-@functools.lru_cache(maxsize=4096)
-def is_secret(key: str) -> bool:
-    return _SECRET.search(_WORD_BREAK.sub("_", key[-200:]).lower()) is not None
 
 
 def fields(value: Any) -> Fields:
@@ -179,24 +164,26 @@ class Policy:
             if len(kept) == MAX_ARGUMENTS:
                 return kept | {CUT: True}
             name = name if type(name) is str else str(plain(name))
-            if is_secret(name):
+            if is_secret_in(value, name):
                 item = MASKED
-            elif self._mask or type(item) is not str or len(item) > MAX_STRING:
+            elif type(item) is str and not self._mask:
+                item = _kept_string(item)
+            else:
                 item = self._keep(item, name, [MAX_ARGUMENT], MAX_DEPTH)
             kept[name[:MAX_STRING]] = item
         return kept
 
     def keep_arguments(self, arguments: Any) -> Any:
-        return self.keep(_mask_in_text(arguments) if isinstance(arguments, str) else arguments, "arguments")
+        return self.keep(arguments, "arguments")
 
     def keep_result(self, result: Any) -> Any:
         """Results travel as JSON text, in which keys would hide from masking."""
         if isinstance(result, str):
             result = parse_arguments(result) if result.lstrip()[:1] in ("{", "[") else result
-        return self.keep(_mask_in_text(result) if isinstance(result, str) else result, "result")
+        return self.keep(result, "result")
 
     def keep_question(self, text: str) -> str:
-        return self.keep_text(_mask_in_text(text), "content")
+        return self.keep_text(text, "content")
 
     def keep_text(self, value: str, key: str) -> str:
         kept = self.keep(value, key)
@@ -212,7 +199,7 @@ class Policy:
             return ""
         for secret in _secrets(arguments, MAX_DEPTH):
             message = message.replace(secret, MASKED)
-        message = self.keep_text(_mask_in_text(message), "error")
+        message = self.keep_text(message, "error")
         return message if len(message) <= _MAX_ERROR else message[:_MAX_ERROR] + CUT
 
     def _keep(self, value: Any, key: str, allowance: list[int], depth: int, hook: bool = True) -> Any:
@@ -228,19 +215,20 @@ class Policy:
                     return kept | {CUT: True}
                 name = (name if type(name) is str else str(plain(name)))[:MAX_STRING]
                 allowance[0] -= len(name)
-                kept[name] = MASKED if is_secret(name) else self._keep(item, name, allowance, depth - 1, hook)
+                kept[name] = MASKED if is_secret_in(value, name) else self._keep(item, name, allowance, depth - 1, hook)
             return kept
         if kind is list:
             listed: list[Any] = []
             for item in value:
                 if allowance[0] <= 0 or not depth:
                     return [*listed, CUT]
-                listed.append(self._keep(item, key, allowance, depth - 1, hook))
+                secret = listed and is_secret_option(listed[-1])
+                listed.append(MASKED if secret else self._keep(item, key, allowance, depth - 1, hook))
             return listed
         if hook and self._mask:
             return self._keep(_ask(self._mask, key, value), key, allowance, depth, hook=False)
         if kind is str:
-            value = value if len(value) <= MAX_STRING else value[:MAX_STRING] + CUT
+            value = _kept_string(value)
             allowance[0] -= len(value)
         elif kind is int and value.bit_length() > MAX_STRING:
             return CUT
@@ -255,21 +243,16 @@ def _ask(mask: Mask, key: str, value: Any) -> Any:
         return MASKED
 
 
-def _mask_in_text(source: str) -> str:
-    """Mask what follows a secret-looking key in text that is not JSON, such as arguments that broke off."""
-    source = source[: 2 * MAX_STRING]
-    pieces, done = [], 0
-    for key in _KEY_IN_TEXT.finditer(source):
-        if key.start() >= done and is_secret(key[1]) and (value := _VALUE_IN_TEXT.match(source, key.end())):
-            pieces += [source[done : key.end()], MASKED]
-            done = value.end()
-    return "".join(pieces) + source[done:]
+def _kept_string(value: str) -> str:
+    """Masked before it is cut, or a secret at the cut would lose the shape that it is known by."""
+    kept = mask_text(value[: 2 * MAX_STRING])
+    return kept if len(kept) <= MAX_STRING and len(value) <= 2 * MAX_STRING else kept[:MAX_STRING] + CUT
 
 
 def _secrets(value: Any, depth: int, secret: bool = False) -> Iterator[str]:
     if isinstance(value, dict) and depth:
         for key, item in value.items():
-            yield from _secrets(item, depth - 1, secret or is_secret(str(key)))
+            yield from _secrets(item, depth - 1, secret or is_secret_in(value, str(key)))
     elif isinstance(value, list | tuple) and depth:
         for item in value:
             yield from _secrets(item, depth - 1, secret)

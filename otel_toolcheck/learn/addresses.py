@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from otel_toolcheck.capture.values import is_secret
 from otel_toolcheck.learn.evidence import AddressArgument
+from otel_toolcheck.masking import is_secret
 
 _FEWEST_RUNS = 10
 _SPECIAL = re.compile(r"[\\.+*?()|\[\]{}^$]")

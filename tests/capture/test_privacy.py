@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import otel_toolcheck as toolcheck
+from otel_toolcheck import masking
 from otel_toolcheck.capture import values
 from otel_toolcheck.capture.api import recording
 from otel_toolcheck.capture.settings import level
@@ -54,12 +55,12 @@ def test_a_request_and_its_call_are_masked_and_cut_alike(landed):
     "key", ["password", "db_passwd", "API_KEY", "x-api-key", "accessToken", "client_secret", "Authorization", "cvv"]
 )
 def test_secret_keys(key):
-    assert values.is_secret(key)
+    assert masking.is_secret(key)
 
 
 @pytest.mark.parametrize("key", ["max_tokens", "page_token", "nextToken", "key", "secretary", "author", "lesson"])
 def test_ordinary_keys(key):
-    assert not values.is_secret(key)
+    assert not masking.is_secret(key)
 
 
 def test_secrets_in_broken_arguments_and_in_errors():
@@ -68,6 +69,26 @@ def test_secrets_in_broken_arguments_and_in_errors():
     assert policy.keep_error(ValueError("hunter2 is wrong"), {"password": "hunter2"}) == f"{MASKED} is wrong"
     assert policy.keep_error(OSError("GET /?api_key=abc&q=1")) == f"GET /?api_key={MASKED}&q=1"
     assert Policy("names").keep_error(ValueError("anything")) == ""
+
+
+def test_secrets_inside_values_are_masked_in_a_request_and_its_call_alike(landed):
+    arguments = {
+        "command": "API_KEY=SECRET1 curl -H 'Authorization: Bearer SECRET2' https://x.test/?api_key=SECRET3&q=1",
+        "dsn": "postgres://app:SECRET4@db/orders",
+        "body": '{"user": "a", "secret_key": "SECRET5"}',
+        "headers": [{"name": "Authorization", "value": "SECRET6"}, {"name": "Accept", "value": "text/html"}],
+        "argv": ["login", "--password", "SECRET7"],
+        "long": "x" * (values.MAX_STRING - 20) + " redis://app:SECRET8SECRET8@cache",
+    }
+    spans = record(arguments, "args")
+    assert "SECRET" not in repr(spans)
+    ((_, _, asked),) = spans.requests()
+    assert json.loads(spans.values("gen_ai.tool.call.arguments")[0]) == asked
+    assert (asked["dsn"], asked["headers"][1]) == (f"postgres://app:{MASKED}@db/orders", arguments["headers"][1])
+
+
+def test_an_argument_that_was_masked_in_part_is_not_taken_as_whole(landed):
+    assert landed(record({"url": "/?token=abc&q=1"}, "args"), "SELECT args_state FROM tool_calls") == [("partial",)]
 
 
 def test_the_users_hook_sees_each_value_and_fails_closed(caplog):
