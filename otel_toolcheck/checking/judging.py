@@ -1,10 +1,11 @@
 """The one checker: it runs the files of queries/rules that the contracts use, on any connection to a store."""
 
 import json
+import re
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, Literal
+from weakref import WeakKeyDictionary, WeakSet
 
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
@@ -13,8 +14,10 @@ from otel_toolcheck import times
 from otel_toolcheck.checking import questions
 from otel_toolcheck.checking.prices import load_prices
 from otel_toolcheck.checking.user_sql import check_sql
+from otel_toolcheck.checking.windows import gather_window_runs
 from otel_toolcheck.dialects.remedies import remedy
 from otel_toolcheck.rules import plan
+from otel_toolcheck.rules.entry_rows import compiled
 from otel_toolcheck.rules.language import Contract, ContractSet
 from otel_toolcheck.rules.table import CONTRACT_RULES, HEALTH_CHECKS, Row
 from otel_toolcheck.sql import query
@@ -30,6 +33,7 @@ _EARLIEST, _LATEST = datetime.min, datetime.max  # noqa: DTZ901
 
 # What each connection holds already, since a caller that makes many small checks pays for every statement.
 _loaded: WeakKeyDictionary[Connection, tuple[list[Row], list[Row]]] = WeakKeyDictionary()
+_has_expressions: WeakSet[Connection] = WeakSet()
 
 
 def judge(
@@ -44,11 +48,12 @@ def judge(
     ended: bool = False,
     unlanded: Collection[str] = (),
     stopped: Mapping[str, str] | None = None,
+    sees: Literal["store", "conversation", "run"] = "store",
 ) -> None:
     """Judge the runs that meet every given condition. `ended` takes each conversation as over.
 
     `unlanded` are the ids of traces with spans that are not in the store. `stopped` is from stopped_queries(): those
-    contracts' SQL is not tried again.
+    contracts' SQL is not tried again. `sees` is how much of what surrounds a run the connection is sure to hold.
 
     The outcome is in the temporary views check_results and check_findings until the next call, or until spans land.
     """
@@ -69,7 +74,8 @@ def judge(
     if unlanded:
         run(connection, query("check/unlanded"), {"trace_ids": json.dumps(list(unlanded))})
     if _match_contracts(connection, contracts):
-        _run_contracts(connection, contracts, rules, stopped or {})
+        _gather(connection, contracts, rules, unlanded)
+        _run_contracts(connection, contracts, rules, stopped or {}, {"ended": ended, "sees": sees})
         _add_remedies(connection)
     if levels:
         _run_health(connection, contracts, levels)
@@ -91,6 +97,11 @@ def _prepare(connection: Connection, contract_rows: list[Row], rule_rows: list[R
         load_rows(connection, "check_rules", plan.RULE_COLUMNS, rule_rows)
     if not held:
         run(connection, query("check/views"))
+        _has_expressions.discard(connection)
+    if connection not in _has_expressions and any("variant" in row for row in rule_rows):
+        run(connection, query("check/expressions"))
+        run(connection, query("check/policy_views"))
+        _has_expressions.add(connection)
     _loaded[connection] = contract_rows, rule_rows
 
 
@@ -99,7 +110,9 @@ def _match_contracts(connection: Connection, contracts: ContractSet) -> int:
     if not any(contract.when.model_fields_set for contract in contracts.contracts):
         return _inserted(connection, "check/pairs_without_when") if contracts.contracts else 0
     patterns = dict.fromkeys(contract.when.input for contract in contracts.contracts)
-    pairs = sum(_inserted(connection, "check/pairs", {"input": pattern}) for pattern in patterns)
+    statement = f"INSERT INTO check_pairs\n{query('check/pairs')}"
+    given = {"members": "check_members", "contracts": list(range(1, len(contracts.contracts) + 1))}
+    pairs = sum(int(run(connection, statement, given | {"input": each}).fetchall()[0][0]) for each in patterns)
     _apply(connection, "when")
     return pairs
 
@@ -108,10 +121,17 @@ def _inserted(connection: Connection, name: str, parameters: dict[str, Any] | No
     return int(run(connection, query(name), parameters).fetchall()[0][0])
 
 
-def _run_contracts(connection: Connection, contracts: ContractSet, rows: list[Row], stopped: Mapping[str, str]) -> None:
+def _gather(connection: Connection, contracts: ContractSet, rows: list[Row], unlanded: Collection[str]) -> None:
+    """Fill the tables that the rules share."""
     run(connection, query("check/cases"))
     if any("pattern" in row for row in rows):  # also an empty one, or an earlier check's names would be read
         run(connection, query("check/tools"))
+    gather_window_runs(connection, contracts, unlanded)
+
+
+def _run_contracts(
+    connection: Connection, contracts: ContractSet, rows: list[Row], stopped: Mapping[str, str], options: Row
+) -> None:
     for rule in CONTRACT_RULES:
         if not (values := {row.get("setting", "") for row in rows if row["rule"] == rule.key}):
             continue
@@ -125,23 +145,48 @@ def _run_contracts(connection: Connection, contracts: ContractSet, rows: list[Ro
             case "per_setting":
                 for setting in values:
                     _apply(connection, rule.key, answered=answered, setting=setting)
+            case "per_variant":
+                _run_variants(connection, contracts, rule.key, options)
             case "per_user_query":
                 _run_user_queries(connection, contracts, stopped)
+
+
+def _run_variants(connection: Connection, contracts: ContractSet, rule: str, options: Row) -> None:
+    """Run a rule's file once for each way in which the entries of the contracts that apply compile."""
+    entries = [entry for _, contract in _applied(connection, contracts) for entry in getattr(contract, rule)]
+    shared = options | {"rule": rule, "severity": None, "pruned_until": settings.pruned_until(connection)}
+    for variant, sql in {each.variant: each for each in map(compiled, entries)}.items():
+        statement = query("check/record").replace("{rule}", query(f"rules/{rule}"))
+        for word, part in sql.parts.items():
+            statement = statement.replace(f"{{{word}}}", part)
+        given = shared | sql.parameters | {"variant": variant}
+        run(connection, statement, {name: given[name] for name in re.findall(r"\$([a-z]\w*)", statement)})
+
+
+def _applied(connection: Connection, contracts: ContractSet) -> list[tuple[int, Contract]]:
+    """The contracts that apply to any unit, with their numbers."""
+    numbers = run(connection, "SELECT DISTINCT contract FROM check_cases ORDER BY contract").fetchall()
+    return [(number, contracts.contracts[number - 1]) for (number,) in numbers]
 
 
 def _add_remedies(connection: Connection) -> None:
     """End each unknown's cause with the setting that would record what it lacks."""
     if lacking := run(connection, query("check/ask_remedies")).fetchall():
-        rows = [{"unrecorded": code, "emitters": scopes, "setting": remedy(code, scopes)} for code, scopes in lacking]
+        rows = [{"unrecorded": code, "emitters": scopes, "setting": _remedy(code, scopes)} for code, scopes in lacking]
         columns = {"unrecorded": "VARCHAR", "emitters": "VARCHAR[]", "setting": "VARCHAR"}
         load_rows(connection, "check_remedies", columns, rows)
         run(connection, query("check/remedies"))
 
 
+def _remedy(code: str, emitters: list[str]) -> str:
+    gap, _, tool = code.partition(":")
+    setting = remedy(gap, emitters)
+    return setting.replace('"TOOL"', json.dumps(shorten(tool, 100), ensure_ascii=False)) if tool else setting
+
+
 def _run_user_queries(connection: Connection, contracts: ContractSet, stopped: Mapping[str, str]) -> None:
-    applied = {number for (number,) in run(connection, "SELECT DISTINCT contract FROM check_cases").fetchall()}
-    for number, contract in enumerate(contracts.contracts, 1):
-        if not contract.sql or number not in applied:
+    for number, contract in _applied(connection, contracts):
+        if not contract.sql:
             continue
         if reason := stopped.get(contract.name) or _run_queries_of(connection, number, contract):
             statement = query("check/record").replace("{rule}", query("check/sql_stopped"))

@@ -91,7 +91,7 @@ class Judge:
 def _results(connection: Connection, contracts: ContractSet, run_ids: list[str], *, health: bool) -> list[Result]:
     """A user's query can fail on some data. Then its contract is unknown, and the others are still judged."""
     try:
-        judge(connection, contracts, run_ids=run_ids, health=health)
+        judge(connection, contracts, run_ids=run_ids, health=health, sees="run")
         return list(results(connection, passes=True))
     except ToolcheckError as error:
         if not any(contract.sql for contract in contracts.contracts):

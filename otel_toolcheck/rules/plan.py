@@ -25,6 +25,8 @@ RULE_COLUMNS = {
     "place": "INTEGER",  # which entry of the rule's list or mapping
     "tool": "VARCHAR",  # as it was written
     "pattern": "VARCHAR",  # the same, for LIKE
+    "more_patterns": "VARCHAR[]",  # of the further tools, where an entry has a list
+    "variant": "VARCHAR",  # which compiled SQL judges the entry
     "other": "VARCHAR",  # order: the other tool
     "amount": "DOUBLE",  # a limit
     "setting": "VARCHAR",  # order: the relation; output: the pattern; sequence: what it needs to see of a call

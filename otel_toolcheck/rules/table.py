@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from otel_toolcheck.rules import judges
 from otel_toolcheck.rules.documents import Location
-from otel_toolcheck.rules.entries import Order, Provenance
+from otel_toolcheck.rules.entry_rows import entry_rows, entry_tools
 from otel_toolcheck.rules.language import Contract, Health
 from otel_toolcheck.rules.patterns import like, pointer
 from otel_toolcheck.rules.sequences import argument_keys, is_literal
@@ -33,8 +33,9 @@ class Rule:
     judge: judges.JudgeFactory | None = None
     # The files of queries/check that list those rows instead, given the `setting` values of the rule's rows.
     questions: Callable[[Collection[str]], list[str]] | None = None
-    # How its SQL is run: once; once after check_prices is loaded; for each $setting; or for each of the user's files.
-    run: Literal["once", "with_prices", "per_setting", "per_user_query"] = "once"
+    # How its SQL is run: once; once after check_prices is loaded; for each $setting; for each variant of its
+    # compiled entries; or for each of the user's files.
+    run: Literal["once", "with_prices", "per_setting", "per_variant", "per_user_query"] = "once"
 
 
 def listed_tools(contract: Contract, key: str) -> NamedTools:
@@ -102,31 +103,6 @@ def _bindings_rows(contract: Contract, key: str) -> Iterator[Row]:
         yield _tool_row(tool, place, names=functions, patterns=[like(name) for name in functions])
 
 
-def _order_rows(contract: Contract, key: str) -> Iterator[Row]:
-    for place, order in enumerate(contract.order):
-        relation, [other, *more] = order.relation
-        if more or order.tool[1:] or order.if_ or order.where or order.latest:
-            yield {"rule": "conditions"}
-            continue
-        pointers = [pointer(name) for name in order.same]
-        yield _tool_row(order.tool[0], place, setting=relation, other=other, names=order.same, pointers=pointers)
-        yield _tool_row(other, place, setting="other", pointers=pointers)
-
-
-def _entry_tools(contract: Contract, key: str) -> NamedTools:
-    for index, entry in enumerate(getattr(contract, key)):
-        yield from (((key, index, "tool"), tool) for tool in entry.tool)
-        if isinstance(entry, Order):
-            relation, others = entry.relation
-            yield from (((key, index, relation), tool) for tool in others)
-        if isinstance(entry, Provenance):
-            yield from (((key, index, "from"), tool) for source in entry.tool_sources for tool in source.tool)
-
-
-def _entry_rows(contract: Contract, key: str) -> Iterator[Row]:
-    return ({"place": place} for place, _ in enumerate(getattr(contract, key)))
-
-
 CONTRACT_RULES = (
     Rule("sequence", _sequence_rows, _sequence_tools, judges.sequence, _sequence_questions),
     Rule("required", tool_rows, listed_tools),
@@ -136,10 +112,10 @@ CONTRACT_RULES = (
     Rule("args", tool_rows, listed_tools, judges.args),
     Rule("results", tool_rows, listed_tools, judges.results),
     Rule("bindings", _bindings_rows, listed_tools),
-    Rule("conditions", _entry_rows, _entry_tools),
-    Rule("order", _order_rows, _entry_tools),
-    Rule("limits", _entry_rows, _entry_tools),
-    Rule("provenance", _entry_rows, _entry_tools),
+    Rule("conditions", entry_rows, entry_tools, run="per_variant"),
+    Rule("order", entry_rows, entry_tools, run="per_variant"),
+    Rule("limits", entry_rows, entry_tools, run="per_variant"),
+    Rule("provenance", entry_rows, entry_tools, run="per_variant"),
     Rule("output", setting_row, run="per_setting"),
     Rule("max_tool_calls", amount_row),
     Rule("max_tokens", amount_row),

@@ -60,7 +60,7 @@ def check_shards(shards: Shards, check: Check) -> tuple[Report, Iterator[str]]:
 
 
 def _judge_shard(check: Check, connection: Connection, shard: int) -> Batches:
-    judge(connection, check.contracts, check.selection)
+    judge(connection, check.contracts, check.selection, sees="conversation")
     report = results.summarise(connection, check.contracts, check.max_unknown)
     totals = msgspec.json.encode((report.runs, report.unmatched, report.contracts)).decode()
     yield from batched(_OUTCOMES, [("totals", totals, None, None, None)])

@@ -44,7 +44,7 @@ def drift_shards(shards: Shards, connection: Connection, plan: Plan, contracts: 
 
 def _count(plan: Plan, contracts: ContractSet | None, connection: Connection) -> Answer:
     if contracts:
-        judge(connection, contracts, Selection(plan.service, plan.since, plan.until), health=False)
+        judge(connection, contracts, Selection(plan.service, plan.since, plan.until), health=False, sees="conversation")
         for name, reason in stopped_queries(connection).items():
             raise NotJudgedError(f"the contract {name} is unknown: {reason}")
     counted = counts.count(connection, plan, "check_results" if contracts else counts.NO_VERDICTS)

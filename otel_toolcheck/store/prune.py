@@ -121,6 +121,9 @@ def _count(connection: Connection, table: str, traces: str) -> int:
 
 
 def _delete(connection: Connection) -> None:
+    # A limit across runs must know that it cannot count back past this time.
+    if last := scalar(connection, f"SELECT max(end_time) FROM runs WHERE trace_id IN {_EXPIRED}"):
+        settings.put(connection, "pruned_until", max(last, settings.pruned_until(connection) or last).isoformat())
     # Findings quote arguments, and both tables grow with every run.
     for table in (*model.TABLES, "verdicts", "findings"):
         connection.execute(f"DELETE FROM {table} WHERE run_id[:32] IN {_EXPIRED}")

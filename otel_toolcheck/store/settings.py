@@ -1,6 +1,6 @@
 """Settings kept in the store, so that every process that lands or checks it reads spans the same way."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from duckdb import DuckDBPyConnection as Connection
 
@@ -51,6 +51,12 @@ def put(connection: Connection, key: str, value: str) -> None:
 def sql_timeout(connection: Connection) -> timedelta:
     """How long one contract's own SQL may take."""
     return parse_timeout(read(connection)["sql_timeout"], "sql_timeout")
+
+
+def pruned_until(connection: Connection) -> datetime | None:
+    """When the newest of the runs that were pruned ended."""
+    stored = read(connection).get("pruned_until")
+    return datetime.fromisoformat(stored) if stored else None
 
 
 def conversation_idle(connection: Connection) -> timedelta:

@@ -2,10 +2,10 @@
 -- is compiled once. A contract applies to a conversation if it applies to any of its runs.
 --
 -- A label that a run lacks is not its label, unless it may be on a span that is missing.
-INSERT INTO check_pairs
+-- $members is a table of units and their runs, and $contracts the numbers of the contracts to try.
 WITH candidates AS NOT MATERIALIZED (
     SELECT unit, unit < 0 AS is_conversation, service, agent, intent, model, labels_whole, input, attributes
-    FROM check_members JOIN runs ON runs.rowid = run_row
+    FROM query_table($members::VARCHAR) JOIN runs ON runs.rowid = run_row
 ), labelled AS (
     -- Labels repeat, so each distinct set meets the contracts once.
     SELECT labels.*, contract, attributes AS wanted,
@@ -15,7 +15,7 @@ WITH candidates AS NOT MATERIALIZED (
         AND (models IS NULL OR list_bool_or(list_transform(models, lambda wanted: model LIKE wanted ESCAPE '\'))) AS labels_fit
     FROM (SELECT DISTINCT is_conversation, service, agent, intent, model, labels_whole FROM candidates) AS labels
     JOIN check_contracts ON is_conversation = (scope = 'conversation')
-    WHERE contract <> health_contract() AND input IS NOT DISTINCT FROM $input::VARCHAR AND labels_fit IS NOT false
+    WHERE list_contains($contracts::INTEGER[], contract) AND input IS NOT DISTINCT FROM $input::VARCHAR AND labels_fit IS NOT false
 ), judged AS (
     SELECT contract, unit, labels_fit,
         CASE WHEN wanted IS NOT NULL THEN list_transform(wanted, lambda pair: coalesce(

@@ -3,4 +3,4 @@ CREATE OR REPLACE TEMP TABLE check_tools AS
 SELECT check_rules.*, name
 FROM check_rules
 JOIN (SELECT DISTINCT unnest(list_concat(requested, executed)) AS name FROM check_cases)
-    ON name LIKE pattern ESCAPE '\'
+    ON names_tool(pattern, more_patterns, name)

@@ -8,6 +8,7 @@
 --   message   the cause with this run's particulars; NULL when it has none
 -- After those, it may select codes, by name. Logic reads these, never the sentences:
 --   unrecorded  what an unknown lacks, as a key of dialects/remedies.py; remedies.sql adds the setting that records it
+--               'results:NAME' says whose result
 --   side        'requests' when a sequence failed there and not in the calls
 
 CREATE OR REPLACE TEMP MACRO health_contract() AS 0;
@@ -22,6 +23,9 @@ CREATE OR REPLACE TEMP MACRO cut_mark() AS '…[cut]';
 CREATE OR REPLACE TEMP MACRO has_marks(text) AS contains(text, cut_mark()) OR contains(text, '[masked]');
 CREATE OR REPLACE TEMP MACRO lacks_keys(args, state) AS
     state = 'partial' AND (json_type(args) <> 'OBJECT' OR json_exists(args, '/' || cut_mark()));
+
+CREATE OR REPLACE TEMP MACRO names_tool(pattern, more_patterns, name) AS
+    name LIKE pattern ESCAPE '\' OR list_contains(list_transform(more_patterns, lambda more: name LIKE more ESCAPE '\'), true);
 
 CREATE OR REPLACE TEMP VIEW check_members AS
 SELECT unit, unit AS run_row, run_id, landed_at, 0 AS turns_before, 0 AS calls_before
