@@ -16,6 +16,7 @@ from otel_toolcheck.capture.session import Session
 from otel_toolcheck.capture.state import current_frame
 from otel_toolcheck.capture.values import Fields, parse_arguments, snapshot, text
 from otel_toolcheck.messages.types import ResultPart
+from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.otlp.records import Attributes
 
 _MAX_RECENT_RUNS = 32
@@ -251,6 +252,8 @@ class ModelCall:
             attributes["gen_ai.response.model"] = reply.model
         if reply.finish_reason:
             attributes["gen_ai.response.finish_reasons"] = [reply.finish_reason]
+        if reply.billing:
+            attributes[names.BILLING] = canonical(reply.billing)
         for field, attribute in _TOKENS:
             if type(count := getattr(reply, field)) is int:
                 attributes[attribute] = count
