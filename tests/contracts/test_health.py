@@ -104,6 +104,23 @@ CASES = {
         agent_run(answer=STALE, offered=["a"]),
         f'no_tool: the answer pleads stale knowledge, with tools on offer and none asked for: "{STALE}"',
     ),
+    **{
+        f"left as text {number}": (
+            agent_run("a", answer=text, offered=["a"]),
+            f'no_tool: the answer holds a tool call as text, which nothing ran: "{text}"',
+        )
+        for number, text in enumerate(
+            [
+                'One moment. <tool_call>\n{"name": "a", "arguments": {}}</tool_call>',
+                '<function=a>{"x": 1}</function>',
+                '[TOOL_CALLS][{"name": "a"}]',
+                '```json\n{"name": "a", "parameters": {"x": 1}}\n```',
+                "[a(x=1)]",
+            ]
+        )
+    },
+    "quotes a call": (agent_run(answer='Qwen writes `<tool_call>{"name": "a"}` for that.', offered=["a"]), None),
+    "answers in JSON": (agent_run(answer='{"name": "Ada", "input": 3}', offered=["a"]), None),
     "stale with no tools": (agent_run(answer=STALE), None),
     "stale after looking": (agent_run("a", answer=STALE, offered=["a"]), None),
     "speaks of real time": (agent_run(answer="Real-time data is data that arrives at once.", offered=["a"]), None),
