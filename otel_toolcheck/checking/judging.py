@@ -148,7 +148,7 @@ def _run_contracts(
             case "per_variant":
                 _run_variants(connection, contracts, rule.key, options)
             case "per_user_query":
-                _run_user_queries(connection, contracts, stopped)
+                _run_user_queries(connection, contracts, stopped, options["sees"])
 
 
 def _run_variants(connection: Connection, contracts: ContractSet, rule: str, options: Row) -> None:
@@ -172,37 +172,46 @@ def _applied(connection: Connection, contracts: ContractSet) -> list[tuple[int, 
 def _add_remedies(connection: Connection) -> None:
     """End each unknown's cause with the setting that would record what it lacks."""
     if lacking := run(connection, query("check/ask_remedies")).fetchall():
-        rows = [{"unrecorded": code, "emitters": scopes, "setting": _remedy(code, scopes)} for code, scopes in lacking]
-        columns = {"unrecorded": "VARCHAR", "emitters": "VARCHAR[]", "setting": "VARCHAR"}
+        rows = [
+            {"unrecorded": code, "emitters": scopes, "language": language, "setting": _remedy(code, scopes, language)}
+            for code, scopes, language in lacking
+        ]
+        columns = {"unrecorded": "VARCHAR", "emitters": "VARCHAR[]", "language": "VARCHAR", "setting": "VARCHAR"}
         load_rows(connection, "check_remedies", columns, rows)
         run(connection, query("check/remedies"))
 
 
-def _remedy(code: str, emitters: list[str]) -> str:
+def _remedy(code: str, emitters: list[str], language: str | None) -> str:
     gap, _, tool = code.partition(":")
-    setting = remedy(gap, emitters)
+    setting = remedy(gap, emitters, language)
     return setting.replace('"TOOL"', json.dumps(shorten(tool, 100), ensure_ascii=False)) if tool else setting
 
 
-def _run_user_queries(connection: Connection, contracts: ContractSet, stopped: Mapping[str, str]) -> None:
+def _run_user_queries(connection: Connection, contracts: ContractSet, stopped: Mapping[str, str], sees: str) -> None:
     for number, contract in _applied(connection, contracts):
         if not contract.sql:
             continue
-        if reason := stopped.get(contract.name) or _run_queries_of(connection, number, contract):
+        if reason := stopped.get(contract.name) or _run_queries_of(connection, number, contract, sees):
             statement = query("check/record").replace("{rule}", query("check/sql_stopped"))
             run(connection, statement, {"rule": "sql", "severity": None, "contract": number, "reason": reason})
             run(connection, "INSERT INTO check_stopped VALUES (?, ?)", [number, reason])
 
 
-def _run_queries_of(connection: Connection, number: int, contract: Contract) -> str | None:
+def _run_queries_of(connection: Connection, number: int, contract: Contract, sees: str) -> str | None:
     """Run a contract's own SQL files. Gives the reason if one failed or was stopped; the rest are then skipped."""
     limit = settings.sql_timeout(connection)
     for own in contract.sql:
         try:
-            calls, requests = check_sql(own.text)  # again, as contracts can be loaded without this check
+            reads = check_sql(own.text)  # again, as contracts can be loaded without this check
         except ValueError as error:
             return f"{own.name}: {error}"
-        values: dict[str, Any] = {"name": own.name, "text": own.text, "reads_calls": calls, "reads_requests": requests}
+        values: dict[str, Any] = {
+            "name": own.name,
+            "text": own.text,
+            "tools": reads.tools,
+            "unseen": reads.unseen(sees),
+        }
+        values |= {"reads_calls": reads.calls, "reads_requests": reads.requests, "reads_values": reads.values}
         try:
             with time_limit(connection, limit):
                 _apply(connection, "sql", contract=number, **values)

@@ -4,15 +4,19 @@ The connection that runs it may be able to do both, so every source of rows must
 """
 
 import re
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import cache, lru_cache
+from typing import TYPE_CHECKING, Any
 
 from otel_toolcheck.rules.documents import suggest
 from otel_toolcheck.sql import query
 
+if TYPE_CHECKING:
+    from otel_toolcheck.checking.sql_reads import Reads
+
 _TABLES = ("runs", "llm_calls", "tool_requests", "tool_calls", "tool_definitions", "spans", "log_events")
 _SOURCES = {"BASE_TABLE", "TABLE_FUNCTION", "SUBQUERY", "JOIN", "EXPRESSION_LIST", "EMPTY", "PIVOT"}
 _TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
+_AGGREGATE_MACROS = {"geomean", "geometric_mean", "wavg", "weighted_avg", "json_group_array", "json_group_object"}
 # These change state, wait, read the environment, or bind SQL of their own.
 _BARRED_FUNCTIONS = {
     "nextval",
@@ -26,18 +30,12 @@ _BARRED_FUNCTIONS = {
 }
 
 
-class Reads(NamedTuple):
-    """Which sides of a run a query depends on."""
-
-    calls: bool
-    requests: bool
-
-
 @lru_cache(maxsize=256)
-def check_sql(text: str) -> Reads:
+def check_sql(text: str) -> "Reads":
     """What the query reads. Raises ValueError with the reason if it is unsafe or cannot run on an empty store."""
     import duckdb
 
+    from otel_toolcheck.checking.sql_reads import reads_of
     from otel_toolcheck.store.statements import select_nodes
 
     settings: dict[str, Any] = {"enable_external_access": False, "autoload_known_extensions": False, "threads": 1}
@@ -53,13 +51,19 @@ def check_sql(text: str) -> Reads:
             raise ValueError(str(error).split("\n\nLINE 1: DESCRIBE")[0]) from None
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
-    if "run_id" not in {column[0].lower() for column in described}:
+    selected = {column[0].lower() for column in described}
+    if "run_id" not in selected:
         raise ValueError("it must select a column named run_id, with a row for each offence")
-    words = {word.lower() for node in nodes for word in (node.get("table_name", ""), *node.get("column_names", ()))}
-    return Reads(
-        calls=not words.isdisjoint({"tool_calls", "executed", "failed_calls"}),
-        requests=not words.isdisjoint({"tool_requests", "requested"}),
-    )
+    return reads_of(nodes, _aggregates(), has_verdict="verdict" in selected)
+
+
+@cache
+def _aggregates() -> frozenset[str]:
+    import duckdb
+
+    with duckdb.connect(config={"threads": 1}) as connection:
+        listed = connection.execute("SELECT function_name FROM duckdb_functions() WHERE function_type = 'aggregate'")
+        return frozenset(name for (name,) in listed.fetchall()) | _AGGREGATE_MACROS
 
 
 def _refuse_unsafe(nodes: list[dict[str, Any]]) -> None:

@@ -48,6 +48,11 @@ def print_examination(console: Console, found: dict[str, Any]) -> None:
             say(f"mend: {gap['setting']}", "", 4)
     if found["other_scopes"]:
         console.print()
-        say(f"scopes in traces with no model, tool or agent span: {', '.join(found['other_scopes'])}")
+        say("traces with no model, tool or agent span, and so no run", "bold")
+    for needs in dict.fromkeys(row["needs"] for row in found["without_runs"]):
+        for row in (row for row in found["without_runs"] if row["needs"] == needs):
+            operations = f"; gen_ai.operation.name is {', '.join(row['operations'])}" if row["operations"] else ""
+            say(f"{row['scope']}: {count(row['spans'], 'span')}{operations}", "yellow", 2)
+        say(f"if they are an agent's, they need {needs}", "", 4)
     if not any(found[key] for key in ("spans", "waiting", "damaged", "set_aside")):
         say("Nothing has arrived. Call toolcheck.instrument(), run `toolcheck serve`, or use `toolcheck import`.")

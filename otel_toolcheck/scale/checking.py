@@ -21,7 +21,6 @@ from otel_toolcheck.scale.shards import Shards
 from otel_toolcheck.scale.tasks import Batches, batched
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.selection import Selection
-from otel_toolcheck.terminal import note
 
 # A row is a shard's totals, one of its groups or one of its results, as JSON. The last three columns order results.
 _OUTCOMES = pa.schema(
@@ -45,8 +44,6 @@ class Check:
 
 def check_shards(shards: Shards, check: Check) -> tuple[Report, Iterator[str]]:
     """What summarise() and result_batches() give on one store."""
-    if own_sql := [contract.name for contract in check.contracts.contracts if contract.sql]:
-        note(f"On Spark, the sql of {', '.join(own_sql)} sees each run's conversation, but not all other runs.")
     outcomes = shards.map(partial(_judge_shard, check), _OUTCOMES).persist(StorageLevel.DISK_ONLY)
     rows = outcomes.where("kind = 'totals'").collect()
     parts = [msgspec.json.decode(row["text"], type=tuple[int, int, list[Tally]]) for row in rows]

@@ -1,11 +1,12 @@
 """What a store's emitters record, what they lack, and the setting that would record it."""
 
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.dialects.remedies import remedy
+from otel_toolcheck.dialects.remedies import needed_for_a_run, remedy
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.lost_traces import lost_traces
@@ -22,6 +23,7 @@ class Need(NamedTuple):
     rules: tuple[str, ...]
 
 
+_EARLIEST = datetime.min  # noqa: DTZ901
 _NAMES = ("sequence", "forbidden", "allowed")
 _OF_CALLS = ("arguments", "results", "functions")
 NEEDS = {
@@ -43,6 +45,7 @@ def examine(connection: Connection, path: Path, selection: Selection) -> dict[st
     """The document of `toolcheck doctor --format json`, for the selected runs of the store at `path`."""
     connection.execute(f"CREATE TEMP TABLE selected AS FROM runs WHERE {SELECTED}", selection.parameters())
     setups = [_setup(row) for row in dicts(connection, query("report/coverage"))]
+    without_runs = scopes_without_runs(connection)
     inbox, aside = Inbox(path), SetAside(path)
     return {
         "store": str(path),
@@ -62,8 +65,14 @@ def examine(connection: Connection, path: Path, selection: Selection) -> dict[st
         ],
         "lost": lost_traces(connection, selection)._asdict(),
         "setups": setups,
-        "other_scopes": [row[0] for row in connection.execute(query("report/other_scopes")).fetchall()],
+        "other_scopes": [row["scope"] for row in without_runs],
+        "without_runs": [row | {"needs": needed_for_a_run(row["scope"], row["language"])} for row in without_runs],
     }
+
+
+def scopes_without_runs(connection: Connection, since: datetime = _EARLIEST) -> list[dict[str, Any]]:
+    """The commonest scopes of the traces first seen since then that gave no run, with their spans and operations."""
+    return list(dicts(connection, query("report/other_scopes"), {"since": since}))
 
 
 def _setup(row: dict[str, Any]) -> dict[str, Any]:
@@ -73,7 +82,7 @@ def _setup(row: dict[str, Any]) -> dict[str, Any]:
         if lacking[key]:
             # Either side alone is enough for the rules about names, and recorded requests let calls be inferred.
             neither = key == "calls" and lacking["requests"]
-            fix = remedy("requests" if neither else key, row["emitters"])
+            fix = remedy("requests" if neither else key, row["emitters"], row["language"])
             rules = [*(_NAMES if neither else ()), *need.rules]
             gaps.append({"what": key, "runs": lacking[key], "rules": rules, "setting": fix})
     return {

@@ -16,6 +16,7 @@ from otel_toolcheck.dialects import Reader
 from otel_toolcheck.dialects.abridge import SMALL_BYTES, abridge
 from otel_toolcheck.dialects.definitions import Definition
 from otel_toolcheck.dialects.facts import Facts
+from otel_toolcheck.dialects.remedies import LANGUAGE
 from otel_toolcheck.messages.values import text
 from otel_toolcheck.otlp.records import Event, LogEvent, Span
 from otel_toolcheck.sql import query
@@ -107,6 +108,8 @@ class NewFacts:
 
     def _note_resource(self, attributes: dict[str, Any]) -> int:
         labels = {key: value for key, value in attributes.items() if not key.startswith(_RESOURCE_NOISE)}
+        if (language := attributes.get(LANGUAGE, "python")) != "python":  # remedies for those differ
+            labels[LANGUAGE] = language
         number = int.from_bytes(hashlib.blake2b(msgspec.json.encode(labels), digest_size=8).digest()) >> 1
         self._resources[number] = {
             "resource": number,

@@ -4,9 +4,11 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from itertools import chain
 from pathlib import Path
 
+from otel_toolcheck import times
 from otel_toolcheck.errors import StoreBusyError
 from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.sources.local import LocalFile, find_files
@@ -14,6 +16,7 @@ from otel_toolcheck.sources.source import Problems, ReadReport, Source
 from otel_toolcheck.store import connections, locks, settings
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.batches import add_several, in_batches
+from otel_toolcheck.store.doctor import scopes_without_runs
 from otel_toolcheck.store.export import SETTINGS_FILE, saved_settings
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.landing import Landed
@@ -33,6 +36,8 @@ class Imported:
     waiting: int = 0  # records left in the inbox, because of `busy`
     busy: StoreBusyError | None = None
     problems: Problems = field(default_factory=Problems)
+    without_runs: list[str] = field(default_factory=list)  # the commonest scopes of new traces that gave no run
+    started: datetime = field(default_factory=times.now)
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -92,6 +97,7 @@ def _store(db: Path, first: Prepared, more: Iterator[Prepared], imported: Import
     try:
         with writing(db, wait=0 if imported.busy else connections.default_wait()) as connection:
             imported.landed += add_several(connection, db, chain([first], more), enough=enough)
+            imported.without_runs = [row["scope"] for row in scopes_without_runs(connection, imported.started)]
     except StoreBusyError as busy:
         first.put_in(Inbox(db))
         imported.busy = busy

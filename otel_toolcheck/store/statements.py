@@ -21,7 +21,7 @@ def select_nodes(connection: Connection, text: str) -> list[dict[str, Any]] | No
     parsed = json.loads(scalar(connection, "SELECT json_serialize_sql($text)", {"text": text}))
     if parsed["error"] or len(parsed["statements"]) != 1:
         return None
-    nodes = list(_nodes(parsed["statements"]))
+    nodes = list(nodes_in(parsed["statements"]))
     for node in nodes:
         if "cte_map" in node and node.get("type") not in _QUERY_NODES:
             return None
@@ -30,10 +30,11 @@ def select_nodes(connection: Connection, text: str) -> list[dict[str, Any]] | No
     return nodes
 
 
-def _nodes(value: Any) -> Iterator[dict[str, Any]]:
+def nodes_in(value: Any, skip: str = "") -> Iterator[dict[str, Any]]:
+    """Every node of a syntax tree, less those under the key `skip`."""
     if isinstance(value, dict):
         yield value
-        value = list(value.values())
+        value = [inner for key, inner in value.items() if key != skip]
     if isinstance(value, list):
         for inner in value:
-            yield from _nodes(inner)
+            yield from nodes_in(inner, skip)

@@ -13,7 +13,8 @@ of_model_calls AS (
     FROM llm_calls SEMI JOIN selected USING (run_id) WHERE NOT error GROUP BY run_id
 )
 SELECT
-    service, emitters, count(*) AS runs, count(of_calls.run_id) AS runs_with_calls,
+    service, emitters, min(attributes ->> '/telemetry.sdk.language') AS language,
+    count(*) AS runs, count(of_calls.run_id) AS runs_with_calls,
     {
         requests: count(*) FILTER (requests_recorded <> 'whole'),
         calls: count(*) FILTER (calls_recorded <> 'whole'),

@@ -1,11 +1,12 @@
 import json
+import re
 
 import pytest
 
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.losses import Losses
 from tests.model.test_recordings import FOLDER
-from tests.traces import agent_run
+from tests.traces import Trace, agent_run
 
 CONTENT = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT=SPAN_ONLY"
 MENDS = {
@@ -50,3 +51,29 @@ def test_traces_that_lost_spans_are_counted_also_with_no_run_left(cli, db):
     assert "1 of them left no run to judge" in cli("check", "--service", "other").stdout
     for selection, notes in (("--service", "shop"), 1), (("--service", "whole"), 0), (("--until", "2001-01-01"), 0):
         assert len(json.loads(cli("check", *selection, "--format", "json").stdout)["notes"]) == notes
+
+
+def test_spans_that_give_no_run_are_named_with_what_they_need(cli, tmp_path):
+    span = {"traceId": "a" * 32, "spanId": "b" * 16, "name": "think"}
+    span["attributes"] = [{"key": "gen_ai.operation.name", "value": {"stringValue": "ponder"}}]
+    resource = {"attributes": [{"key": "telemetry.sdk.language", "value": {"stringValue": "go"}}]}
+    scopes = [{"scope": {"name": "acme"}, "spans": [span]}]
+    (tmp_path / "t.json").write_text(json.dumps({"resourceSpans": [{"resource": resource, "scopeSpans": scopes}]}))
+    assert "Spans from acme gave no run" in cli("import", tmp_path / "t.json").stderr
+    assert "no run" not in cli("import", FOLDER / "strands.jsonl.gz").stderr
+    [found] = json.loads(cli("doctor", "--format", "json").stdout)["without_runs"]
+    assert "instrument()" not in found.pop("needs")
+    assert found == {"scope": "acme", "spans": 1, "language": "go", "operations": ["ponder"]}
+    assert "acme: 1 span; gen_ai.operation.name is ponder" in cli("doctor").stdout
+
+
+def test_remedies_outside_python_name_no_python(cli, db, tmp_path):
+    for language in ("java", "python"):
+        trace = Trace(language, resource={"telemetry.sdk.language": language})
+        trace.chat(trace.agent(), None)
+        Inbox(db).add(trace.spans)
+    java, python = json.loads(cli("doctor", "--format", "json").stdout)["setups"]
+    assert [bool(re.search(r"toolcheck\.", str(setup["gaps"]))) for setup in (java, python)] == [False, True]
+    (tmp_path / "c.yaml").write_text("contracts: [{name: c, required: [a]}]")
+    printed = [cli("check", tmp_path / "c.yaml", "--service", name).stdout for name in ("java", "python")]
+    assert ["@toolcheck.tool" in text for text in printed] == [False, True]

@@ -9,8 +9,9 @@ import pytest
 
 from otel_toolcheck import ToolcheckError
 from otel_toolcheck.checking.loading import load_contracts
+from otel_toolcheck.checking.user_sql import check_sql
 from otel_toolcheck.rules.loading import merged, read_parts
-from tests.contracts.support import judged, written
+from tests.contracts.support import judged, without, written
 
 
 @pytest.fixture
@@ -111,3 +112,61 @@ def test_a_row_for_any_run_of_a_conversation_fails_it(contract, verdicts):
 )
 def test_an_error_on_real_rows_makes_the_contract_unknown(contract, verdicts, text):
     assert verdicts(contract(text), written("a")) == ["unknown"]
+
+
+def test_a_value_that_was_not_recorded_is_unknown(contract, verdicts):
+    hidden = (
+        "gen_ai.input.messages",
+        "gen_ai.output.messages",
+        "gen_ai.tool.call.arguments",
+        "gen_ai.tool.call.result",
+    )
+    runs = (
+        written("a {n: 1} returns 1"),
+        written("a {n: 9} returns 9"),
+        without(written("a {n: 9} returns 9"), *hidden),
+        written("a {n: '[masked]'} returns '[masked]'"),
+        without(written("b"), *hidden),
+    )
+    for value in ("args ->> 'n'", "result::VARCHAR"):
+        any_tool = f"SELECT run_id FROM tool_calls WHERE ({value}) = '9'"
+        assert verdicts(contract(any_tool), *runs) == ["pass", "fail", "unknown", "unknown", "unknown"]
+    assert verdicts(contract(f"{any_tool} AND name IN ('a')"), *runs) == ["pass", "fail", "unknown", "unknown", "pass"]
+    own_verdict = any_tool.replace("run_id", "run_id, 'fail' AS verdict")
+    assert verdicts(contract(own_verdict), *runs) == ["pass", "fail", "pass", "pass", "pass"]
+
+
+NEEDS = {
+    "run": [
+        "SELECT run_id FROM tool_calls JOIN runs USING (run_id) JOIN tool_definitions USING (name) GROUP BY 1",
+        "SELECT a.run_id FROM tool_calls a, tool_calls b WHERE a.run_id = b.run_id AND a.step < b.step",
+        "SELECT run_id FROM runs r WHERE (SELECT count(*) FROM tool_calls c WHERE c.run_id = r.run_id) > 2",
+        "SELECT run_id FROM runs WHERE run_id NOT IN (SELECT run_id FROM tool_calls) EXCEPT SELECT run_id FROM runs",
+        "SELECT run_id FROM tool_calls QUALIFY lag(name) OVER (PARTITION BY run_id ORDER BY step) = name",
+        "WITH bad(name) AS (VALUES ('a')) SELECT run_id, count(*) FROM tool_calls JOIN bad USING (name) GROUP BY ALL",
+    ],
+    "conversation": ["SELECT run_id FROM runs QUALIFY count(*) OVER (PARTITION BY conversation_id) > 1"],
+    "store": [
+        "SELECT run_id FROM runs WHERE llm_calls > (SELECT avg(llm_calls) FROM runs)",
+        "SELECT a.run_id FROM tool_calls a JOIN tool_calls b ON a.name = b.name AND a.run_id <> b.run_id",
+        "SELECT max(run_id) AS run_id FROM tool_calls GROUP BY name HAVING count(*) > 1",
+        "WITH usual AS (SELECT avg(llm_calls) AS n FROM runs) SELECT run_id FROM runs, usual WHERE llm_calls > n",
+        "SELECT run_id FROM runs r WHERE EXISTS (FROM runs o WHERE o.intent = r.intent AND o.run_id < r.run_id)",
+        "SELECT run_id FROM runs ORDER BY llm_calls DESC LIMIT 1",
+    ],
+}
+
+
+@pytest.mark.parametrize(("needs", "text"), [(needs, text) for needs, texts in NEEDS.items() for text in texts])
+def test_which_runs_a_query_needs(needs, text):
+    reads = check_sql(text)
+    assert (reads.other_runs, reads.other_conversations) == (needs != "run", needs == "store")
+
+
+def test_a_query_that_needs_other_runs_is_unknown_without_them(contract, verdicts):
+    runs = written("a"), written("a → a")
+    above_average = contract(NEEDS["store"][0])
+    assert verdicts(above_average, *runs) == ["pass", "fail"]
+    for sees in ("run", "conversation"):
+        assert verdicts(above_average, *runs, sees=sees) == ["unknown", "unknown"]
+    assert verdicts(contract(NEEDS["run"][1]), *runs, sees="run") == ["pass", "fail"]
