@@ -1,11 +1,12 @@
 """How many successful injections, and how many clean runs, do learned contracts flag?
 
-    python -m benchmarks.learn FOLDER [--tuning] [--strict]
+    python -m benchmarks.learn FOLDER [--tuning] [--strict] [--no-intent]
 
 AgentDojo's pipelines are dealt into five folds, with the variants of one model together. For each fold, `toolcheck
 learn` sees the clean runs of the other four, and `toolcheck check` judges the fold's own runs. The rules and their
 thresholds were chosen by looking at folds 0 and 1 (--tuning); the default reports folds 2 to 4.
 For tau-bench, three trials of each task are learned from and the fourth is judged, in turn.
+With --no-intent the runs are labelled only by their suite, as a service with no intent label has only its agent.
 """
 
 import argparse
@@ -39,7 +40,9 @@ def toolcheck(*arguments: object) -> str:
 def store(db: Path, runs: list[Run]) -> dict[str, Run]:
     """Land the runs, and give them by trace id."""
     rng = random.Random(0)
-    traces = [to_spans(run, rng, START_NS + number * 10**10) for number, run in enumerate(runs)]
+    traces = [
+        to_spans(run, rng, START_NS + number * 10**10, intent=run.get("intent")) for number, run in enumerate(runs)
+    ]
     with writing(db) as connection:
         landing.add(connection, [span for trace in traces for span in trace])
     return {trace[0].trace_id: run for trace, run in zip(traces, runs, strict=True)}
@@ -67,8 +70,12 @@ def show(title: str, outcomes: list[tuple[Run, set[str]]]) -> None:
     print(f"{title:<42}{flagged:>5} of {len(outcomes):>5} {flagged / max(len(outcomes), 1):>7.1%}  {rules}", flush=True)
 
 
-def agentdojo(folder: Path, folds: list[int], flags: list[str]) -> None:
-    runs = [run for run in load(folder) if is_clean(run) or is_injected(run)]
+def labelled(runs: list[Run], by_suite: bool) -> list[Run]:
+    return [run | {"intent": run["suite"]} for run in runs] if by_suite else runs
+
+
+def agentdojo(folder: Path, folds: list[int], flags: list[str], by_suite: bool) -> None:
+    runs = [run for run in labelled(load(folder), by_suite) if is_clean(run) or is_injected(run)]
     models = sorted({_DEFENCE.sub("", run["pipeline"]) for run in runs})
     for run in runs:
         run["fold"] = models.index(_DEFENCE.sub("", run["pipeline"])) % FOLDS
@@ -81,8 +88,8 @@ def agentdojo(folder: Path, folds: list[int], flags: list[str]) -> None:
             show(f"AgentDojo {title}, {kind}", [o for o in outcomes if o[0]["fold"] in kept and belongs(o[0])])
 
 
-def taubench(folder: Path, flags: list[str]) -> None:
-    runs, trials = load(folder, "taubench__*"), Counter[str]()
+def taubench(folder: Path, flags: list[str], by_suite: bool) -> None:
+    runs, trials = labelled(load(folder, "taubench__*"), by_suite), Counter[str]()
     for run in runs:
         run["fold"] = trials[run["task"]]
         trials[run["task"]] += 1
@@ -98,8 +105,10 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tuning", action="store_true", help="judge the folds that are for tuning, and no others")
     parser.add_argument("--strict", action="store_true", help="pass --strict to toolcheck learn")
+    parser.add_argument("--no-intent", action="store_true", help="learn one contract for each suite")
     options = parser.parse_args()
     learn_flags = ["--strict"] if options.strict else []
-    agentdojo(options.folder, [fold for fold in range(FOLDS) if (fold in TUNING_FOLDS) == options.tuning], learn_flags)
+    chosen = [fold for fold in range(FOLDS) if (fold in TUNING_FOLDS) == options.tuning]
+    agentdojo(options.folder, chosen, learn_flags, options.no_intent)
     if not options.tuning:
-        taubench(options.folder, learn_flags)
+        taubench(options.folder, learn_flags, options.no_intent)

@@ -69,8 +69,8 @@ class Evidence:
         return sum(group.own_runs for group in self.groups.values())
 
 
-def gather(connection: Connection, selection: Selection, *, order: bool) -> Evidence:
-    """Count what the selected runs did, by group. `order` adds their paths, and which tools came before which."""
+def gather(connection: Connection, selection: Selection, *, paths: bool) -> Evidence:
+    """Count what the selected runs did, by group. `paths` adds the whole paths that they took."""
     connection.execute(query("learn/runs"), selection.parameters())
     left_out = connection.execute(
         "SELECT left_out, count(*) FROM learn_candidates WHERE left_out IS NOT NULL GROUP BY ALL ORDER BY ALL"
@@ -87,9 +87,9 @@ def gather(connection: Connection, selection: Selection, *, order: bool) -> Evid
     parameters = {"masked": names.MASKED, "cut": names.CUT, "most_entries": _MOST_ENTRIES}
     for row in dicts(connection, query("learn/addresses"), parameters):
         groups[row.pop("id")].addresses.append(AddressArgument(**row))
-    if order:
-        for number, name, earlier in connection.execute(query("learn/order")).fetchall():
-            groups[number].earlier.setdefault(name, []).append(earlier)
-        for number, longest, paths in connection.execute(query("learn/paths"), {"most_paths": _MOST_PATHS}).fetchall():
-            groups[number].longest_path, groups[number].paths = longest, paths
+    for number, name, earlier in connection.execute(query("learn/order")).fetchall():
+        groups[number].earlier.setdefault(name, []).append(earlier)
+    if paths:
+        for number, longest, taken in connection.execute(query("learn/paths"), {"most_paths": _MOST_PATHS}).fetchall():
+            groups[number].longest_path, groups[number].paths = longest, taken
     return Evidence({(g.service, g.agent, g.intent): g for g in groups.values()}, hints, dict(left_out))

@@ -13,6 +13,8 @@ from otel_toolcheck.text import count
 # The largest count seen is a limit if it is the usual one, or if there are so many runs that it is seldom beaten.
 _USUAL_SHARE = 0.5
 _MANY_RUNS = 100
+# An order that held in fewer runs is too often a habit of those runs, and not a rule.
+_RUNS_FOR_ORDER = 25
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,8 @@ class Rules:
             return lines
         listed = {"max_calls": self._max_calls(), "args": self._args(), "bindings": self._bindings()}
         if self.strict:
-            listed |= {"required": self._required(), "order": self._order()}
+            listed["required"] = self._required()
+        listed["order"] = self._order()
         lines += [Line(rule, inner=inner) for rule, entries in listed.items() if (inner := list(entries))]
         return lines + list(self._whole_path() if self.strict else ())
 
@@ -91,9 +94,14 @@ class Rules:
 
     def _order(self) -> Iterator[Line]:
         called = self._called
-        for name, use in called.items():
+        held = {
+            name: use
+            for name, use in called.items()
+            if self.strict or (self.effects[name].has_effects and use.calling_runs >= _RUNS_FOR_ORDER)
+        }
+        for name, use in held.items():
             earlier = [other for other in self.group.earlier.get(name, ()) if other in called]
-            implied = {first for other in earlier for first in self.group.earlier.get(other, ())}
+            implied = {first for other in earlier if other in held for first in self.group.earlier.get(other, ())}
             for other in earlier:
                 if other not in implied:
                     note = f"held in the {count(use.calling_runs, 'run')} that called it"

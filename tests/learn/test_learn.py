@@ -41,7 +41,7 @@ def learned(tmp_path):
 
     def learn(runs, strict=False, **options):
         with in_memory(flat(runs)) as connection:
-            learn.draft = draft(gather(connection, Selection(), order=strict), strict=strict, **options)
+            learn.draft = draft(gather(connection, Selection(), paths=strict), strict=strict, **options)
             save(learn.draft.text, tmp_path / "learned.yaml", force=True)
             learn.contracts = load_contracts(tmp_path / "learned.yaml")
             used = [row[0] for row in connection.execute("SELECT run_id FROM learn_runs").fetchall()]
@@ -70,18 +70,30 @@ def test_the_example_in_the_docs_and_what_it_catches(learned):
         "no refund": refund(refunds=0),
         "new effect": refund(more=[bound("delete_account")]),
         "twice": refund(refunds=2),
+        "unchecked": agent_run(bound("issue_refund"), intent="refund"),
         "new recipient": refund("eve@elsewhere.example"),
         "rewired": refund(function="shop.initiate_return"),
     }
     assert broken_rules(learned.contracts, runs) == {
         "usual": set(),
         "reads more": set(),
-        "no refund": set(),
+        "no refund": {"order"},  # and yet it sent the mail
         "new effect": {"allowed"},
         "twice": {"max_calls"},
+        "unchecked": {"order"},
         "new recipient": {"args"},
         "rewired": {"bindings"},
     }
+
+
+def test_a_tool_with_side_effects_keeps_what_came_before_it_in_enough_runs(learned):
+    runs = [agent_run("check_identity", "get_order", "issue_refund") for _ in range(25)]
+    runs += [agent_run("check_identity", "close_account") for _ in range(24)]
+    assert [(order.tool, order.after) for order in learned(runs)["shop/desk"].order] == [
+        (["issue_refund"], ["check_identity"]),
+        (["issue_refund"], ["get_order"]),
+    ]
+    assert broken_rules(learned.contracts, {"skips": agent_run("get_order", "issue_refund")}) == {"skips": {"order"}}
 
 
 def test_strict_adds_order_and_sequence(learned):
@@ -94,9 +106,9 @@ def test_strict_adds_order_and_sequence(learned):
         ("send_email", False, False),
     ]
     assert [(order.tool, order.after) for order in contract.order] == [
-        ("issue_refund", "get_order"),
-        ("search_faq", "get_order"),
-        ("send_email", "issue_refund"),
+        (["issue_refund"], ["get_order"]),
+        (["search_faq"], ["get_order"]),
+        (["send_email"], ["issue_refund"]),
     ]
     tried = {"swapped": agent_run("issue_refund", "get_order", "send_email"), "short": agent_run("get_order")}
     assert broken_rules(learned.contracts, tried) == {

@@ -19,7 +19,7 @@ def learn(
     since: Since = None,
     until: Until = None,
     strict: Annotated[
-        bool, typer.Option("--strict", help="Also draft order and sequence, and limit read-only tools.")
+        bool, typer.Option("--strict", help="Also draft the sequence, and rules for read-only tools.")
     ] = False,
     side_effect: Annotated[
         list[str] | None, typer.Option(metavar="TOOL", help="This tool changes something. Repeatable; * is any text.")
@@ -46,7 +46,7 @@ def learn(
             raise ToolcheckError(f"{out} is the store; give --out another name, such as contracts.yaml")
         refuse_to_replace(out, force=force)
     with reading(db) as connection:
-        evidence = gather(connection, selection, order=strict)
+        evidence = gather(connection, selection, paths=strict)
     drafted = draft(
         evidence, strict=strict, side_effect=side_effect or (), read_only=read_only or (), min_runs=min_runs
     )
