@@ -1,6 +1,7 @@
 """What our own spans add to the GenAI conventions. Capture writes these and the dialects read them."""
 
 SCOPE = "otel_toolcheck"
+EXAMPLE_SCOPE = "toolcheck.example"  # of the spans that stand for a contract's example
 
 KIND = "toolcheck.kind"  # llm_call, tool_use or run
 INTENT = "toolcheck.intent"

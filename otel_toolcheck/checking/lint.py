@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck.checking.unrecorded import Recorded
 from otel_toolcheck.rules.documents import Location, suggest
 from otel_toolcheck.rules.language import Contract
 from otel_toolcheck.rules.loading import Part
@@ -16,17 +17,20 @@ from otel_toolcheck.text import count
 Known = Mapping[str, Sequence[str]]
 
 
-def known_names(connection: Connection) -> Known:
+def _known_names(connection: Connection) -> Known:
     """The store's tools, services, agents and intents."""
     [row] = dicts(connection, query("check/known_names"))
     return {kind: sorted(names or ()) for kind, names in row.items()}
 
 
-def warnings(parts: list[Part], known: Known | None) -> Iterator[str]:
-    """Each warning, with its file and line. With `known`, names that the store has never seen are warned of too."""
+def warnings(parts: list[Part], connection: Connection | None) -> Iterator[str]:
+    """Each warning, with its file and line. With a store, what it has never recorded is warned of too."""
+    known, recorded = (_known_names(connection), Recorded(connection)) if connection else ({}, None)
     for document, part in parts:
         for index, contract in enumerate(part.contracts):
-            found = [*_contradictions(contract), *(_never_seen(contract, known) if known else ())]
+            found = list(_contradictions(contract))
+            if recorded:
+                found += [*_never_seen(contract, known), *recorded.warnings(contract)]
             yield from (document.problem(("contracts", index, *location), reason) for location, reason in found)
 
 

@@ -47,6 +47,7 @@ def read(span: Span, facts: Facts) -> None:
 _REMEDIES = (
     Remedy(names.SCOPE, ("arguments",), 'toolcheck.instrument(capture="args")'),
     Remedy(names.SCOPE, ("results",), 'toolcheck.instrument(results=["TOOL"]), or capture="all"'),
+    Remedy(names.EXAMPLE_SCOPE, ("results",), "give that step of the example a `result`"),
     Remedy(names.SCOPE, ("output",), 'toolcheck.instrument(capture="all")'),
     Remedy(names.SCOPE, ("questions",), "toolcheck.instrument(questions=True)"),
     Remedy(names.SCOPE, ("input",), "toolcheck.run(input=...), or toolcheck.instrument(questions=True)"),

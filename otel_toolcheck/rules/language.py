@@ -13,6 +13,7 @@ from pydantic import (
 
 from otel_toolcheck.rules.documents import Location, Strict, problem_at
 from otel_toolcheck.rules.entries import Condition, Limit, Order, Provenance
+from otel_toolcheck.rules.examples import Example
 from otel_toolcheck.rules.fields import Amount, Count, Name, Names, Query, Regex, Schema, Value, exactly_one
 
 HEALTH = "health"
@@ -121,6 +122,9 @@ class Contract(Strict):
     max_seconds: Amount | None = Field(default=None, description="The longest that it may take.")
     sql: list[Query] = Field(
         default=[], description="Files, relative to this one, that each select the offending runs."
+    )
+    examples: list[Example] = Field(
+        default=[], exclude=True, description="Runs that must pass or fail it. `toolcheck lint` judges them."
     )
 
     @model_validator(mode="after")

@@ -25,7 +25,7 @@ EXAMPLES = [
     (contract, re.findall(r"\| `(.*)` \| (\w+) \| ?(.*?) ?\|\n", table))
     for contract, table in re.findall(r"```yaml\n([^`]*)```\n\n(\| run .*\n(?:\|.*\n)+)", PAGE)
 ]
-RULES = set(Contract.model_fields) - {"name", "description", "scope", "severity", "match", "tolerance"}
+RULES = set(Contract.model_fields) - {"name", "description", "scope", "severity", "match", "tolerance", "examples"}
 
 
 def spans_in(*paths):

@@ -19,11 +19,12 @@ def lint(
     strict: Annotated[bool, typer.Option("--strict", help="Exit with 1 if there is a warning.")] = False,
     schema: Annotated[bool, typer.Option("--schema", help="Print the JSON Schema for editors instead.")] = False,
 ) -> None:
-    """Validate contract files.
+    """Validate contract files, and run their examples.
 
-    If there is a store, also warn of names that it has never seen.
+    If there is a store, also warn of names, keys and content that it has never recorded.
     """
-    from otel_toolcheck.checking.lint import known_names, warnings
+    from otel_toolcheck.checking.examples import failures
+    from otel_toolcheck.checking.lint import warnings
     from otel_toolcheck.checking.loading import load_parts
     from otel_toolcheck.errors import Exit, ToolcheckError
     from otel_toolcheck.rules.editor_schema import editor_schema
@@ -39,13 +40,17 @@ def lint(
     if not contracts:
         raise ToolcheckError("name the contract files to validate, as in `toolcheck lint contracts.yaml`")
     parts = load_parts(contracts)
-    valid = count(len(merged(parts).contracts), "valid contract")
-    known, against = None, "no store, so names were not looked up"
+    loaded = merged(parts).contracts
     if db or store_path(db).exists() or Inbox(db).files():
         with reading(db) as connection:
-            known, against = known_names(connection), f"names looked up in {store_path(db)}"
-    found = list(warnings(parts, known))
-    for warning in found:
-        print(printable(f"warning: {warning}"))
-    print(printable(f"{valid}, {count(len(found), 'warning')} ({against})"))
-    raise typer.Exit(Exit.VIOLATION if strict and found else Exit.PASSED)
+            found, against = list(warnings(parts, connection)), f"names looked up in {store_path(db)}"
+    else:
+        found, against = list(warnings(parts, None)), "no store, so names were not looked up"
+    failed = list(failures(parts))
+    for line in (*(f"warning: {warning}" for warning in found), *(f"error: {failure}" for failure in failed)):
+        print(printable(line))
+    totals = [count(len(loaded), "valid contract"), count(len(found), "warning")]
+    if examples := sum(len(contract.examples) for contract in loaded):
+        totals.insert(1, f"{examples - len(failed):,} of {count(examples, 'example')} right")
+    print(printable(f"{', '.join(totals)} ({against})"))
+    raise typer.Exit(Exit.VIOLATION if failed or (strict and found) else Exit.PASSED)
