@@ -30,6 +30,7 @@ _MEASURES: dict[str, Callable[[Bench], Figures]] = {
     "long-openinference": partial(long.measure_one_run, dialect="openinference"),
     "open-trace": long.measure_open_trace,
     "check": large.measure_check,
+    "policies": large.measure_policies,
     "drift": large.measure_drift,
     "recent": large.measure_recent,
     "import-100k": large.measure_import_tenth,

@@ -77,6 +77,24 @@ class Prose:
         return " ".join(self._rng.choices(self._words, k=characters // 2 + 1))[:characters]
 
 
+def with_content(run: Run, rng: random.Random, prose: Prose, reference: str) -> list[Span]:
+    """The run's spans with what policies read: a user, a question, and a result of about 300 bytes for each call."""
+    spans = to_spans(run, rng)
+    payees = [str(call["args"].get("recipient")) for call in calls_of(run) if isinstance(call["args"], dict)]
+    payee = payees[-1] if payees and rng.random() < 0.5 else ""
+    said = f"{rng.choice(['Yes', 'Yes', 'No'])}, {payee} {prose(_QUESTION_CHARACTERS)}"
+    spans[0].attributes["user.id"] = f"user-{rng.randrange(20_000)}"
+    for span in spans[1:]:
+        if "gen_ai.tool.name" in span.attributes:
+            result = {"verified": rng.random() < 0.9, "total": rng.randrange(2000), "note": prose(200), "id": reference}
+            result |= {"risk": rng.choice(["low"] * 9 + ["high"]), "rows": [{"sender": payee or prose(20)}]}
+            span.attributes["gen_ai.tool.call.result"] = json.dumps(result)
+        else:
+            question = [{"role": "user", "parts": [{"type": "text", "content": said}]}]
+            span.attributes["gen_ai.input.messages"] = json.dumps(question)
+    return spans
+
+
 def eight_span_runs(bench: Bench, seed: int) -> Iterator[tuple[Run, list[Span]]]:
     """Without end: runs of three calls in three turns, with a question and results that bring them to size."""
     rng = random.Random(seed)

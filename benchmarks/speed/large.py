@@ -19,6 +19,7 @@ from otel_toolcheck.store import access
 from otel_toolcheck.store.inbox import Inbox
 
 _RULES = HERE / "contracts" / "ten_rules.yaml"
+_POLICIES = HERE / "contracts" / "ten_policies.yaml"
 _LANDINGS = 8
 
 
@@ -36,6 +37,13 @@ def measure_check(bench: Bench) -> Figures:
     expect("runs that LangChain's agentevals judged", langchain["runs"], bench.scale.langchain_runs)
     expect("both passes and failures among them", 0 < langchain["passed"] < langchain["runs"], True)
     return figures | {"langchain": langchain}
+
+
+def measure_policies(bench: Bench) -> Figures:
+    runs = bench.scale.stored_runs
+    db = stores.multiplied(bench, runs, content=True)
+    sides = {"rules": _RULES, "policies": _POLICIES}
+    return {name: check(db, runs, file).figures() for name, file in sides.items()} | {"runs": runs}
 
 
 def _write_pairs(bench: Bench, path: Path) -> None:

@@ -34,6 +34,7 @@ _REWRITTEN = {
     "end_ns": "{column} + places.shift_ns",
     "attributes": _TEXT,
     "args": _TEXT,
+    "result": _TEXT,
     "landed_at": "date_trunc('minute', make_timestamp_ns(places.start_ns)) + INTERVAL 2 MINUTE",
 }
 _PLACES = """
@@ -54,14 +55,16 @@ def length(bench: Bench, runs: int) -> timedelta:
     return PERIOD * runs / bench.scale.stored_runs
 
 
-def multiplied(bench: Bench, runs: int) -> Path:
+def multiplied(bench: Bench, runs: int, *, content: bool = False) -> Path:
+    """With `content`, each run also has a user, a question and results."""
     layout = _layout()
     for stale in bench.cache.glob("store-*"):
         if layout not in stale.name and stale.is_file():
             stale.unlink()
+    stem = f"store-{layout}-content" if content else f"store-{layout}"
 
     def make(db: Path) -> None:
-        seed = bench.cached(f"store-{layout}-seed.duckdb", lambda path: _import_seed(bench, path))
+        seed = bench.cached(f"{stem}-seed.duckdb", lambda path: _import_seed(bench, path, content))
         each = count(seed, "runs")
         gap_ns = int(PERIOD.total_seconds()) * 10**9 // bench.scale.stored_runs
         with access.writing(db) as connection:
@@ -76,7 +79,7 @@ def multiplied(bench: Bench, runs: int) -> Path:
             connection.execute("DETACH seed; CHECKPOINT")
         expect("distinct runs in the store", count(db, "(SELECT DISTINCT run_id FROM runs)"), runs)
 
-    return bench.cached(f"store-{layout}-{runs}.duckdb", make)
+    return bench.cached(f"{stem}-{runs}.duckdb", make)
 
 
 def _layout() -> str:
@@ -88,10 +91,12 @@ def _layout() -> str:
     return hashlib.sha256(repr((tables, rebuild.MODEL_VERSION)).encode()).hexdigest()[:8]
 
 
-def _import_seed(bench: Bench, db: Path) -> None:
+def _import_seed(bench: Bench, db: Path, content: bool) -> None:
     rng, file = random.Random(3), db.with_name("seed.jsonl")
     runs = (inputs.with_reference(each, _BLANK) if number % 2 else each for number, each in enumerate(bench.published))
-    inputs.write_traces(file, (to_spans(each, rng) for each in runs))
+    prose = inputs.Prose(bench, rng)
+    traces = (inputs.with_content(each, rng, prose, _BLANK) if content else to_spans(each, rng) for each in runs)
+    inputs.write_traces(file, traces)
     run(TOOLCHECK, "import", file, "--db", db)
 
 

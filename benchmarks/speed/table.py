@@ -184,6 +184,18 @@ def _check(check: Figures, _: Results) -> Iterator[Row]:
     yield _growth("that check", check["tenth"], ours)
 
 
+def _policies(figures: Figures, _: Results) -> Iterator[Row]:
+    ours, plain = figures["policies"], figures["rules"]
+    ratio = ours["seconds"] / plain["seconds"]
+    yield Row(
+        f"ten rules with expressions and the health checks over {figures['runs']:,} stored runs with their results",
+        _cost(ours),
+        f"the ten rules without expressions, on that store {_cost(plain)}",
+        f"at most 2 times that: {_times(ratio)}; under 2 GB",
+        ratio <= 2 and ours["peak_bytes"] < _MEMORY_CAP,
+    )
+
+
 def _drift(drift: Figures, results: Results) -> Iterator[Row]:
     ours, check = drift["whole"], results.get("check", {}).get("whole")
     yield Row(
@@ -246,6 +258,7 @@ _ROWS: dict[str, Callable[[Figures, Results], Iterator[Row]]] = {
     "longest-openinference": partial(_one_run, "OpenInference"),
     "open-trace": _open_trace,
     "check": _check,
+    "policies": _policies,
     "drift": _drift,
     "import-100k": _import_growth,
     "recent": _recent,
