@@ -30,6 +30,9 @@ BILLING = "toolcheck.billing"  # JSON: what else its price depends on (messages/
 OMITTED_MESSAGES = "toolcheck.omitted_messages"  # how many of its input are left out, as an earlier span has them
 REPLAYED_RESULTS = "toolcheck.replayed_results"  # with that: at least this many results follow the question
 
+# On the resource: the share of conversations that is recorded, if that is not all.
+SAMPLE = "toolcheck.sample"
+
 # The name of a span that stands for dropped spans of its trace, and of its one attribute, which is true.
 LOST_SPANS = "toolcheck.lost_spans"
 

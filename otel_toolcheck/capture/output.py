@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from importlib import metadata
 from typing import Protocol
 
+from otel_toolcheck import names
 from otel_toolcheck.capture.values import Policy
 from otel_toolcheck.otlp.records import Attributes, Span
 
@@ -35,6 +36,8 @@ class Output:
         self.resource = resource
         self.outlets: Sequence[Outlet] = ()
         self._sample = sample
+        if sample < 1:  # a limit across runs must know that it does not see them all
+            self.resource = {**resource, names.SAMPLE: sample}
 
     def keeps(self, key: str) -> bool:
         """Whether the conversation or trace with this id is sampled. Every process gives the same answer."""

@@ -6,6 +6,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.results import Report, summarise
+from otel_toolcheck.checking.windows import longest_window
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
@@ -20,11 +21,18 @@ def judge_gate(
     """judge() and summarise(). The report does not pass if any of `unlanded` bears on what was judged."""
     judge(connection, contracts, selection, unlanded=unlanded.of_kind("waiting").trace_ids)
     report = summarise(connection, contracts, max_unknown)
-    if unlanded and (relevant := _relevant(connection, selection, unlanded)):
+    if unlanded and (relevant := _relevant(connection, _with_windows(selection, contracts), unlanded)):
         report.unlanded = str(relevant)
     if (lost := lost_traces(connection, selection)).traces:
         report.notes.append(str(lost))
     return report
+
+
+def _with_windows(selection: Selection, contracts: ContractSet) -> Selection:
+    """A limit across runs also counts those before the selection."""
+    if selection.since and (window := longest_window(contracts)):
+        return replace(selection, since=selection.since - min(window, selection.since - selection.since.min))
+    return selection
 
 
 def _relevant(connection: Connection, selection: Selection, unlanded: Unlanded) -> Unlanded:

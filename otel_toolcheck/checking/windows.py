@@ -7,6 +7,7 @@ from datetime import timedelta
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.rules.language import ContractSet
+from otel_toolcheck.rules.patterns import like
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import run
 
@@ -15,6 +16,12 @@ def longest_window(contracts: ContractSet) -> timedelta | None:
     """How far back a verdict can depend on other runs; None if no limit counts across runs."""
     windows = [limit.window for contract in contracts.contracts for limit in contract.limits]
     return max(filter(None, windows), default=None)
+
+
+def counted_tools(contracts: ContractSet) -> list[str]:
+    """The tools that are counted across runs, as patterns for LIKE."""
+    limits = [limit for contract in contracts.contracts for limit in contract.limits if limit.within]
+    return [like(tool) for limit in limits for tool in limit.tool]
 
 
 def gather_window_runs(connection: Connection, contracts: ContractSet, unlanded: Collection[str]) -> None:

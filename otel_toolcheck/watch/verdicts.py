@@ -9,6 +9,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import times
 from otel_toolcheck.checking.judging import judge, stopped_queries
+from otel_toolcheck.checking.windows import counted_tools, longest_window
 from otel_toolcheck.drift.plan import EPOCH
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.sql import query
@@ -57,8 +58,11 @@ def refresh(
             state.landed, state.stopped = min(state.landed, state.stopped_from), {}
         quiet = now - settings.conversation_idle(connection) if of_conversations else state.quiet
         marks = {"was_landed": state.landed, "was_settled": state.settled, "was_quiet": state.quiet, "quiet": quiet}
+        windows = {"window": longest_window(contracts), "counted": counted_tools(contracts)}
         state.landed, state.settled, state.quiet = progress.last_landing(connection), now - settle, quiet
-        due = connection.execute(query("watch/due_runs"), marks | {"settled": state.settled, "batch": _BATCH_RUNS})
+        due = connection.execute(
+            query("watch/due_runs"), marks | windows | {"settled": state.settled, "batch": _BATCH_RUNS}
+        )
         batches = due.fetchall()
         held = _held_back(connection, waiting, bool(of_conversations))
 

@@ -20,6 +20,8 @@ def written(text, service="shop"):
         for turn in run.removesuffix(" → …").split(" → "):
             if said := re.fullmatch(r'(question|answer) "(.*)"', turn):
                 words[said[1]] = said[2]
+            elif turn.startswith("attributes "):
+                words["resource"] = yaml.safe_load(turn.removeprefix("attributes "))
             else:
                 turns.append([_call(call) for call in turn.split(" + ")])
         conversation = f"{service}:{text}" if " // " in text else None

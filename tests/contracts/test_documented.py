@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -20,10 +21,11 @@ from tests.contracts.support import judged, written
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/contracts.md").read_text(encoding="utf-8")
-WHOLE_FILE = re.search(r"```yaml\n(.*?)```", PAGE, re.DOTALL)[1]
+POLICIES = (ROOT / "docs/policies.md").read_text(encoding="utf-8")
+WHOLE_FILES = [re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1] for page in (PAGE, POLICIES)]
 EXAMPLES = [
     (contract, re.findall(r"\| `(.*)` \| (\w+) \| ?(.*?) ?\|\n", table))
-    for contract, table in re.findall(r"```yaml\n([^`]*)```\n\n(\| run .*\n(?:\|.*\n)+)", PAGE)
+    for contract, table in re.findall(r"```yaml\n([^`]*)```\n\n(\| run .*\n(?:\|.*\n)+)", PAGE + POLICIES)
 ]
 RULES = set(Contract.model_fields) - {"name", "description", "scope", "severity", "match", "tolerance", "examples"}
 
@@ -47,7 +49,7 @@ def outcomes(tmp_path_factory):
             rows[spans[-1].trace_id] = number, run
     (folder / "contracts.yaml").write_text(json.dumps({"contracts": contracts}))
     with in_memory(spans) as connection:
-        return {rows[result.trace_id]: result for result in judged(connection, folder / "contracts.yaml")}
+        return {rows.get(result.trace_id): result for result in judged(connection, folder / "contracts.yaml")}
 
 
 @pytest.mark.parametrize(
@@ -67,7 +69,7 @@ def test_every_rule_has_a_file_and_an_example_that_passes_and_one_that_fails():
         shown = {
             key for text, table in EXAMPLES for key in yaml.safe_load(text) if verdict in [row[1] for row in table]
         }
-        assert shown >= RULES - {"conditions", "limits", "provenance"}
+        assert shown >= RULES
 
 
 def test_the_health_page_gives_each_default():
@@ -82,19 +84,25 @@ def test_the_editor_schema_is_current():
 
 def test_the_editor_schema_agrees_with_the_loader():
     validator = Draft202012Validator(json.loads(editor_schema()))
-    for document in [WHOLE_FILE, *(path.read_text() for path in (ROOT / "tests/data/cases").glob("*/contracts.yaml"))]:
+    for document in [
+        *WHOLE_FILES,
+        *(path.read_text() for path in (ROOT / "tests/data/cases").glob("*/contracts.yaml")),
+    ]:
         assert load_contracts(yaml.safe_load(document)).contracts
         validator.validate(yaml.safe_load(document))
     for wrong in ({"forbiden": []}, {"required": "a"}, {"sequence": None}, {"sequence": [{"tol": "a"}]}):
         assert not validator.is_valid({"contracts": [{"name": "c", **wrong}]})
 
 
-@pytest.mark.parametrize("folder", ["basic", "full"])
+@pytest.mark.parametrize("folder", ["basic", "full", "policy"])
 def test_recorded_cases(store, folder):
     folder = ROOT / "tests/data/cases" / folder
     found = judged(store(spans_in(folder / "traces.jsonl")), folder / "contracts.yaml", health=True)
     for case in json.loads((folder / "expected.json").read_text()):
         by_contract = {result.contract: result for result in found if result.trace_id in case["trace_ids"]}
+        if isinstance(case["verdict"], dict):  # several runs
+            assert Counter(result.verdict for result in found if result.contract == case["case"]) == case["verdict"]
+            continue
         own = by_contract.get(case["case"])
         assert (own.verdict if own else "unmatched") == case["verdict"], case
         if "rule" in case:

@@ -364,3 +364,14 @@ def test_the_example_in_the_docs(tmp_path):
 
 def test_importing_the_package_loads_no_duckdb(tmp_path):
     assert python("import otel_toolcheck, sys; print('duckdb' in sys.modules)", tmp_path) == "False\n"
+
+
+def test_policies_are_judged_live_and_a_limit_across_runs_cannot_pass(service):
+    rules = {
+        "conditions": [{"tool": "*", "must": "tool != 'drop'"}],
+        "limits": [{"tool": "pay", "max": 1, "within": "1d"}],
+    }
+    app = service({"name": "booking", **rules}, in_child=True)
+    for tools in (["look"], ["drop"], ["pay"]):
+        app.run(*tools)
+    assert sorted(app.flushed()) == ["fail", "pass", "unknown"]
