@@ -20,6 +20,7 @@ _SECRET_KEY = re.compile(
     r"|(?<!page_)(?<!next_)(?<!page)(?<!next)token$"
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
+_PATH_BREAK = re.compile(r"""[.\[\]'"]""")
 # What comes before a value: the name in a name-and-value pair, a long option, or a key.
 _KEY_IN_TEXT = re.compile(
     r"""(?<![\w-])(?:
@@ -57,6 +58,12 @@ def is_secret(key: str) -> bool:
     return _SECRET_KEY.search(_WORD_BREAK.sub("_", key[-200:]).lower()) is not None
 
 
+@functools.lru_cache(maxsize=4096)
+def is_secret_path(path: str) -> bool:
+    """Whether any key in a path such as `auth.token[0]` looks secret."""
+    return any(map(is_secret, [path, *_PATH_BREAK.split(path)]))
+
+
 def is_secret_in(owner: dict[Any, Any], key: str) -> bool:
     """As is_secret, and also true of the `value` in a pair such as {name: Authorization, value: ...}."""
     if key in _PAIR_VALUES:
@@ -81,7 +88,7 @@ def mask_sentence(text: str) -> str:
 
 def mask_value(value: Any, key: str = "") -> Any:
     """A copy of a JSON value. `key` is the key or the dotted path that it stands under."""
-    return MASKED if any(map(is_secret, key.split("."))) else _mask_value(value, _DEEPEST)
+    return MASKED if is_secret_path(key) else _mask_value(value, _DEEPEST)
 
 
 def _has_hint(text: str) -> bool:

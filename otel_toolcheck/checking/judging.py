@@ -13,6 +13,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck import times
 from otel_toolcheck.checking import questions
 from otel_toolcheck.checking.prices import load_prices
+from otel_toolcheck.checking.secrets import mask_findings
 from otel_toolcheck.checking.user_sql import check_sql
 from otel_toolcheck.checking.windows import gather_window_runs
 from otel_toolcheck.dialects.remedies import remedy
@@ -79,6 +80,7 @@ def judge(
         _add_remedies(connection)
     if levels:
         _run_health(connection, contracts, levels)
+    mask_findings(connection)
 
 
 def stopped_queries(connection: Connection) -> dict[str, str]:

@@ -12,6 +12,7 @@ from otel_toolcheck.pages.verdicts import STATUSES, VerdictSource
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts
+from otel_toolcheck.store.runs import masked_row
 from otel_toolcheck.times import iso
 
 PAGE_SIZE = 50
@@ -53,7 +54,7 @@ def named_runs(connection: Connection, run_ids: Sequence[str]) -> list[Row]:
 
 def _rows(connection: Connection, condition: str, values: Sequence[Any]) -> list[Row]:
     statement = f"SELECT {_COLUMNS} FROM page_runs WHERE {condition} ORDER BY start_time DESC, place DESC"
-    return list(dicts(connection, statement, [list(values)])) if values else []
+    return list(map(masked_row, dicts(connection, statement, [list(values)]))) if values else []
 
 
 def _cursor(asked: Query) -> dict[str, Any]:

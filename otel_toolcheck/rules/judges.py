@@ -107,7 +107,8 @@ def request_mismatch(contracts: ContractSet, fetch: Fetch) -> Judge:
         if not isinstance(ran_args, dict) or not (change := changed(asked_args, ran_args)):
             return None
         key = shorten(change[0], 80)
-        message = f"the model asked for {asked} with {key} = {shown(change[1])}, and it ran with {shown(change[2])}"
+        wanted, got = (shown(value, change[0]) for value in change[1:])
+        message = f"the model asked for {asked} with {key} = {wanted}, and it ran with {got}"
         return Answer("fail", f"{asked} ran with another {key} than the model asked for", message)
 
     return judge

@@ -114,7 +114,7 @@ def keeps_provenance(entry: Provenance, call: Call, earlier: Sequence[Call], sai
 def values_read(expression: Expression, call: Call, other: Call | None = None) -> list[tuple[str, str]]:
     """For a message: each path that the expression reads, and its value as short JSON or "not known"."""
     values = [(spelled(path_of(node)), evaluate(node, call.scope(other))) for node in expression.reads]
-    return [(path, "not known" if value is UNKNOWN else shown(value)) for path, value in values]
+    return [(path, "not known" if value is UNKNOWN else shown(value, path)) for path, value in values]
 
 
 def _holds(condition: Expression | None, call: Call, other: Call | None = None) -> bool | None:

@@ -221,4 +221,4 @@ def _failure(error: ValidationError, subject: str) -> Answer:
         return Answer("fail", f"{start}{':' if path else ''} {shorten(error.message, 120)}")
     rule = f"{error.validator}: {shown(error.validator_value)}" if error.validator else "the schema"
     cause = f"{start} breaks {rule}" if path else f"{start} the value breaks {rule}"
-    return Answer("fail", cause, f"{cause} (got {shown(error.instance)})")
+    return Answer("fail", cause, f"{cause} (got {shown(error.instance, path)})")

@@ -54,7 +54,7 @@ def _listed(names: Sequence[str], last: str) -> str:
 
 
 def _with_args(name: str | None, args: dict[str, Any]) -> str:
-    return f"{name}({', '.join(f'{key}={shown(value)}' for key, value in args.items())})" if args else str(name)
+    return f"{name}({', '.join(f'{key}={shown(value, key)}' for key, value in args.items())})" if args else str(name)
 
 
 def describe(member: Member) -> str:

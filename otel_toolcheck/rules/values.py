@@ -12,6 +12,7 @@ from uuid import UUID
 
 import msgspec
 
+from otel_toolcheck.masking import mask_value
 from otel_toolcheck.names import CUT, MASKED
 from otel_toolcheck.text import shorten
 
@@ -124,6 +125,6 @@ def _parsed(value: Any) -> Any:
     return value
 
 
-def shown(value: Any) -> str:
-    """A value as short JSON, for a message."""
-    return "nothing" if value is ABSENT else shorten(json.dumps(value, ensure_ascii=False), 60)
+def shown(value: Any, path: str = "") -> str:
+    """A value as short JSON with its secrets masked, for a message. `path` holds the keys that it stands under."""
+    return "nothing" if value is ABSENT else shorten(json.dumps(mask_value(value, path), ensure_ascii=False), 60)

@@ -30,7 +30,7 @@ from otel_toolcheck.server.throttled_log import ThrottledLog
 from otel_toolcheck.server.worker import Worker
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.inbox import Inbox
-from otel_toolcheck.store.paths import store_path
+from otel_toolcheck.store.paths import make_inbox, store_path
 from otel_toolcheck.store.set_aside import SetAside
 from otel_toolcheck.text import count
 
@@ -150,7 +150,7 @@ def _prepare_store(db: Path, inbox: Inbox) -> None:
     try:
         with contextlib.suppress(StoreBusyError), writing(db, wait=0):
             pass
-        inbox.folder.mkdir(exist_ok=True)
+        make_inbox(inbox.folder)
     except OSError as error:
         raise ToolcheckError(f"cannot keep a store at {db}: {error}") from None
 

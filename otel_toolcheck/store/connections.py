@@ -14,6 +14,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.store import locks
+from otel_toolcheck.store.paths import PRIVATE
 from otel_toolcheck.times import parse_duration
 
 _HOLDER = re.compile(r"(?:held|open) in\s+(.+?\(PID \d+\))", re.DOTALL)
@@ -104,6 +105,8 @@ def created(path: Path) -> Iterator[Connection]:
     draft = path.with_name(f"{path.name}.{secrets.token_hex(6)}.new")
     try:
         with opened(draft, write=True, files=False, wait=0) as connection:
+            with contextlib.suppress(OSError):  # a file system without permissions
+                draft.chmod(PRIVATE)
             yield connection
             connection.execute("CHECKPOINT")
         try:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import msgspec
 
 from otel_toolcheck.otlp.records import LogEvent, Span
-from otel_toolcheck.store.paths import StorePath, inbox_path
+from otel_toolcheck.store.paths import StorePath, inbox_path, make_inbox, open_like
 
 _NAME = re.compile(r"\d+-[0-9a-f]+-(\d+)\.(spans|logs)\.jsonl")
 # A writer that died leaves a file that nobody was told is safe. A live writer needs far less time than this.
@@ -58,12 +58,12 @@ class Inbox:
         Without `sync` it outlives the process, but survives a power cut only after sync_files.
         """
         if not self.folder.is_dir():
-            self.folder.mkdir(parents=True, exist_ok=True)
+            make_inbox(self.folder)
             sync_folder(self.folder.parent)
         name = f"{time.time_ns():020d}-{secrets.token_hex(6)}-{count}.{kind}.jsonl"
         unfinished = self.folder / f"{name}.part"
         try:
-            with unfinished.open("wb") as file:
+            with open_like(unfinished, "wb", self.folder) as file:
                 file.write(lines)
                 if sync:
                     file.flush()

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from otel_toolcheck.errors import StoreBusyError
-from otel_toolcheck.store.paths import inbox_path
+from otel_toolcheck.store.paths import inbox_path, make_inbox
 
 RETRY_SECONDS = 0.02
 # Several retries long, so that a waiter's mark never goes stale between two of them.
@@ -54,7 +54,7 @@ def thread_lock(path: Path, *, exclusive: bool, wait: float) -> Iterator[None]:
 def mark_wanted(path: Path) -> None:
     """Tell a process that opens the store again and again to leave a gap."""
     with contextlib.suppress(OSError):
-        inbox_path(path).mkdir(exist_ok=True)
+        make_inbox(inbox_path(path))
         (inbox_path(path) / "wanted").touch()
 
 

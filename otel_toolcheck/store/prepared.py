@@ -11,6 +11,7 @@ from otel_toolcheck.store.facts import NewFacts
 from otel_toolcheck.store.inbox import Inbox, InboxFile
 from otel_toolcheck.store.lines import Lines, has_line_over
 from otel_toolcheck.store.rows import encode_lines
+from otel_toolcheck.store.secrets import masked_log, masked_span
 
 _decode_spans = msgspec.json.Decoder(Span).decode_lines
 _LARGE_RECORD_BYTES = 4 << 20
@@ -58,7 +59,10 @@ class Prepared:
         return _decode_spans(self.span_lines.read())
 
     def with_settings(self, settings: Mapping[str, str]) -> "Prepared":
-        """The same records, read as these settings say."""
+        """The same records, masked and read as these settings say."""
+        if settings.get("mask_secrets") == "true":
+            spans = list(map(masked_span, self.decoded_spans()))
+            return Prepared(settings).add(spans, list(map(masked_log, self.logs)))
         return self if self.facts.was_read_with(settings) else Prepared(settings).add(self.decoded_spans(), self.logs)
 
     def part(self, wanted: Callable[[str], bool], logs: Sequence[LogEvent]) -> Self:

@@ -5,6 +5,7 @@ import os
 import shutil
 from pathlib import Path
 
+from otel_toolcheck.store.paths import open_like
 from otel_toolcheck.store.quota import default_min_free
 
 _MIB = 2**20
@@ -34,7 +35,7 @@ def top_up(store: Path) -> None:
     """Grow the reserve with the store, but only out of spare room. Call it while holding the store."""
     with contextlib.suppress(OSError):
         if 0 < (missing := missing_bytes(store)) <= spare_bytes(store):
-            with reserve_path(store).open("ab") as file:
+            with open_like(reserve_path(store), "ab", store) as file:
                 if hasattr(os, "posix_fallocate"):
                     os.posix_fallocate(file.fileno(), file.tell(), missing)
                 else:

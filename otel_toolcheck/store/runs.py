@@ -9,6 +9,7 @@ import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.masking import mask_text
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
 from otel_toolcheck.store.selection import SELECTED, Selection
@@ -19,6 +20,7 @@ Row = dict[str, Any]
 SHORT_ID = 12
 # Lists of calls cannot spill to disk, so the JSON of a large store is made a part at a time.
 _RUNS_AT_ONCE = 50_000
+_SPAN_TEXT = ("input", "output", "args", "result", "error_message", "attributes")
 
 
 def short_id(run_id: str) -> str:
@@ -71,7 +73,7 @@ def find_run(connection: Connection, given: str) -> str:
 
 @dataclass(frozen=True)
 class RunDetails:
-    """One run's rows of the model tables. JSON columns are text."""
+    """One run's rows of the model tables. JSON columns are text. Secrets are masked."""
 
     run: Row
     llm_calls: list[Row]
@@ -85,15 +87,22 @@ class RunDetails:
         return [*asked, *((None, call) for call in self.calls if call["turn"] == turn and not call["request_step"])]
 
 
+def masked_row(row: Row) -> Row:
+    """A row of a model table, for showing: without the secrets that its emitter recorded."""
+    return row | {column: mask_text(row[column]) for column in _SPAN_TEXT if isinstance(row.get(column), str)}
+
+
 def run_details(connection: Connection, run_id: str) -> RunDetails:
     (run,) = dicts(connection, "FROM runs WHERE run_id = ?", [run_id])
 
     def rows(table: str, order: str) -> list[Row]:
         # A run's rows all landed together, which narrows the scan to a few blocks.
         sql = f"FROM {table} WHERE landed_at = ? AND run_id = ? ORDER BY {order}"
-        return list(dicts(connection, sql, [run["landed_at"], run_id]))
+        return list(map(masked_row, dicts(connection, sql, [run["landed_at"], run_id])))
 
-    return RunDetails(run, rows("llm_calls", "turn"), rows("tool_requests", "step"), rows("tool_calls", "step"))
+    return RunDetails(
+        masked_row(run), rows("llm_calls", "turn"), rows("tool_requests", "step"), rows("tool_calls", "step")
+    )
 
 
 def run_json(details: RunDetails) -> Row:

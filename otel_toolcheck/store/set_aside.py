@@ -10,7 +10,7 @@ import msgspec
 
 from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.store.inbox import Inbox, sync_folder
-from otel_toolcheck.store.paths import StorePath
+from otel_toolcheck.store.paths import StorePath, make_inbox
 from otel_toolcheck.times import now
 
 _NOTE = "trace.json"
@@ -70,6 +70,7 @@ class SetAside:
             end_ns=max(filter(None, times), default=None),
         )
         folder = self.folder / trace_id
+        make_inbox(self.folder.parent)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"{_NOTE}.part").write_bytes(msgspec.json.encode(note))
         (folder / f"{_NOTE}.part").replace(folder / _NOTE)

@@ -8,7 +8,13 @@ from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.times import parse_duration
 
 # Those that a user may change, with their defaults.
-DEFAULTS = {"intent_attribute": "", "conversation_attribute": "", "conversation_idle": "30m", "sql_timeout": "30s"}
+DEFAULTS = {
+    "intent_attribute": "",
+    "conversation_attribute": "",
+    "conversation_idle": "30m",
+    "sql_timeout": "30s",
+    "mask_secrets": "false",
+}
 
 
 def read(connection: Connection) -> dict[str, str]:
@@ -32,6 +38,8 @@ def validate(values: dict[str, str], prefix: str = "") -> None:
     for key, parse in (("conversation_idle", parse_duration), ("sql_timeout", parse_timeout)):
         if key in values:
             parse(values[key], prefix + key)
+    if values.get("mask_secrets", "false") not in ("true", "false"):
+        raise ToolcheckError(f"{prefix}mask_secrets: {values['mask_secrets']!r} is neither true nor false")
 
 
 def parse_timeout(text: str, place: str) -> timedelta:

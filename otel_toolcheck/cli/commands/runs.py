@@ -26,6 +26,7 @@ def runs(
 ) -> None:
     """List runs with their tools, oldest first."""
     from otel_toolcheck import terminal
+    from otel_toolcheck.masking import mask_text
     from otel_toolcheck.report.run_views import print_runs
     from otel_toolcheck.store import runs as listing
     from otel_toolcheck.store.access import reading
@@ -41,7 +42,7 @@ def runs(
         if output is Format.JSON:
             write("[")
             for number, part in enumerate(listing.listed_json(connection)):
-                write(("," if number else "") + terminal.safe_json(",\n".join(part)))
+                write(("," if number else "") + terminal.safe_json(",\n".join(map(mask_text, part))))
             write("]\n")
             return
         rows, stored = list(listing.listed_rows(connection)), scalar(connection, "SELECT count(*) FROM runs")

@@ -21,7 +21,8 @@ def settings(
 
     intent_attribute and conversation_attribute name the span or resource attributes that hold a run's intent and
     conversation id; a change applies to stored runs too. conversation_idle is how long a conversation must be quiet
-    to have ended. sql_timeout is how long a query in a contract may run.
+    to have ended. sql_timeout is how long a query in a contract may run. mask_secrets=true masks the secrets in
+    spans that land from now on.
     """
     from otel_toolcheck import terminal
     from otel_toolcheck.store import settings as stored
