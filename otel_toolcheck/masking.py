@@ -136,7 +136,7 @@ def _mask_prose(text: str, *, bare_colons: bool = True) -> str:
         key = found["name"] or found["option"] or found["key"]
         if found.start() < done or not is_secret(key) or _NO_SECRET.match(text, found.end()):
             continue
-        if found["sign"] == ":" and not bare_colons and key.lower() != "authorization" and "-" not in key:
+        if found["sign"] == ":" and not bare_colons and not key.lower().startswith(("authorization", "x-")):
             continue
         if text.endswith("://", 0, found.start()):  # a URL's user, such as x-access-token
             continue

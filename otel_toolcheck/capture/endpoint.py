@@ -107,7 +107,7 @@ class _Grpc:
         from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExporter
 
         self._connect: Callable[[], Any] = lambda: OTLPSpanExporter(endpoint=endpoint)
-        self._exporter = self._connect()  # only for its channel and headers
+        self._exporter: Any = self._connect()  # only for its channel and headers
 
     def send(self, request: Any) -> Any:
         """Takes an ExportTraceServiceRequest, and returns the response."""

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
@@ -27,25 +28,30 @@ def agents(cases: list[Case]) -> list[Ask]:
     return [makers[sdk](cases) for sdk in installed()] or [partial(desk.ask_openai, partial(_without_client, cases))]
 
 
-def _options(answer: desk.Send) -> dict[str, Any]:
-    import httpx2
+def http_library(sdk: Any) -> Any:
+    """The module that this version of an SDK sends with: httpx2, or httpx in older ones."""
+    modules = (kind.__module__.partition(".")[0] for kind in sdk.DefaultHttpxClient.__mro__)
+    return import_module(next(name for name in modules if name.startswith("httpx")))
 
-    transport = httpx2.MockTransport(lambda request: httpx2.Response(200, json=answer(json.loads(request.content))))
-    client = httpx2.Client(transport=transport, trust_env=False)
+
+def _options(sdk: Any, answer: desk.Send) -> dict[str, Any]:
+    http = http_library(sdk)
+    transport = http.MockTransport(lambda request: http.Response(200, json=answer(json.loads(request.content))))
+    client = http.Client(transport=transport, trust_env=False)
     return {"api_key": "none", "base_url": "http://scripted.invalid", "http_client": client}
 
 
 def _on_openai(cases: list[Case]) -> Ask:
-    from openai import OpenAI
+    import openai
 
-    client = OpenAI(**_options(partial(chat_completion, cases)))
+    client = openai.OpenAI(**_options(openai, partial(chat_completion, cases)))
     return partial(desk.ask_openai, lambda request: client.chat.completions.create(**request).to_dict())
 
 
 def _on_anthropic(cases: list[Case]) -> Ask:
-    from anthropic import Anthropic
+    import anthropic
 
-    client = Anthropic(**_options(partial(anthropic_message, cases)))
+    client = anthropic.Anthropic(**_options(anthropic, partial(anthropic_message, cases)))
     return partial(desk.ask_anthropic, lambda request: client.messages.create(**request).to_dict())
 
 

@@ -4,12 +4,14 @@ import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
 from rich.text import Text
 
 from otel_toolcheck.checking.alignment import Alignment
 from otel_toolcheck.diffs.arguments import Change
 from otel_toolcheck.diffs.comparison import Comparison, Row, SideComparison
 from otel_toolcheck.diffs.steps import Step
+from otel_toolcheck.masking import mask_value
 from otel_toolcheck.rules.values import ABSENT
 from otel_toolcheck.terminal import plain
 from otel_toolcheck.text import count, printable, shorten
@@ -69,13 +71,13 @@ def _line(row: Row) -> _Line:
     return _Line("changed" if row.changed else row.kind, _step(row.old), _step(row.new), tuple(details))
 
 
-def _json(value: Any) -> str:
-    return "(absent)" if value is ABSENT else json.dumps(value, ensure_ascii=False)
+def _json(value: Any, path: str = "") -> str:
+    return "(absent)" if value is ABSENT else json.dumps(mask_value(value, path), ensure_ascii=False)
 
 
 def _values(change: Change) -> list[str]:
     """Long values are shown from a little before their first difference."""
-    texts = [_json(change.old), _json(change.new)]
+    texts = [_json(change.old, change.path), _json(change.new, change.path)]
     shared = next((index for index, (old, new) in enumerate(zip(*texts, strict=False)) if old != new), 0)
     start = shared - _VALUE_WIDTH // 4 if max(map(len, texts)) > _VALUE_WIDTH else 0
     return [shorten(f"…{text[start:]}" if start > 0 else text, _VALUE_WIDTH) for text in texts]
@@ -86,7 +88,7 @@ def _step(step: Step | None) -> str:
         return step.tool if step else ""
     if not isinstance(step.args, dict):
         return f"{step.tool}({_json(step.args)})"
-    return f"{step.tool}({', '.join(f'{key}={_json(value)}' for key, value in step.args.items())})"
+    return f"{step.tool}({', '.join(f'{key}={_json(value)}' for key, value in mask_value(step.args).items())})"
 
 
 def _table(lines: list[_Line], left: str, right: str) -> Iterator[Text]:
@@ -113,10 +115,12 @@ def _table(lines: list[_Line], left: str, right: str) -> Iterator[Text]:
 
 def comparison_json(comparison: Comparison) -> dict[str, Any]:
     def argument(change: Change) -> dict[str, Any]:
-        return {key: value for key, value in change._asdict().items() if value is not ABSENT}
+        sides = {"old": change.old, "new": change.new}
+        return {"path": change.path} | {key: mask_value(v, change.path) for key, v in sides.items() if v is not ABSENT}
 
     def step(row: Row) -> dict[str, Any]:
-        return {"kind": row.kind, "old": row.old, "new": row.new, "arguments": list(map(argument, row.arguments))}
+        old, new = (side and replace(side, args=mask_value(side.args)) for side in (row.old, row.new))
+        return {"kind": row.kind, "old": old, "new": new, "arguments": list(map(argument, row.arguments))}
 
     sides = {side.side: {"distance": side.distance, "steps": list(map(step, side.rows))} for side in comparison.sides}
     return dict.fromkeys(_TITLES) | sides | {"not_compared": [gap.what for gap in comparison.gaps]}

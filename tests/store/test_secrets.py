@@ -16,6 +16,8 @@ CONTRACT = {
     "name": "careful",
     "args": {"reset_password": {"properties": {"password": {"maxLength": 3}, "dsn": {"maxLength": 3}}}},
     "sequence": [{"tool": "reset_password", "args": {"password": "other"}}],
+    "conditions": [{"tool": "*", "must": "args.password == 'a' or args.dsn == 'a' or result.token == 'a'"}],
+    "provenance": [{"tool": "*", "arg": "password", "from": ["lookup"]}],
 }
 
 
@@ -60,8 +62,15 @@ def test_secrets_are_judged_and_never_shown(db, cli):
         cli("runs", "--format", "json"),
         cli("show", first.trace_id),
         cli("show", first.trace_id, "--format", "json"),
+        compared := cli("diff", first.trace_id, second.trace_id),
         cli("diff", first.trace_id, second.trace_id, "--format", "json"),
     ]
+    assert compared.returncode == 1
+    assert {"conditions", "provenance", "args", "sequence"} <= {
+        finding["rule"]
+        for finding in json.loads(checked.stdout)["results"][0]["findings"]
+        if finding["verdict"] == "fail"
+    }
     cli("report", contracts, "--out", page)
     for text in [*(command.stdout for command in shown), page.read_text()]:
         assert "reset_password" in text
