@@ -24,6 +24,7 @@ class Tracking(msgspec.Struct):
     features: list[Feature] = []  # all that shifted with it
     frozen: str | None = None  # the name of the baseline that was frozen for it
     ended: bool = False  # what was accepted has stopped, so a recurrence fires again
+    accumulated: bool = False  # it showed only in many windows taken together
     version: int = 1
 
 

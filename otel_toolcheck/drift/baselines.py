@@ -52,7 +52,8 @@ def pin(connection: Connection, name: str, plan: Plan, verdicts: str = counts.NO
 def from_tally(connection: Connection, name: str, plan: Plan, since: datetime, until: datetime) -> Baseline:
     """The tally rows in drift_kept as a baseline."""
     runs = scalar(connection, "SELECT coalesce(sum(runs), 0)::BIGINT FROM drift_kept")
-    return Baseline(name, plan.service, since, until, plan.by, runs, now(), counts.export(connection, "drift_kept"))
+    kept = counts.export(connection, "drift_kept", plan.embeddings)
+    return Baseline(name, plan.service, since, until, plan.by, runs, now(), kept)
 
 
 def save(connection: Connection, baseline: Baseline) -> None:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.drift.plan import EPOCH, Plan
+from otel_toolcheck.drift.plan import ACCUMULATED, DAY, EPOCH, Plan
 from otel_toolcheck.drift.results import Comparison, Look
 from otel_toolcheck.sql import query
 
@@ -16,6 +16,8 @@ Agent = tuple[str, str]  # service and agent; empty where the spans name none
 
 # A window with less than this share of the pooled windows' mean runs is a gap in traffic, and is not pooled.
 _LEAST_PART_OF_POOL = 1 / 3
+_FOR_ACCUMULATED = 0.2  # of alpha
+_LEAST_BASELINE = 7  # windows, for an accumulated look
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class BaselineBounds:
 
     pinned: tuple[datetime, datetime] | None = None  # the start and end of a saved baseline
     not_before: datetime = EPOCH  # earlier runs predate an accepted change, or belong to a resolved regression
+    accumulate: bool = True  # False while the last windows hold a regression that is known already
 
 
 class _Volume(NamedTuple):
@@ -35,7 +38,7 @@ class _Volume(NamedTuple):
 def plan_looks(
     connection: Connection, plan: Plan, by_agent: Mapping[Agent, BaselineBounds], default: BaselineBounds
 ) -> list[Look]:
-    """One empty Look for each agent. An agent whose windows are pooled gets two: the pool, then the last window."""
+    """One empty Look for each agent. A small one may get up to three: a pool, the last window, and many windows."""
     volumes: dict[Agent, list[_Volume]] = defaultdict(list)
     for service, agent, *volume in connection.execute(query("drift/volumes")).fetchall():
         volumes[service, agent].append(_Volume(*volume))
@@ -45,10 +48,20 @@ def plan_looks(
     looks: list[Look] = []
     for (service, agent), own in volumes.items():
         bounds = by_agent.get((service, agent), default)
-        pooled = _windows_to_pool(own, plan, bounds)
-        for windows in sorted({pooled, 1}, reverse=True):
-            start = plan.until - windows * plan.window
-            first, last = bounds.pinned or (min(start, max(plan.since, bounds.not_before)), start)
+        # The older runs of a small agent are for its accumulated look alone.
+        recent = [volume for volume in own if volume.side is not None or volume.slot >= plan.since]
+        if not recent:
+            continue
+        pooled = _windows_to_pool(recent, plan, bounds)
+        shares = dict.fromkeys((pooled, 1), 1 if pooled == 1 else 0.5)  # of alpha, by the number of windows
+        if (accumulated := _windows_to_accumulate(own, plan, bounds)) > pooled:
+            shares = {windows: share * (1 - _FOR_ACCUMULATED) for windows, share in shares.items()}
+            shares[accumulated] = _FOR_ACCUMULATED
+        for windows, share in shares.items():
+            start, since = plan.until - windows * plan.window, plan.reach if windows > pooled else plan.since
+            if windows > pooled:
+                since = max(since, min(volume.slot for volume in own))
+            first, last = bounds.pinned or (min(start, max(since, bounds.not_before)), start)
             comparison = Comparison(
                 look=len(looks),
                 service=service,
@@ -56,12 +69,27 @@ def plan_looks(
                 baseline_start=first,
                 window_start=start,
                 window_end=plan.until,
-                alpha=plan.alpha if pooled == 1 else plan.alpha / 2,
+                alpha=plan.alpha * share,
                 pinned=bounds.pinned is not None,
                 adopts=busiest.get(service) == agent,
+                day=(DAY if plan.compare else plan.window).total_seconds(),
+                accumulated=windows > pooled,
             )
             looks.append(Look(_seasonal(comparison, own, plan), plan.until if plan.compare else last, plan.min_runs))
     return looks
+
+
+def _windows_to_accumulate(volumes: list[_Volume], plan: Plan, bounds: BaselineBounds) -> int:
+    """How many of a small agent's latest windows to test as one: as many as leave it a baseline."""
+    live = [volume for volume in volumes if volume.side is None and volume.slot < plan.until]
+    if not (plan.accumulate and bounds.accumulate and live):
+        return 0
+    if sum(volume.runs for volume in live if volume.slot >= plan.since) >= plan.few_runs:
+        return 0
+    if bounds.pinned:
+        return min(ACCUMULATED, (plan.until - max(bounds.not_before, bounds.pinned[1])) // plan.window)
+    earliest = max(bounds.not_before, min(volume.slot for volume in live))
+    return min(ACCUMULATED, (plan.until - earliest) // plan.window - _LEAST_BASELINE)
 
 
 def _windows_to_pool(volumes: list[_Volume], plan: Plan, bounds: BaselineBounds) -> int:

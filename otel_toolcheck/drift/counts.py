@@ -7,7 +7,9 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck.drift.groups import sketch_questions
 from otel_toolcheck.drift.plan import Plan
+from otel_toolcheck.drift.values import read_values
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import load_lines
 
@@ -17,9 +19,13 @@ _CELL = {"service": "VARCHAR", "agent": "VARCHAR", "side": "INTEGER", "intent": 
 _IDS = dict.fromkeys(("profile", "setup", "tool_set", "bindings"), "UBIGINT")
 _MARKS = "STRUCT(kind VARCHAR, tool VARCHAR, detail VARCHAR, basis VARCHAR)[]"
 _TABLES = {
-    "drift_tally": _CELL | _IDS | {"runs": "BIGINT", "first_seen": "TIMESTAMP", "example": "VARCHAR"},
+    "drift_tally": _CELL
+    | _IDS
+    | {"question": "UBIGINT", "runs": "BIGINT", "first_seen": "TIMESTAMP", "example": "VARCHAR"},
     "drift_profiles": {"profile": "UBIGINT", "calls": "VARCHAR[]", "requests": "VARCHAR[]", "marks": _MARKS},
     "drift_conditions": {"id": "UBIGINT", "attribute": "VARCHAR", "tool": "VARCHAR", "value": "VARCHAR"},
+    "drift_questions": {"question": "UBIGINT"} | dict.fromkeys(("text", "words", "model", "embedding"), "VARCHAR"),
+    "drift_choices": {"choice": "VARCHAR", "digest": "VARCHAR"},
     "drift_folded": {name: kind for name, kind in _CELL.items() if name != "intent"} | {"runs": "BIGINT"},
 }
 _ROWS_AT_ONCE = 20_000
@@ -40,21 +46,28 @@ def tally(connection: Connection, variables: Mapping[str, Any], verdicts: str = 
     """Count the store's runs into temporary tables. `verdicts` is a relation with run_id, contract and verdict."""
     for name, value in variables.items():
         connection.execute(f"SET VARIABLE {name} = $value", {"value": value})
+    connection.execute(query("drift/small"))
     connection.execute(
         f"CREATE OR REPLACE TEMP VIEW drift_verdicts AS SELECT run_id, contract, verdict FROM {verdicts}"
     )
+    read_values(connection)
     connection.execute(query("drift/tally"))
 
 
 def count(connection: Connection, plan: Plan, verdicts: str = NO_VERDICTS) -> Counts:
-    """One store's share of the counts. The store must hold each of its conversations whole."""
-    tally(connection, plan.variables(), verdicts)
+    """One store's share of the counts. The store must hold each of its conversations whole.
+
+    Questions are left out: with them the counts would have a row for each run, too many to gather in one place.
+    """
+    tally(connection, plan.variables() | {"questions": False}, verdicts)
     return export(connection, "drift_tally")
 
 
-def export(connection: Connection, cells: str) -> Counts:
-    """The tally rows of the relation `cells`, with the profiles and conditions that they refer to."""
+def export(connection: Connection, cells: str, embeddings: str | None = None) -> Counts:
+    """The tally rows of the relation `cells`, with the profiles, conditions and sketches that they refer to."""
+    sketch_questions(connection, cells, embeddings)
     relations = {
+        "drift_questions": "drift_sketches",
         "drift_tally": cells,
         "drift_profiles": f"drift_profiles SEMI JOIN {cells} USING (profile)",
         "drift_conditions": f"""drift_conditions
@@ -62,6 +75,7 @@ def export(connection: Connection, cells: str) -> Counts:
     }
     if cells == "drift_tally":  # a kept baseline has no use for them
         relations["drift_folded"] = "drift_folded"
+        relations["drift_choices"] = "(SELECT DISTINCT choice, digest FROM drift_choices)"
     parts = []
     for table, relation in relations.items():
         result = connection.execute(f"SELECT to_json(row) FROM (FROM {relation}) AS row")

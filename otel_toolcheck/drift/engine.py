@@ -14,6 +14,7 @@ from otel_toolcheck.drift.findings import group_findings, name_tools
 from otel_toolcheck.drift.plan import Plan
 from otel_toolcheck.drift.results import Look, Report
 from otel_toolcheck.drift.shifts import find_shifts
+from otel_toolcheck.drift.values import name_values
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import connections
 
@@ -44,13 +45,19 @@ def decide_in_place(
     default = BaselineBounds((pinned.since, pinned.until)) if pinned else BaselineBounds()
     looks = plan_looks(connection, plan, bounds or {}, default)
     connection.execute(query("drift/features"))
-    fill_looks(connection, looks)
+    fill_looks(connection, looks, plan.embeddings)
 
     # The last window alone replaces the pooled windows only if it has a finding: pooling dilutes a sudden change.
+    # An accumulated look is reported only if it alone has one.
     chosen: dict[Agent, Look] = {}
     for look in looks:
         agent = look.comparison.service, look.comparison.agent
-        if agent not in chosen or look.findings:
+        first = chosen.setdefault(agent, look)
+        if look.comparison.accumulated:
+            first.counterpart, look.counterpart = look, first
+            if look.findings and not first.findings:
+                chosen[agent] = look
+        elif look.findings:
             chosen[agent] = look
     report = Report(plan, list(chosen.values()))
     present = {name for (name,) in connection.execute("SELECT DISTINCT attribute FROM drift_conditions").fetchall()}
@@ -60,12 +67,13 @@ def decide_in_place(
         look.uncompared_contracts = uncompared.get(agent, [])
         look.absent_attributes = [name for name in plan.suspects if name not in present]
     explain(connection, report.findings, over_time=plan.compare is None)
+    name_values(connection, report.findings)
     return report
 
 
-def fill_looks(connection: Connection, looks: Sequence[Look]) -> None:
+def fill_looks(connection: Connection, looks: Sequence[Look], embeddings: str | None = None) -> None:
     """Fill in the looks and their findings, once the connection holds counts and their features."""
-    shifts = find_shifts(connection, looks)
+    shifts = find_shifts(connection, looks, embeddings)
     for look in looks:
         look.findings = group_findings(look, shifts.get(look.comparison.look, []))
     if diffuse := [finding for look in looks for finding in look.findings if finding.is_diffuse]:

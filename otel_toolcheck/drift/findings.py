@@ -1,13 +1,25 @@
 """Grouping shifts into findings: one regression moves many features, and is reported once."""
 
-from otel_toolcheck.drift.results import ANY_INTENT, INCOMPLETE, NOVEL, UNPAIRED, Feature, Finding, Look, Shift
+from otel_toolcheck.drift.results import ANY_INTENT, INCOMPLETE, NOVEL, UNPAIRED, USAGE, Feature, Finding, Look, Shift
 from otel_toolcheck.drift.sentences import NAME_WIDTH, sentence
 from otel_toolcheck.text import shorten
 
 # Of shifts that are about as large, the plainest to read heads the finding.
-_PLAINEST_FIRST = ("error", "uses", "repeat", "next", "argument", "contract", "length", "novel")
+_PLAINEST_FIRST = (
+    "error",
+    "uses",
+    "repeat",
+    "next",
+    "argument",
+    "number",
+    "choice",
+    "contract",
+    "length",
+    "novel",
+    *USAGE,
+)
 _ABOUT_AS_LARGE = 0.6
-_KINDS = {"uses": "share", "next": "order", "novel": "new_behaviour"}
+_KINDS = {"uses": "share", "next": "order", "novel": "new_behaviour", "number": "value", "choice": "value"}
 _MOST_TOOLS = 6
 _MOST_EVIDENCE = 8
 
@@ -34,10 +46,12 @@ def group_findings(look: Look, shifts: list[Shift]) -> list[Finding]:
         parts = [group for group in groups if 2 * _size(group) < _size(novel)]
         groups = [group for group in groups if group not in parts]
         _attach(groups, novel + [shift for group in parts for shift in group])
-    groups += _linked(with_tools("argument"))
+    if usage := [shift for shift in shifts if shift.feature.kind in USAGE]:
+        _attach(groups, usage)  # more calls take more tokens and time
+    groups += _linked(with_tools("argument", "number", "choice"))
 
     for shift in shifts:
-        if not shift.feature.tools and shift.feature not in (NOVEL, UNPAIRED, INCOMPLETE):
+        if not shift.feature.tools and shift not in usage and shift.feature not in (NOVEL, UNPAIRED, INCOMPLETE):
             _attach(groups, [shift])
     for unpaired in (shift for shift in shifts if shift.feature == UNPAIRED):
         lost = [group for group in groups if _could_be_lost_spans(group, unpaired)]
@@ -48,7 +62,14 @@ def group_findings(look: Look, shifts: list[Shift]) -> list[Finding]:
             _attach(groups, [unpaired])
     groups += [[shift] for shift in shifts if shift.feature == INCOMPLETE]
     if in_new_intents:
-        groups.append(in_new_intents)
+        # The steps to and from a new tool are part of its finding.
+        steps = [
+            group
+            for group in groups
+            if _tools(group) & _tools(in_new_intents) and _size(group) <= _size(in_new_intents)
+        ]
+        groups = [group for group in groups if group not in steps]
+        groups.append(in_new_intents + [shift for group in steps for shift in group])
     return sorted((_finding(look, group) for group in groups), key=lambda finding: -finding.share)
 
 
@@ -143,9 +164,9 @@ def _finding(look: Look, group: Group) -> Finding:
     tools = list(dict.fromkeys(tool for shift in named for tool in shift.feature.tools))
     clauses = [sentence(shift, look.source) for shift in stated]
     is_new = any(not shift.expected or shift.feature == NOVEL for shift in group)
-    if headline.feature.basis == "paths" and not (look.labelled or is_new):
+    if headline.feature.basis == "paths" and not (look.labelled or look.grouping or is_new):
         clauses.append(
-            "with nothing to tell kinds of run apart, such as an intent, this may be a change in the traffic mix"
+            "with nothing to tell kinds of run apart, such as questions, this may be a change in the traffic mix"
         )
     if headline.feature == UNPAIRED and headline.rose:
         clauses.append("spans are being lost, or requests are not being run as asked")
@@ -169,6 +190,6 @@ def _plainness(shift: Shift) -> tuple[bool, int, bool]:
 
 
 def _kind(shift: Shift) -> str:
-    if shift.feature.kind == "uses" and 0 in (shift.seen, shift.expected):
+    if shift.comes_or_goes:
         return "new_tool" if shift.seen else "vanished_tool"
     return _KINDS.get(shift.feature.kind, shift.feature.kind)

@@ -17,6 +17,9 @@ BUDGET_PERIOD = timedelta(days=30)
 ALPHA = BUDGET * (DAY / BUDGET_PERIOD)
 MIN_RUNS = 100
 MOST_POOLED = 16
+# An agent with fewer runs than this in a window is small. Its last windows are also tested as one, against older ones.
+SMALL = 1000
+ACCUMULATED, ACCUMULATED_AGAINST = 14, 28
 
 _LONGEST = timedelta(days=36_500)
 _SLOTS_IN_WINDOW = 24
@@ -50,10 +53,13 @@ class Plan:
     suspects: tuple[str, ...] = ()
     alpha: float = ALPHA
     min_runs: int = MIN_RUNS
+    embeddings: str | None = None  # the model that questions are grouped by, in place of their words
+    questions: bool = True  # whether they are read at all
+    accumulate: bool = False  # also test small agents' last windows together
 
     def __post_init__(self) -> None:
         try:
-            self.since - WEEK
+            self.reach - WEEK
         except OverflowError:
             raise ToolcheckError(
                 f"the window and its baseline would begin before the year 1 (--until {self.until})"
@@ -71,6 +77,21 @@ class Plan:
         if isinstance(self.baseline, str):
             return self.until - self.window * self.most_pooled
         return self.window_start - self.baseline
+
+    @property
+    def reach(self) -> datetime:
+        """The start of the runs that are read for a small agent."""
+        if not self.accumulate:
+            return self.since
+        before = (
+            timedelta(0) if isinstance(self.baseline, str) else max(self.baseline, ACCUMULATED_AGAINST * self.window)
+        )
+        return min(self.since, self.until - ACCUMULATED * self.window - before)
+
+    @property
+    def few_runs(self) -> int:
+        """An agent is small if it has fewer runs than this from `since` on."""
+        return round(SMALL * ((self.until - self.since) / self.window))
 
     @property
     def most_pooled(self) -> int:
@@ -106,7 +127,9 @@ class Plan:
             edges += [self.period, _SLOT_IF_PINNED if self.baseline_is_pinned else self.step]
         coarse = gcd(*(edge // _TICK for edge in edges)) * _TICK
         return {
-            "since": self.since,
+            "since": self.reach,
+            "recent": self.since if self.accumulate else None,
+            "few": self.few_runs,
             "until": self.until,
             "window_start": self.window_start,
             "coarse": coarse,
@@ -118,6 +141,7 @@ class Plan:
             "compare": self.compare.attribute if self.compare else None,
             "arms": [self.compare.baseline, self.compare.window] if self.compare else None,
             "suspects": list(self.suspects),
+            "questions": self.questions,
         }
 
 

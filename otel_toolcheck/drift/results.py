@@ -1,15 +1,20 @@
 """What a comparison found."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from otel_toolcheck.drift.plan import Plan
+from otel_toolcheck.drift.statistics import Table, score
 from otel_toolcheck.errors import Exit
+
+USAGE = ("tokens", "cost", "time")
+NUMERIC = ("number", *USAGE)
 
 
 class Feature(NamedTuple):
-    """Something that a run has or lacks. queries/drift/features.sql and tally.sql define the kinds."""
+    """Something that a run has or lacks. queries/drift/features.sql, tally.sql and values.sql define the kinds."""
 
     kind: str
     tool: str = ""
@@ -20,6 +25,24 @@ class Feature(NamedTuple):
     def tools(self) -> list[str]:
         named = (self.tool, self.detail) if self.kind == "next" else (self.tool,)
         return list(dict.fromkeys(filter(None, named)))
+
+    @property
+    def is_of_arguments(self) -> bool:
+        return self.kind in ("argument", "number", "choice")
+
+    @property
+    def is_value(self) -> bool:
+        return self.kind in ("choice", *NUMERIC)
+
+    @property
+    def key(self) -> str:
+        """The argument that a number or a choice is the value of."""
+        return self.detail.rpartition(" ")[0]
+
+    @property
+    def value(self) -> str:
+        """A number's level, or a choice's hash."""
+        return self.detail.rpartition(" ")[2]
 
 
 ANY_INTENT = "any intent"  # the basis of a new tool that is counted across intents
@@ -37,6 +60,17 @@ class Shift:
     seen: int
     expected: float  # from the baseline's shares, at the window's mix of strata
     z: float
+    elsewhere: bool = False  # the side that lacks the feature has it in groups of questions that were not compared
+
+    @classmethod
+    def of(cls, feature: Feature, tables: Sequence[Table], runs: int) -> "Shift":
+        expected = sum(table.n1 * table.x0 / table.n0 for table in tables)
+        return cls(feature, runs, sum(table.x1 for table in tables), expected, score(tables))
+
+    @property
+    def comes_or_goes(self) -> bool:
+        """Whether it is of a tool that one side never uses."""
+        return self.feature.kind == "uses" and 0 in (self.seen, self.expected) and not self.elsewhere
 
     @property
     def before(self) -> float:
@@ -81,6 +115,7 @@ class Finding:
     causes: list[Cause] = field(default_factory=list)
     examples: list[str] = field(default_factory=list)
     baseline_examples: list[str] = field(default_factory=list)
+    values: list[str] = field(default_factory=list)  # sentences with arguments' values, which no alert may hold
 
     @property
     def strongest(self) -> Shift:
@@ -102,6 +137,17 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class NewQuestions:
+    """Runs of the window whose questions are unlike any in the baseline. They are news, and no finding."""
+
+    runs: int
+    tools: list[str]
+    message: str
+    examples: list[str]
+    questions: list[str]  # of the examples
+
+
+@dataclass(frozen=True)
 class Comparison:
     """A row of drift_comparisons. An empty service or agent is one that the spans do not name."""
 
@@ -117,6 +163,8 @@ class Comparison:
     step: float | None = None
     origin: datetime | None = None
     adopts: bool = False  # the service's incomplete runs that name no agent count for this one
+    day: float = 86_400  # seconds in each of the parts of the baseline whose swing is measured
+    accumulated: bool = False  # many windows together, for a change too small to show in one
 
 
 @dataclass
@@ -140,7 +188,14 @@ class Look:
     absent_attributes: list[str] = field(default_factory=list)
     uncompared_contracts: list[str] = field(default_factory=list)  # that a pinned baseline has no verdict of
     labelled: bool = False  # most of the window's runs have the attribute that strata are made from
+    grouping: Literal["words", "embeddings"] | None = None  # how runs were grouped by their questions
+    ungrouped: Literal["baseline", "window"] | None = None  # the side that lacks questions, if they were not
+    same_question: int = 0  # the window's runs left out because their question was counted that day already
+    window_days: int = 1
+    new_questions: NewQuestions | None = None
     incomplete: Shift | None = None
+    # The agent's accumulated look, or for that one, its ordinary look.
+    counterpart: "Look | None" = field(default=None, repr=False, compare=False)
     findings: list[Finding] = field(default_factory=list)
 
     @property

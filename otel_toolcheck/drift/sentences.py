@@ -1,10 +1,13 @@
 """Shifts and causes in words."""
 
-from otel_toolcheck.drift.results import Shift
-from otel_toolcheck.text import shorten
+from otel_toolcheck.drift.results import USAGE, Feature, Shift
+from otel_toolcheck.text import count, shorten
 
 NAME_WIDTH = 80
 _FINGERPRINT_WIDTH = 12
+# The levels of queries/drift/values.sql: their steps, and the power of ten at which each kind's level 1 starts.
+_STEPS = (1, 1.5, 2, 3, 5, 7)
+_SMALLEST = {"number": -2, "tokens": 1, "time": -1, "cost": -6}
 
 
 def percent(share: float) -> str:
@@ -24,9 +27,9 @@ def sentence(shift: Shift, source: str) -> str:
         after, before = f"{shift.after:.2%}", f"{shift.before:.2%}"
     runs = f"{after} of runs"
     match kind:
-        case "uses" if not shift.expected:
+        case "uses" if shift.comes_or_goes and shift.rose:
             return f"{tool} is new: it is {called} in {runs}, and in none of the baseline"
-        case "uses" if not shift.seen:
+        case "uses" if shift.comes_or_goes:
             return f"{tool} has vanished: it was {called} in {before} of runs, and is now in none"
         case "uses":
             fact = f"{tool} is {called} in {runs}"
@@ -44,6 +47,17 @@ def sentence(shift: Shift, source: str) -> str:
             fact = f"{runs} make {detail} or more {noun}"
         case "argument":
             fact = f"{tool} is given the argument {detail} in {after} of the runs that use it"
+        case "number":
+            key, size = shorten(shift.feature.key, NAME_WIDTH), "high" if shift.rose else "low"
+            after, before = _beyond(shift)
+            return f"{tool} is given a {size} {key} in {after} of the runs that give it one, up from {before}"
+        case "choice":
+            key = shorten(shift.feature.key, NAME_WIDTH)
+            fact = f"{tool} is given one particular {key} in {after} of the runs that give it one"
+        case _ if kind in USAGE:
+            amount = {"tokens": "use {} {} tokens", "cost": "cost {} ${}", "time": "take {} {} s"}[kind]
+            after, before = _beyond(shift)
+            return f"{after} of runs {amount.format(*_bound(shift))}, up from {before}"
         case "error":
             fact = f"{tool} fails in {after} of the runs that call it" if tool else f"a call fails in {runs} with calls"
         case "contract":
@@ -55,6 +69,42 @@ def sentence(shift: Shift, source: str) -> str:
         case _:
             fact = f"{runs} are incomplete or have no record of their {noun}"
     return f"{fact}, {'up' if shift.rose else 'down'} from {before}"
+
+
+def value_sentence(shift: Shift, choice: str | None) -> str:
+    """A shift of an argument, with its value. `choice` is the text that a choice's hash stands for, if known."""
+    subject = f"{shorten(shift.feature.key, NAME_WIDTH)} of {shorten(shift.feature.tool, NAME_WIDTH)}"
+    if shift.feature.kind == "number":
+        after, before = _beyond(shift)
+        return f"{subject} is {' '.join(_bound(shift))} in {after}, up from {before}"
+    value = "a value that was saved only as a hash" if choice is None else f'"{choice}"'
+    return (
+        f"{subject} is {value} in {percent(shift.after)}, {'up' if shift.rose else 'down'} from {percent(shift.before)}"
+    )
+
+
+def news_sentence(runs: int, tools: list[str]) -> str:
+    used = ", ".join(shorten(tool, NAME_WIDTH) for tool in tools) or "no tool"
+    return f"{count(runs, 'run')} came with new questions, unlike any in the baseline; they mostly use {used}"
+
+
+def threshold(feature: Feature) -> float:
+    """The least number that has the feature; for a negative one, the greatest that lacks it."""
+    level = int(feature.value)
+    decade, step = divmod(level - 1 if level > 0 else -level, len(_STEPS))
+    return float(_STEPS[step] * 10.0 ** (decade + _SMALLEST[feature.kind]) * (1 if level > 0 else -1))
+
+
+def _beyond(shift: Shift) -> tuple[str, str]:
+    """The shares of the window and the baseline on the side of the threshold that grew."""
+    after, before = (shift.after, shift.before) if shift.rose else (1 - shift.after, 1 - shift.before)
+    return percent(after), percent(before)
+
+
+def _bound(shift: Shift) -> tuple[str, str]:
+    number = threshold(shift.feature)
+    sides = ("under", "at least") if number > 0 else ("at most", "over")
+    return sides[shift.rose], f"{number:,.8f}".rstrip("0").rstrip(".")
 
 
 def cause_sentence(attribute: str, tool: str, before: str, after: str, share: float) -> str:

@@ -23,6 +23,11 @@ def as_json(report: Report) -> dict[str, Any]:
         "drift": bool(report.findings),
         "findings": [finding_json(finding) for finding in report.findings],
         "agents": [_look_json(look, report.plan) for look in report.looks],
+        "new_questions": [
+            {"service": look.service, "agent": look.agent} | asdict(look.new_questions)
+            for look in report.looks
+            if look.new_questions
+        ],
         "not_judged": report.not_judged,
     }
 
@@ -43,6 +48,7 @@ def finding_json(finding: Finding) -> dict[str, Any]:
         "onset": finding.onset and iso(finding.onset),
         "causes": [asdict(cause) for cause in finding.causes],
         "evidence": finding.evidence,
+        "values": finding.values,
     }
 
 
@@ -54,6 +60,7 @@ def _look_json(look: Look, plan: Plan) -> dict[str, Any]:
         "agent": look.agent,
         "status": look.status,
         "source": look.source,
+        "grouping": look.grouping,
         "season": look.season and ("1d" if look.season == DAY else "1w"),
         "baseline": {
             "since": iso(comparison.baseline_start),
@@ -85,7 +92,10 @@ def notes(look: Look, plan: Plan) -> Iterator[str]:
             "a conversation counts once, so left out for sharing a conversation id: "
             f"{count(look.same_conversation[1], 'run')} of the window{baseline}"
         )
-    if (windows := (look.comparison.window_end - look.comparison.window_start) // plan.window) > 1:
+    yield from _notes_on_questions(look, plan)
+    if look.comparison.accumulated:
+        yield f"this showed only in the windows since {clock(look.comparison.window_start)} taken together"
+    elif (windows := (look.comparison.window_end - look.comparison.window_start) // plan.window) > 1:
         yield f"the last {windows} windows were pooled, as one holds too few runs"
     if look.season:
         yield f"like {'hours of the day' if look.season == DAY else 'times of the week'} were compared"
@@ -99,7 +109,7 @@ def notes(look: Look, plan: Plan) -> Iterator[str]:
     if look.window_unmatched and look.baseline_runs + len(look.only_in_baseline) + len(look.only_in_window):
         yield f"left out for having no like in the baseline: {count(look.window_unmatched, 'run')}"
     if unseen := [f"{shorten(tool, 40)} ({count(runs, 'run')})" for tool, runs in look.unseen_tools.items()]:
-        yield f"those runs use tools that the baseline never does: {_listed(unseen)}"
+        yield f"{'some' if look.grouping else 'those'} runs use tools that the baseline never does: {_listed(unseen)}"
     if look.window_runs or (look.only_in_window and look.only_in_baseline):
         for side, values in (("window", look.only_in_window), ("baseline", look.only_in_baseline)):
             if values:
@@ -110,6 +120,21 @@ def notes(look: Look, plan: Plan) -> Iterator[str]:
         yield f"not compared, as the baseline was saved with no verdict of theirs: {_listed(look.uncompared_contracts)}"
     for name in look.absent_attributes:
         yield f"no run has the attribute {name}, so it cannot be named as a cause"
+
+
+def _notes_on_questions(look: Look, plan: Plan) -> Iterator[str]:
+    if look.same_question >= max(1, look.window_runs / 20):
+        yield f"a burst of one question counts once, so left out: {count(look.same_question, 'run')} of the window"
+    if plan.embeddings and look.grouping == "words":
+        yield f"questions were grouped by their words, as the baseline was saved without {plan.embeddings}"
+    if look.ungrouped and look.window_runs and not look.labelled:
+        if not plan.questions:
+            why = "Spark does not read them"
+        elif look.ungrouped == "window":
+            why = "most are not recorded; toolcheck.instrument(questions=True) records them"
+        else:
+            why = "the baseline has too few" + ("; save it again" if look.comparison.pinned else "")
+        yield f"runs were not grouped by their questions, as {why}"
 
 
 def _listed(names: Sequence[str]) -> str:
@@ -186,6 +211,12 @@ def print_report(report: Report) -> None:
                 found.onset, found.causes, found.evidence, found.examples, found.baseline_examples
             ):
                 line(f"    {label:<16} {text}")
+            for text in found.values:
+                line(f"    {'values':<16} {text}")
+        if news := look.new_questions:
+            line(f"  {news.message}", "cyan")
+            for run, question in zip(news.examples, news.questions, strict=True):
+                line(f"    {run} {shorten(' '.join(question.split()), 100)}")
         for note in notes(look, plan):
             line(f"  {note}", "dim")
     if report.not_judged:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -106,14 +107,14 @@ class Drift(Strict):
     by: str = "intent"
     season: Annotated[plans.Season, _parsed_by(plans.parse_season)] = "auto"
     suspects: tuple[str, ...] = ()
+    embeddings: str | None = None
     budget: float = Field(default=plans.BUDGET, ge=1e-6, le=0.5, strict=True)
     min_runs: int = Field(default=plans.MIN_RUNS, ge=1, strict=True)
 
     def plan(self, until: datetime) -> Plan:
         alpha = self.budget * min(1, self.window / plans.BUDGET_PERIOD)
-        return Plan(
-            until, self.window, self.baseline, None, self.by, self.season, None, self.suspects, alpha, self.min_runs
-        )
+        plan = Plan(until, self.window, self.baseline, by=self.by, season=self.season, suspects=self.suspects)
+        return replace(plan, alpha=alpha, min_runs=self.min_runs, embeddings=self.embeddings, accumulate=True)
 
 
 class Config(Strict):

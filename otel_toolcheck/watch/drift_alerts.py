@@ -47,7 +47,11 @@ def read_histories(connection: Connection, plan: Plan, pinned: Baseline | None) 
     for alert in alerts.read_alerts(connection):
         if alert.source == "drift":
             by_agent[alert.service or "", alert.agent or ""].append(alert)
-    return {agent: _history(connection, plan, pinned, own) for agent, own in by_agent.items()}
+    histories = {agent: _history(connection, plan, pinned, own) for agent, own in by_agent.items()}
+    for history in histories.values():
+        if history.active and not any(alert.tracking.accumulated for alert in history.active):
+            history.bounds = replace(history.bounds, accumulate=False)
+    return histories
 
 
 def _history(connection: Connection, plan: Plan, pinned: Baseline | None, own: list[Alert]) -> AlertHistory:
@@ -110,6 +114,13 @@ def review_look(
 def _is_same_regression(alert: Alert, finding: Finding) -> bool:
     """Whether the finding is the alert's regression again, though chance may have given it another headline."""
     known, headline = set(alert.tracking.features), finding.shifts[0].feature
+    if headline.is_value:  # its threshold may be another
+        return any(
+            feature.basis == shift.feature.basis
+            for feature in known
+            for shift in finding.shifts
+            if shift.feature.is_value
+        )
     if finding.kind in ("new_tool", "error", "argument") and headline.tool:
         return any((feature.kind, feature.tool) == (headline.kind, headline.tool) for feature in known)
     if any(shift.feature in known for shift in finding.shifts if shift.feature.tools or not headline.tools):
@@ -121,6 +132,8 @@ def _is_same_regression(alert: Alert, finding: Finding) -> bool:
 def _remaining_shift(connection: Connection, look: Look, alert: Alert) -> tuple[float, int] | None:
     """The share of the alert's original shift that this window shows, and the number of runs it was measured on."""
     tracking = alert.tracking
+    if look.counterpart and tracking.accumulated != look.comparison.accumulated:
+        look = look.counterpart
     shift = measure(connection, look, tracking.feature) if tracking.feature else None
     return ((shift.after - shift.before) / (tracking.after - tracking.before), shift.runs) if shift else None
 
@@ -175,5 +188,12 @@ def _alert(finding: Finding, frozen: Baseline | None, now: datetime) -> Alert:
         baseline_end=look.baseline_end,
         opened_at=now,
         last_seen=look.comparison.window_end,
-        tracking=Tracking(marker.before, marker.after, marker.feature, features, frozen.name if frozen else None),
+        tracking=Tracking(
+            marker.before,
+            marker.after,
+            marker.feature,
+            features,
+            frozen.name if frozen else None,
+            accumulated=look.comparison.accumulated,
+        ),
     )

@@ -69,7 +69,7 @@ def _look(
         histories = read_histories(connection, plan, pinned)
         # A baseline that starts afresh can start at any moment, and a slot that began before it would be lost to it.
         cuts = sorted(
-            {history.bounds.not_before for history in histories.values() if history.bounds.not_before > plan.since}
+            {history.bounds.not_before for history in histories.values() if history.bounds.not_before > plan.reach}
         )
         counts.tally(connection, plan.variables() | {"cuts": cuts or None}, _HEALTH_LEFT_OUT)
         if frozen := [history.frozen.counts for history in histories.values() if history.frozen]:

@@ -1,37 +1,24 @@
--- Step 3: for each comparison, stratum and feature, the runs of each side that have it. 0 is the baseline, 1 the window.
+-- Step 4: for each comparison, stratum and feature, the runs of each side that have it. 0 is the baseline, 1 the window.
 --
--- Reads drift_comparisons(look, service, agent, baseline_start, window_start, window_end, pinned, season, step,
--- origin, adopts, alpha). Tally rows with a side belong to it whatever their time; the rest are placed by their slot.
--- With a season, the phase says which `step` of it a slot lies in. Both are in seconds.
+-- Reads drift_placed (cells.sql) and drift_groups(look, intent, questions, groups), which drift/groups.py fills.
+-- A stratum is the runs of one intent, phase of the season and group of questions.
 
-CREATE OR REPLACE TEMP VIEW drift_cells AS
-WITH members AS (
-    SELECT *, agent AS member FROM drift_comparisons
-    UNION ALL
-    -- A run that lost its agent span lost the agent's name too. If incomplete, it counts for the agent that adopts it.
-    SELECT *, '' FROM drift_comparisons WHERE adopts
-)
+-- A question with a group to itself has a negative group, and each of its runs counts. Others count once a day.
+CREATE OR REPLACE TEMP TABLE drift_cells AS
 SELECT
-    look,
-    coalesce(side, (slot >= window_start)::INTEGER) AS side,
-    intent,
-    coalesce(floor((epoch(slot - origin) % season + season) % season / step), 0)::INTEGER AS phase,
-    member <> members.agent AS adopted,
-    slot, profile, setup, tool_set, bindings, runs, first_seen, example
-FROM members JOIN drift_tally AS tally ON tally.service = members.service AND tally.agent = member
-WHERE (side IS NOT NULL OR (slot >= if(pinned, window_start, baseline_start) AND slot < window_end))
-    -- An adopted run does not count for the unnamed agent as well.
-    AND (
-        members.agent <> ''
-        OR members.service NOT IN (SELECT service FROM drift_comparisons WHERE adopts)
-        OR profile IN (SELECT profile FROM drift_profiles WHERE coalesce(calls, requests) IS NOT NULL)
-    );
+    drift_placed.* REPLACE (if(question_group > 0, 1, runs) AS runs),
+    hash(look, intent, phase, question_group) AS stratum
+FROM drift_placed
+LEFT JOIN (SELECT look, intent, unnest(questions) AS question, unnest(groups) AS question_group FROM drift_groups)
+    USING (look, intent, question)
+QUALIFY question_group IS NULL OR question_group < 0
+    OR row_number() OVER (PARTITION BY look, side, intent, question, phase, day ORDER BY hash(example)) = 1;
 
 CREATE OR REPLACE TEMP TABLE drift_weights AS
 SELECT weights.*, calls IS NOT NULL AS has_calls, requests IS NOT NULL AS has_requests
 FROM (
     SELECT
-        look, hash(look, intent, phase) AS stratum, intent, phase, profile, adopted,
+        look, stratum, intent, phase, profile, adopted,
         sum(runs * (1 - side))::BIGINT AS n0, sum(runs * side)::BIGINT AS n1
     FROM drift_cells
     GROUP BY ALL
@@ -57,11 +44,14 @@ SELECT
 FROM drift_weights JOIN drift_sources USING (look)
 GROUP BY ALL;
 
--- Only strata with whole runs on both sides can be compared.
+-- Only strata with whole runs on both sides can be compared, but a step is known from any group of the baseline.
 CREATE OR REPLACE TEMP VIEW drift_compared AS
 SELECT weights.look, stratum, weights.intent, profile, feature, kind = 'next' AS is_step, n0, n1
 FROM drift_weights AS weights
-JOIN (SELECT stratum, source FROM drift_strata WHERE whole0 > 0 AND whole1 > 0) USING (stratum)
+JOIN (
+    SELECT stratum, source FROM drift_strata
+    QUALIFY whole0 > 0 AND sum(whole1) OVER (PARTITION BY look, intent, phase) > 0
+) USING (stratum)
 JOIN drift_features USING (profile, source);
 
 CREATE OR REPLACE TEMP TABLE drift_counts AS

@@ -1,11 +1,11 @@
--- Step 5: the cells behind each finding. Reads drift_marked(finding, look, kind, tool, detail, basis, direction).
+-- Step 6: the cells behind each finding. Reads drift_marked(finding, look, kind, tool, detail, basis, direction).
 --
 -- A cell's residual is how many more of its runs are affected than its stratum's share predicts, and its variance is
 -- that of the residual. A run is affected if it has a feature that rose, or lacks one that fell.
 
 CREATE OR REPLACE TEMP TABLE drift_affected AS
 WITH cells AS (
-    SELECT *, hash(look, intent, phase) AS stratum FROM drift_cells WHERE look IN (SELECT look FROM drift_marked)
+    FROM drift_cells WHERE look IN (SELECT look FROM drift_marked)
 ), marked AS (
     SELECT *, hash(kind, tool, detail, basis) AS feature, drift_basis(basis) AS basis_feature
     FROM drift_marked JOIN drift_sources USING (look)
@@ -27,8 +27,8 @@ WITH cells AS (
     FROM cells JOIN marked USING (look) JOIN drift_profiles USING (profile)
     WHERE kind = 'incomplete' AND NOT (adopted AND coalesce(calls, requests) IS NOT NULL)
     UNION ALL
-    SELECT finding, cells.* REPLACE (0::UBIGINT AS stratum), list_contains(if(source = 'calls', calls, requests), tool)
-    FROM cells JOIN marked USING (look) JOIN drift_profiles USING (profile)
+    SELECT finding, drift_placed.*, 0::UBIGINT, list_contains(if(source = 'calls', calls, requests), tool)
+    FROM drift_placed JOIN marked USING (look) JOIN drift_profiles USING (profile)
     WHERE basis = 'any intent' AND NOT adopted AND if(source = 'calls', calls, requests) IS NOT NULL
 ), strata AS (
     SELECT
@@ -39,7 +39,7 @@ WITH cells AS (
     GROUP BY finding, stratum
 )
 SELECT
-    finding, side, slot, setup, tool_set, bindings, runs, first_seen, example, affected,
+    finding, side, stratum, profile, slot, setup, tool_set, bindings, runs, first_seen, example, affected,
     runs * (affected::INTEGER - share) AS residual,
     runs * share * (1 - share) AS variance,
     round(excess, 3) AS stratum_excess

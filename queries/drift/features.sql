@@ -23,12 +23,22 @@ WITH paths AS (
         FROM paths WHERE list_bool_or([path[i] = path[i - 1] FOR i IN range(2, len(path) + 1)])
     UNION ALL SELECT profile, source, 'length', '', steps::VARCHAR
         FROM paths JOIN unnest([2, 3, 5, 8, 13, 21]) AS t(steps) ON len(path) >= steps
+), marked AS (
+    SELECT *, CASE WHEN kind IN ('number', 'tokens', 'cost', 'time') THEN split_part(detail, ' ', -1)::INTEGER END AS level
+    FROM (SELECT profile, source, unnest(marks, recursive := true) FROM paths)
+), thresholds AS (
+    -- A number has the feature "at least this level" for each level up to its own. Only levels that occur, and those
+    -- just above them, tell runs apart.
+    SELECT DISTINCT basis, level + above AS threshold, regexp_replace(detail, '\S+$', threshold::VARCHAR) AS at_least
+    FROM (SELECT DISTINCT basis, detail, level FROM marked WHERE level IS NOT NULL), (VALUES (0), (1)) AS t(above)
 )
 SELECT profile, source, hash(kind, tool, detail, basis) AS feature, kind, tool, detail, basis
 FROM (
     SELECT *, 'paths' AS basis FROM of_paths
     UNION ALL BY NAME
-    SELECT profile, source, unnest(marks, recursive := true) FROM paths
+    SELECT * EXCLUDE (level) FROM marked WHERE level IS NULL
+    UNION ALL BY NAME
+    SELECT profile, source, kind, tool, at_least AS detail, basis FROM marked JOIN thresholds USING (basis) WHERE level >= threshold
     UNION ALL BY NAME
     SELECT profile, source, unnest(if(unpaired, ['basis', 'unpaired'], ['basis'])) AS kind, '' AS tool, '' AS detail,
         'both sides' AS basis

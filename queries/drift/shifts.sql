@@ -1,9 +1,10 @@
--- Step 4: the features that might have shifted, with their tables for the exact test, and how many were tested.
+-- Step 5: the features that might have shifted, with their tables for the exact test, and how many were tested.
 -- $smallest is the least share of runs worth testing.
 WITH totals AS (
     SELECT look, basis_feature, sum(n1) AS basis_runs FROM drift_bases GROUP BY ALL
 ), tested AS (
-    SELECT look, feature, excess, variance, count(*) OVER (PARTITION BY look) AS tests
+    SELECT look, feature, excess, variance,
+        count(*) OVER (PARTITION BY look, kind IN ('number', 'choice', 'tokens', 'cost', 'time')) AS tests
     FROM drift_sums
     JOIN drift_feature_names USING (feature)
     JOIN (SELECT look, basis_runs AS runs FROM totals WHERE basis_feature = drift_basis('paths')) USING (look)

@@ -1,7 +1,8 @@
--- Step 1: runs to weighted counts. The only step that reads the store; its four tables can be summed across stores.
+-- Step 1: runs to weighted counts. Only this and values.sql read the store; its tables can be summed across stores.
 --
 -- Variables (SET VARIABLE name = value):
 --   since, until      the runs covered
+--   recent, small     earlier runs are covered only for these agents (small.sql); or NULL
 --   window_start      slots and blocks are aligned to this
 --   fine, coarse      the width of a time slot from window_start on, and before it
 --   cuts              a list of further times at which a slot begins, or NULL
@@ -10,7 +11,10 @@
 --   stratify_by       an attribute's name, such as 'intent'
 --   compare, arms     an attribute's name and its two values, or NULL
 --   suspects          a list of further attributes that may have caused a change
--- It also reads drift_verdicts(run_id, contract, verdict), which may be empty.
+--   questions         true to count the runs of each question apart
+-- It also reads drift_verdicts(run_id, contract, verdict) and drift_values (values.sql), which may be empty.
+
+CREATE TEMP TABLE IF NOT EXISTS drift_values (run UBIGINT, kind VARCHAR, tool VARCHAR, detail VARCHAR, basis VARCHAR);
 
 CREATE OR REPLACE TEMP MACRO drift_pointer(name) AS '/' || replace(replace(name, '~', '~0'), '/', '~1');
 
@@ -41,6 +45,7 @@ SELECT
     drift_attribute(getvariable('compare')::VARCHAR, intent, model, service_version, attributes) AS compared
 FROM runs
 WHERE start_time >= getvariable('since') AND start_time < getvariable('until')
+    AND (start_time >= coalesce(getvariable('recent'), getvariable('since')) OR list_contains(getvariable('small')::UBIGINT[], hash(service, agent)))
     AND (getvariable('service') IS NULL OR service = getvariable('service')::VARCHAR);
 
 -- Each conversation counts as one run, picked by hash. Cutting conversations into blocks as long as the window
@@ -72,6 +77,8 @@ SELECT
     coalesce(agent, '') AS agent,
     list_position(getvariable('arms')::VARCHAR[], compared) - 1 AS side,
     coalesce(label, '') AS intent,
+    -- Unlike hash(), MD5 is the same in every version of DuckDB, as a saved baseline needs.
+    CASE WHEN getvariable('questions') AND input <> '' THEN md5_number_lower(input) END AS question,
     start_time,
     -- A run that waits for approval is half done, so it is left out like an incomplete one.
     complete AND NOT paused AND calls_recorded = 'whole' AS has_calls,
@@ -89,6 +96,14 @@ WHERE (conversation_id IS NULL OR hash(run_id) IN (SELECT run FROM drift_picked)
 
 -- The tables grow in order of landed_at, so this skips the older part of a large store.
 SET VARIABLE first_landed = (SELECT min(landed_at) FROM drift_runs);
+
+-- Saving a baseline replaces the text by sketches: see drift/vectors.py.
+CREATE OR REPLACE TEMP TABLE drift_questions AS
+SELECT
+    question, if(length(input) > 2000, left(input, 1000) || ' ' || right(input, 999), input) AS text,
+    NULL::VARCHAR AS words, NULL::VARCHAR AS model, NULL::VARCHAR AS embedding
+FROM (SELECT hash(run_id) AS run, input FROM runs WHERE landed_at >= getvariable('first_landed'))
+JOIN (SELECT question, min(run) AS run FROM drift_runs WHERE question IS NOT NULL GROUP BY question) USING (run);
 
 CREATE OR REPLACE TEMP VIEW drift_calls AS
 SELECT
@@ -124,15 +139,17 @@ WITH requests AS (
     SELECT run, sum(hash(hash(name, keys))) AS requests FROM drift_requests GROUP BY run
 ), judged AS (
     SELECT hash(run_id) AS run, sum(hash(hash(contract, verdict))) AS verdicts FROM drift_verdicts GROUP BY ALL
+), measured AS (
+    SELECT run, sum(hash(hash(detail, basis))) AS measures FROM drift_values GROUP BY run
 ), first_turns AS (
     SELECT hash(run_id) AS run, system_fingerprint AS prompt, tool_set_id FROM llm_calls
     WHERE landed_at >= getvariable('first_landed') AND turn = 1
         AND (system_fingerprint IS NOT NULL OR tool_set_id IS NOT NULL)
 )
 SELECT
-    run, run_id, service, agent, side, intent, start_time, has_calls, has_requests,
+    run, run_id, service, agent, side, intent, question, start_time, has_calls, has_requests,
     model, service_version, prompt, others, tool_set_id,
-    hash(has_calls, has_requests, paths, calls, requests, verdicts) AS profile,
+    hash(has_calls, has_requests, paths, calls, requests, verdicts, measures) AS profile,
     hash('setup', model, service_version, prompt, others) AS setup,
     hash('tools', tool_set_id) AS tool_set,
     hash('functions', functions) AS bindings
@@ -140,12 +157,13 @@ FROM drift_runs
 LEFT JOIN drift_call_sums USING (run)
 LEFT JOIN requests USING (run)
 LEFT JOIN judged USING (run)
+LEFT JOIN measured USING (run)
 LEFT JOIN first_turns USING (run);
 
 -- Runs that did the same, under the same conditions, at about the same time.
 CREATE OR REPLACE TEMP TABLE drift_tally AS
 SELECT
-    service, agent, side::INTEGER AS side, intent,
+    service, agent, side::INTEGER AS side, intent, question,
     drift_slot(start_time) AS slot,
     profile, setup, tool_set, bindings,
     count(*) AS runs, min(start_time) AS first_seen, min(run_id) AS example
@@ -177,6 +195,8 @@ WITH samples AS (
     UNION SELECT profile, 'basis', '', '', basis FROM arguments
     UNION SELECT profile, 'basis', '', '', basis FROM outcomes
     UNION SELECT profile, 'basis', '', '', basis FROM judged
+    UNION SELECT profile, kind, tool, detail, basis FROM samples JOIN drift_values USING (run)
+    UNION SELECT profile, 'basis', '', '', basis FROM samples JOIN drift_values USING (run)
     UNION SELECT profile, 'error', '', '', 'traced calls' FROM calls WHERE has_calls AND failed AND NOT inferred
     UNION SELECT profile, 'basis', '', '', 'traced calls' FROM calls WHERE has_calls AND NOT inferred
 )
@@ -210,6 +230,7 @@ WITH setups AS (
 )
 SELECT * FROM conditions WHERE value IS NOT NULL;
 
+DROP TABLE drift_values;
 DROP TABLE drift_picked;
 DROP TABLE drift_runs;
 DROP TABLE drift_call_sums;

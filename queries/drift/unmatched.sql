@@ -1,18 +1,23 @@
--- Each tool's complete runs over all strata. Only here do runs count whose stratum the baseline lacks.
+-- Each tool's complete runs over all strata. Only here do runs count whose stratum the baseline lacks, and each run of a burst.
 -- Of the window's x1, `unmatched` are such runs, and `of_new_intents` have an intent that the baseline lacks at any hour.
 WITH strata AS (
     SELECT
-        look, stratum, source, whole0 = 0 AS is_unmatched,
-        sum(whole0) OVER (PARTITION BY look, intent) = 0 AS is_new
+        look, intent, phase, source, sum(whole0) = 0 AS is_unmatched,
+        sum(sum(whole0)) OVER (PARTITION BY look, intent) = 0 AS is_new
     FROM drift_strata
-    WHERE look = $look
-), uses AS (
-    SELECT n0, n1, is_unmatched, is_new, unnest(list_distinct(if(source = 'calls', calls, requests))) AS tool
-    FROM drift_weights JOIN strata USING (look, stratum) JOIN drift_profiles USING (profile)
+    WHERE list_contains($looks::INTEGER[], look)
+    GROUP BY look, intent, phase, source
+), paths AS (
+    SELECT look, side, is_unmatched, is_new, if(source = 'calls', calls, requests) AS path, sum(runs) AS runs
+    FROM drift_placed JOIN strata USING (look, intent, phase) JOIN drift_profiles USING (profile)
+    WHERE NOT adopted AND if(source = 'calls', calls, requests) IS NOT NULL
+    GROUP BY ALL
+), totals AS (
+    SELECT look, sum(runs * (1 - side))::BIGINT AS n0, sum(runs * side)::BIGINT AS n1 FROM paths GROUP BY look
 )
 SELECT
-    tool, sum(n0)::BIGINT AS x0, sum(n1)::BIGINT AS x1,
-    sum(n1 * is_unmatched::INTEGER)::BIGINT AS unmatched, sum(n1 * is_new::INTEGER)::BIGINT AS of_new_intents
-FROM uses
-GROUP BY tool
-ORDER BY x1 DESC, tool;
+    look, tool, n0, n1, sum(runs * (1 - side))::BIGINT AS x0, sum(runs * side)::BIGINT AS x1,
+    sum(runs * side * is_unmatched::INTEGER)::BIGINT AS unmatched, sum(runs * side * is_new::INTEGER)::BIGINT AS of_new_intents
+FROM (SELECT *, unnest(list_distinct(path)) AS tool FROM paths) JOIN totals USING (look)
+GROUP BY ALL
+ORDER BY look, x1 DESC, tool;

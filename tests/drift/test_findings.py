@@ -291,7 +291,7 @@ def test_like_hours_are_compared_once_there_is_history():
             return look.status, look.season, look.baseline_runs
 
         assert status(2) == ("steady", DAY, 220)
-        assert status(2, season=None) == ("drift", None, 550)
+        assert status(2, season=None) == ("steady", None, 550)  # the baseline's own hours swing as much
         assert status(0) == ("drift", None, 110)
         assert status(2, season=7 * DAY) == ("too_few", 7 * DAY, 0)
 
@@ -373,4 +373,4 @@ def test_a_run_that_lost_its_agent_span_counts_once(report):
 
 def test_a_suspect_that_no_run_has_is_noted(store):
     [one] = as_json(engine.drift(store, replace(PLAN, service="flagged", suspects=("app.flag", "nope"))))["agents"]
-    assert one["notes"] == ["no run has the attribute nope, so it cannot be named as a cause"]
+    assert one["notes"][-1] == "no run has the attribute nope, so it cannot be named as a cause"

@@ -24,6 +24,14 @@ Suspects = Annotated[
     list[str] | None,
     typer.Option("--suspect", metavar="ATTRIBUTE", help="Also try this attribute as a cause. May be repeated."),
 ]
+Embeddings = Annotated[
+    str | None,
+    typer.Option(
+        "--embeddings",
+        metavar="MODEL",
+        help="Group questions by this ONNX model: a hub name or a folder. Default: by words.",
+    ),
+]
 Name = Annotated[str, typer.Argument(metavar="NAME", show_default=False)]
 
 
@@ -48,6 +56,7 @@ def drift(
         str, typer.Option("--season", metavar="1d|1w|none", help="Match by time of day or week. auto: 1d under a day.")
     ] = "auto",
     suspects: Suspects = None,
+    embeddings: Embeddings = None,
     alpha: Annotated[
         float | None,
         typer.Option(
@@ -106,7 +115,7 @@ def drift(
             by = baselines.load(connection, before).stratified_by if isinstance(before, str) else "intent"
         plan = plans.Plan(
             end, length, before, service, by, period, arms, tuple(dict.fromkeys(suspects or ())),
-            alpha or plans.ALPHA, min_runs or plans.MIN_RUNS,
+            alpha or plans.ALPHA, min_runs or plans.MIN_RUNS, embeddings,
         )  # fmt: skip
         if shards:
             report = drift_shards(shards, connection, plan, contracts)
@@ -132,6 +141,7 @@ def save(
     contracts: Contracts = None,
     by: By = None,
     suspects: Suspects = None,
+    embeddings: Embeddings = None,
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a baseline of this name.")] = False,
     db: Db = None,
     service: Service = None,
@@ -151,7 +161,15 @@ def save(
     selection = Selection.parse(service, since, until)
     with reading(db) as connection:
         end, length = ranges.window_of(connection, selection, None)
-        plan = Plan(end, length, length, service, by or "intent", suspects=tuple(dict.fromkeys(suspects or ())))
+        plan = Plan(
+            end,
+            length,
+            length,
+            service,
+            by or "intent",
+            suspects=tuple(dict.fromkeys(suspects or ())),
+            embeddings=embeddings,
+        )
         pinned = baselines.pin(connection, name, plan, _verdicts(connection, contracts, plan))
     with writing(db) as connection, transaction(connection):
         if baselines.delete(connection, name) and not replace:

@@ -1,0 +1,8 @@
+-- The agents whose runs from before `recent` are read too: those with fewer than `few` runs since.
+SET VARIABLE small = (
+    SELECT list(agent) FROM (
+        SELECT hash(service, agent) AS agent FROM runs
+        WHERE start_time >= getvariable('recent')::TIMESTAMP AND start_time < getvariable('until')
+        GROUP BY ALL HAVING count(*) < getvariable('few')::BIGINT
+    )
+);
