@@ -103,13 +103,13 @@ def outcomes(look: Look, cell: str) -> set[str]:
     return found | ({"new questions"} if look.new_questions else set())
 
 
-def measure(pool: Pool, cell: str, seed: str, repetitions: int, plan: Plan) -> Counter[str]:
+def measure(pool: Pool, cell: str, seed: str, repetitions: range, plan: Plan) -> Counter[str]:
     """In how many repetitions each outcome occurred."""
     totals: Counter[str] = Counter()
-    drawn = (draw(pool, random.Random(f"{seed} {cell} {number}"), cell) for number in range(repetitions))
+    drawn = (draw(pool, random.Random(f"{seed} {cell} {number}"), cell) for number in repetitions)
     with access.in_memory() as connection:
         for first in drawn:
-            more = range(_RUNS_AT_ONCE // sum(map(len, first)))
+            more = range(_RUNS_AT_ONCE // sum(map(len, first)) - 1)
             fill(connection, [first, *(history for _, history in zip(more, drawn, strict=False))])
             seen = {
                 (look.service, one)
@@ -136,7 +136,7 @@ def main() -> None:
     for file in options.files:
         pool, name = Pool(load(file)), file.name.partition(".")[0]
         for cell in options.only.split(","):
-            totals = measure(pool, cell, f"{options.seed} {name}", options.repetitions, plan)
+            totals = measure(pool, cell, f"{options.seed} {name}", range(options.repetitions), plan)
             shares = [f"{100 * totals[column] / options.repetitions:.1f}" for column in columns]
             print("|", " | ".join([name, cell, *shares]), "|", flush=True)
 

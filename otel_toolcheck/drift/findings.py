@@ -66,7 +66,8 @@ def group_findings(look: Look, shifts: list[Shift]) -> list[Finding]:
         steps = [
             group
             for group in groups
-            if _tools(group) & _tools(in_new_intents) and _size(group) <= _size(in_new_intents)
+            if _tools(group) & _tools(in_new_intents) or any(shift.feature == NOVEL for shift in group)
+            if _size(group) <= sum(shift.size for shift in in_new_intents)
         ]
         groups = [group for group in groups if group not in steps]
         groups.append(in_new_intents + [shift for group in steps for shift in group])

@@ -59,10 +59,10 @@ def group_by_question(connection: Connection, looks: Sequence[Look], embeddings:
         if not (baseline and window):
             look.ungrouped = "baseline" if window else "window"
             continue
-        _, intents, ids, *runs = zip(*recorded, strict=True)
+        _, intents, ids, n0, n1 = zip(*recorded, strict=True)
         sketches = known.embedded(ids, embeddings) if embeddings else None
         look.grouping = "embeddings" if sketches else "words"
-        questions = Questions(list(ids), sketches or known.words(ids), bool(sketches), *map(np.array, runs[:2]))
+        questions = Questions(list(ids), sketches or known.words(ids), bool(sketches), np.array(n0), np.array(n1))
         size = _GROUP_SIZE * (2 if look.comparison.accumulated else 1)
         for intent, places in _by_intent(intents):
             members = [ids[place] for place in places.tolist()]
@@ -96,7 +96,8 @@ class _Sketches:
             "SELECT question, text, words, model, embedding FROM drift_questions SEMI JOIN drift_asked USING (question)"
         ).fetchall()
         self._texts = {question: text for question, text, *_ in rows if text is not None}
-        self._kept = {(row[0], None): b64decode(row[2]) for row in rows if row[2] is not None}
+        self._kept: dict[tuple[int, str | None], bytes] = {}
+        self._kept |= {(row[0], None): b64decode(row[2]) for row in rows if row[2] is not None}
         self._kept |= {(row[0], row[3]): b64decode(row[4]) for row in rows if row[4] is not None}
 
     def words(self, ids: Sequence[int]) -> list[bytes]:

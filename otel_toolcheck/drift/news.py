@@ -18,7 +18,7 @@ _SAMPLE = 200
 _NEIGHBOURS = 3
 _MOST_FAMILIAR = 0.3  # of a shift's questions; half are if it has nothing to do with new ones
 _CROWDED = 1.5  # the odds that a neighbour is new too, over those for any question
-_CROWDED_FOR_A_SKIP = 4  # new tasks seldom look like a skip, so it takes more to excuse one
+_VERY_CROWDED = 4
 _STRANGE = 0.1  # the baseline's least familiar questions, as a share
 _LEAST_RUNS = 5
 _TIE = 1e-3
@@ -36,7 +36,7 @@ class News:
         self._new: dict[int, float] = {}  # by place: how like it the likest baseline question is
         self._shifts: list[Shift] = []
 
-    def explains(self, shift: Shift, needed: float, *, is_skip: bool = False) -> bool:
+    def explains(self, shift: Shift, needed: float, *, strict: bool) -> bool:
         """Whether the shift came only with new questions. Not if its familiar ones alone reach the z `needed`."""
         asked = {"look": self._look.comparison.look, "source": self._look.source, "rose": shift.rose}
         rows = self._connection.execute(query("drift/shifted_questions"), shift.feature._asdict() | asked).fetchall()
@@ -48,12 +48,12 @@ class News:
         likest, new_neighbours = self._nearness(places[:_SAMPLE])
         familiar = np.average(likest >= self._usual[1], weights=weights)
         crowd, overall = np.average(new_neighbours, weights=weights), 1 - self._is_old.mean()
-        crowded = crowd * (1 - overall) >= (_CROWDED_FOR_A_SKIP if is_skip else _CROWDED) * overall * (1 - crowd)
+        crowded = crowd * (1 - overall) >= (_VERY_CROWDED if strict else _CROWDED) * overall * (1 - crowd)
         strange = np.average(likest < self._usual[0], weights=weights) > 0.5
         if familiar > _MOST_FAMILIAR or abs(shift.z) * sqrt(familiar) > needed or not (crowded or strange):
             return False
         self._shifts.append(shift)
-        if shift.rose or is_skip:
+        if shift.rose or strict:
             self._add(places, self._usual[1])
         return True
 
@@ -88,7 +88,7 @@ class News:
     def _usual(self) -> NDArray[np.float64]:
         """How like a baseline question the likest other one is: for the strangest of them, and at the median."""
         likest = self._likeness(np.flatnonzero(self._is_old)[:_SAMPLE])[:, self._is_old].max(axis=1)
-        return np.maximum(np.quantile(likest, [_STRANGE, 0.5]) - _TIE, _TIE)
+        return np.array(np.quantile(likest, [_STRANGE, 0.5]) - _TIE).clip(_TIE)
 
     def _likeness(self, places: Places) -> Vectors:
         """The cosine of each of these questions with each other one in the pool."""

@@ -78,7 +78,8 @@ def find_shifts(connection: Connection, looks: Sequence[Look], embeddings: str |
             stands = abs(z) > candidate.needed
             # A rise in paths is worth telling as news even if it would raise no alarm.
             worth_asking = stands or (shift.rose and shift.feature.kind in ("uses", "novel"))
-            is_news = news and worth_asking and news.explains(shift, candidate.needed, is_skip=is_skip)
+            # Such a rise needs clearer signs, and so does a skip, which new tasks seldom look like.
+            is_news = news and worth_asking and news.explains(shift, candidate.needed, strict=is_skip or not stands)
             if stands and not is_news:
                 kept.setdefault(shift.feature, replace(shift, z=z))
         shifts = one_for_each_number(list(kept.values()))

@@ -297,7 +297,7 @@ def test_like_hours_are_compared_once_there_is_history():
 
         baselines.save(connection, baselines.pin(connection, "two-days", Plan(START + 2 * DAY, 2 * DAY)))
         assert status(2, baseline="two-days") == ("steady", DAY, 220)
-        assert status(2, baseline="two-days", season=None) == ("drift", None, 440)
+        assert status(2, baseline="two-days", season=None) == ("steady", None, 440)
 
 
 def test_small_windows_pool_but_a_gap_in_traffic_does_not():
