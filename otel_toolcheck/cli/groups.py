@@ -12,7 +12,7 @@ GROUPS = {
     "Write contracts": ("learn", "convert", "lint"),
     "Check runs": ("check", "report", "eval"),
     "Detect drift and alert": ("drift", "baseline", "watch", "alerts", "accept"),
-    "Maintain the store": ("export", "prune", "retry", "rebuild", "settings"),
+    "Maintain the store": ("export", "prune", "forget", "retry", "rebuild", "settings"),
 }
 
 

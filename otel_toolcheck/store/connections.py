@@ -72,6 +72,7 @@ def _connect(path: Path, write: bool, files: bool, deadline: float) -> Connectio
         config["max_vacuum_tasks"] = 1
     waited = False
     while True:
+        file = _file_id(path)
         try:
             connection = duckdb.connect(str(path), read_only=not write, config=config)
         except duckdb.Error as error:
@@ -84,9 +85,19 @@ def _connect(path: Path, write: bool, files: bool, deadline: float) -> Connectio
             waited = True
             time.sleep(locks.RETRY_SECONDS)
         else:
+            if file not in (None, _file_id(path)):  # a compaction replaced it, and we may hold the old one
+                connection.close()
+                continue
             if waited:
                 locks.unmark_wanted(path)
             return connection
+
+
+def _file_id(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 def _holder(error: duckdb.Error) -> str | None:

@@ -9,7 +9,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from otel_toolcheck.otlp.records import LogEvent, Span
 from otel_toolcheck.store.paths import StorePath, inbox_path, make_inbox, open_like
 
 _NAME = re.compile(r"\d+-[0-9a-f]+-(\d+)\.(spans|logs)\.jsonl")
+_TRACE_ID = re.compile(rb'"trace_id":"([0-9a-f]{32})"')
 # A writer that died leaves a file that nobody was told is safe. A live writer needs far less time than this.
 _ABANDONED_AFTER_SECONDS = 3600
 
@@ -61,20 +62,7 @@ class Inbox:
             make_inbox(self.folder)
             sync_folder(self.folder.parent)
         name = f"{time.time_ns():020d}-{secrets.token_hex(6)}-{count}.{kind}.jsonl"
-        unfinished = self.folder / f"{name}.part"
-        try:
-            with open_like(unfinished, "wb", self.folder) as file:
-                file.write(lines)
-                if sync:
-                    file.flush()
-                    os.fsync(file.fileno())
-            unfinished.rename(self.folder / name)
-        except BaseException:
-            with contextlib.suppress(OSError):
-                unfinished.unlink()
-            raise
-        if sync:
-            sync_folder(self.folder)
+        _write_whole(self.folder / name, lines, sync)
         return self.folder / name
 
     def files(self) -> list[InboxFile]:
@@ -90,6 +78,19 @@ class Inbox:
     def waiting(self) -> int:
         """How many spans and log events wait."""
         return sum(file.records for file in self.files())
+
+    def drop_traces(self, trace_ids: Container[str]) -> None:
+        """Rewrite the waiting and the damaged files without the records of these traces. Hold the store meanwhile."""
+        for file in [*self.files(), *Inbox(None, folder=self.damaged_folder).files()]:
+            lines = file.path.read_bytes().splitlines(keepends=True)
+            kept = [line for line in lines if not (own := _TRACE_ID.search(line)) or own[1].decode() not in trace_ids]
+            if len(kept) == len(lines):
+                continue
+            # The count in the name falls by as many, so a file that had lost records still shows it.
+            if (records := file.records - len(lines) + len(kept)) > 0 or kept:
+                stem = file.path.name.rpartition("-")[0]
+                _write_whole(file.path.with_name(f"{stem}-{max(records, 0)}.{file.kind}.jsonl"), b"".join(kept))
+            file.path.unlink()
 
     def keep_as_damaged(self, file: InboxFile) -> Path:
         self.damaged_folder.mkdir(exist_ok=True)
@@ -114,6 +115,23 @@ def sync_files(files: Sequence[Path]) -> None:
     if files:
         with contextlib.suppress(FileNotFoundError):
             sync_folder(files[0].parent)
+
+
+def _write_whole(path: Path, lines: bytes, sync: bool = True) -> None:
+    unfinished = path.with_name(f"{path.name}.part")
+    try:
+        with open_like(unfinished, "wb", path.parent) as file:
+            file.write(lines)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        unfinished.rename(path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            unfinished.unlink()
+        raise
+    if sync:
+        sync_folder(path.parent)
 
 
 def sync_folder(folder: Path) -> None:

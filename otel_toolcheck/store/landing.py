@@ -73,11 +73,16 @@ def add_prepared(connection: Connection, offered: Prepared, between_steps: Calla
     """As add, in the caller's transaction. `between_steps` may raise, to stop it."""
     if not offered.records:
         return Landed()
-    touched = offered.traces()
-    if large := [record for record in offered.large_records if record[0] in touched]:
-        Limits.of(connection).check_records(large)
     chosen = settings.read(connection)
     _last_settings.update(chosen)
+    touched = offered.traces()
+    if settings.ERASURE in chosen and (forgotten := _forgotten(connection, touched)):
+        rest = offered.of_traces(touched - forgotten)
+        dropped = Landed(duplicates=offered.duplicates + offered.spans - rest.spans)
+        # Read anew, or the resources and tool definitions of the dropped spans would be stored.
+        return dropped + add_prepared(connection, begin().add(rest.decoded_spans(), rest.logs), between_steps)
+    if large := [record for record in offered.large_records if record[0] in touched]:
+        Limits.of(connection).check_records(large)
     landed_at = next_landing_time(connection, chosen)
     since = note_touched(connection, touched, landed_at)
     new = _without_known(connection, offered.with_settings(chosen), since if since < landed_at else None)
@@ -94,6 +99,11 @@ def add_prepared(connection: Connection, offered: Prepared, between_steps: Calla
         _read_with_log_events(connection, chosen, since, landed_at)
     model.refresh(connection, since, between_steps)
     return landed
+
+
+def _forgotten(connection: Connection, trace_ids: set[str]) -> set[str]:
+    find = "SELECT trace_id FROM forgotten_traces WHERE trace_id IN (SELECT unnest(string_split(?, ',')))"
+    return {row[0] for row in run(connection, find, [",".join(trace_ids)]).fetchall()}
 
 
 def next_landing_time(connection: Connection, chosen: dict[str, str]) -> datetime:

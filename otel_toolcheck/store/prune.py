@@ -72,7 +72,7 @@ def prune(db: StorePath | None, before: datetime, *, wait: float | None = None, 
             reserve.release(path)
             connection.execute(_WRITE_LITTLE)
         with transaction(connection):
-            _delete(connection)
+            delete_traces(connection, _EXPIRED)
         # Only now, or a crash would leave the stored part of a trace with nothing to say that more is missing.
         for (trace_id,) in unlanded:
             SetAside(path).remove(trace_id)
@@ -120,14 +120,15 @@ def _count(connection: Connection, table: str, traces: str) -> int:
     return int(scalar(connection, f"SELECT count(*) FROM {table} WHERE trace_id IN {traces}"))
 
 
-def _delete(connection: Connection) -> None:
+def delete_traces(connection: Connection, traces: str) -> None:
+    """Remove from every table the traces that the subquery `traces` selects. Call it in a transaction."""
     # A limit across runs must know that it cannot count back past this time.
-    if last := scalar(connection, f"SELECT max(end_time) FROM runs WHERE trace_id IN {_EXPIRED}"):
+    if last := scalar(connection, f"SELECT max(end_time) FROM runs WHERE trace_id IN {traces}"):
         settings.put(connection, "pruned_until", max(last, settings.pruned_until(connection) or last).isoformat())
     # Findings quote arguments, and both tables grow with every run.
     for table in (*model.TABLES, "verdicts", "findings"):
-        connection.execute(f"DELETE FROM {table} WHERE run_id[:32] IN {_EXPIRED}")
+        connection.execute(f"DELETE FROM {table} WHERE run_id[:32] IN {traces}")
     for table in model.TRACE_TABLES:
-        connection.execute(f"DELETE FROM {table} WHERE trace_id IN {_EXPIRED}")
-    connection.execute(f"DELETE FROM traces WHERE trace_id IN (SELECT trace_id::UUID FROM {_EXPIRED})")
+        connection.execute(f"DELETE FROM {table} WHERE trace_id IN {traces}")
+    connection.execute(f"DELETE FROM traces WHERE trace_id IN (SELECT trace_id::UUID FROM {traces})")
     connection.execute(query("keep/unused_definitions"))

@@ -15,6 +15,8 @@ DEFAULTS = {
     "sql_timeout": "30s",
     "mask_secrets": "false",
 }
+# Internal. Absent until a trace is forgotten, "pending" while its bytes may be on the disk, and then "done".
+ERASURE = "erasure"
 
 
 def read(connection: Connection) -> dict[str, str]:

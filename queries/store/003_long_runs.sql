@@ -76,3 +76,6 @@ CREATE VIEW log_events AS SELECT * EXCLUDE (size) FROM padded_log_events WHERE s
 
 -- Traces of which a part was set aside. Their runs are incomplete until `toolcheck retry` lands the rest.
 CREATE TABLE set_aside_traces (trace_id VARCHAR NOT NULL);
+
+-- Traces that `toolcheck forget` erased. Whatever arrives of them later is dropped.
+CREATE TABLE forgotten_traces (trace_id VARCHAR NOT NULL);

@@ -67,13 +67,14 @@ def test_text_is_equal_with_one_shuffle_and_a_damaged_file_is_named(cli, on_spar
     assert f"{cut}:1" in done.stderr
 
 
-def test_an_error_in_a_task_is_reported_as_on_one_machine(cli, spark, fleet, tmp_path):
+def test_sql_that_fails_in_a_task_is_reported_as_on_one_machine(cli, spark, fleet, tmp_path):
     (tmp_path / "odd.sql").write_text("SELECT run_id, 'maybe' AS verdict FROM runs")
     (tmp_path / "odd.yaml").write_text("contracts: [{name: odd, sql: [odd.sql]}]")
     (tmp_path / "one.jsonl").write_text((fleet.folder / "collector/traces.jsonl").read_text().partition("\n")[0])
     check = ("check", tmp_path / "odd.yaml", "--spans", tmp_path / "one.jsonl")
     done, alone = cli(*check, "--spark", MASTER), cli(*check)
-    assert (done.returncode, done.stderr.splitlines()[-1]) == (2, alone.stderr.splitlines()[-1])
+    assert (done.returncode, done.stdout) == (3, alone.stdout)
+    assert "maybe" in alone.stdout
 
 
 def test_a_killed_executor_changes_nothing(cli, on_spark, fleet, spark, tmp_path, monkeypatch):
