@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+ENVIRONMENTS := $(patsubst tests/stacks/environments/%.txt,.cache/environments/%/.installed,$(wildcard tests/stacks/environments/*.txt))
 
 # The tests start Python hundreds of times, and would compile everything each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-collector test-browser test-spark lint format bench
+.PHONY: demo test test-slow test-stacks test-collector test-browser test-spark lint format bench
 
 demo: .venv/.product
 	$(BIN)/toolcheck demo
@@ -15,6 +16,9 @@ test: .venv/.dev
 
 test-slow: .venv/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile -m slow
+
+test-stacks: .venv/.dev $(ENVIRONMENTS)
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m stacks
 
 test-collector: .venv/.dev
 	collector/build.sh
@@ -53,4 +57,10 @@ $(BIN)/python:
 
 .venv/.dev: .venv/.product
 	$(PIP) --group dev
+	@touch $@
+
+# For libraries whose pins conflict with ours. uv installs one in seconds, where pip takes minutes.
+.cache/environments/%/.installed: tests/stacks/environments/%.txt pyproject.toml | .venv/.dev
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) -r pyproject.toml -r $(<:.txt=.in) --constraint $<
 	@touch $@

@@ -51,6 +51,8 @@ _REMEDIES = (
     Remedy(names.SCOPE, ("output",), 'toolcheck.instrument(capture="all")'),
     Remedy(names.SCOPE, ("questions",), "toolcheck.instrument(questions=True)"),
     Remedy(names.SCOPE, ("input",), "toolcheck.run(input=...), or toolcheck.instrument(questions=True)"),
+    Remedy(names.SCOPE, ("requests",), "call the model through a library that is covered, or add its own instrumentor"),
+    Remedy(names.SCOPE, ("offered",), "name all the tools in each request, through a library that is covered"),
     Remedy(names.SCOPE, ("tokens",), 'stream_options={"include_usage": True} on streamed chat completions'),
 )
 

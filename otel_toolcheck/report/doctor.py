@@ -55,4 +55,5 @@ def print_examination(console: Console, found: dict[str, Any]) -> None:
             say(f"{row['scope']}: {count(row['spans'], 'span')}{operations}", "yellow", 2)
         say(f"if they are an agent's, they need {needs}", "", 4)
     if not any(found[key] for key in ("spans", "waiting", "damaged", "set_aside")):
-        say("Nothing has arrived. Call toolcheck.instrument(), run `toolcheck serve`, or use `toolcheck import`.")
+        say("Nothing has arrived, from a Python service, `toolcheck serve` or `toolcheck import`.")
+        say("`toolcheck exec -- python agent.py` records a program, and names any library that it does not cover.")

@@ -62,7 +62,8 @@ def responses(turn):
     usage = {"input_tokens": 30, "output_tokens": 7, "total_tokens": 37}
     usage["input_tokens_details"] = {"cached_tokens": 20, "cache_write_tokens": 0}
     usage["output_tokens_details"] = {"reasoning_tokens": 0}
-    return {"id": "r1", "object": "response", "model": "m-1", "status": "completed", "output": output, "usage": usage}
+    about = {"id": "r1", "object": "response", "created_at": 1, "model": "m-1", "status": "completed"}
+    return about | {"output": output, "usage": usage}
 
 
 def responses_events(turn):
