@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.checking.alignment import Alignment, align
 from otel_toolcheck.checking.prices import Pricer
-from otel_toolcheck.dialects.remedies import remedy
+from otel_toolcheck.dialects.remedies import LANGUAGE, remedy
 from otel_toolcheck.diffs import comparison
 from otel_toolcheck.diffs.steps import Step
 from otel_toolcheck.errors import ToolcheckError
@@ -106,7 +106,9 @@ class RunView:
         if any(step["args_state"] == "missing" for step in self.steps):
             states["arguments"] = said["none"]
         return [
-            (f"Its {gap} were {state}", remedy(gap, self.row["emitters"])) for gap, state in states.items() if state
+            (f"Its {gap} were {state}", remedy(gap, self.row["emitters"], self.attributes.get(LANGUAGE)))
+            for gap, state in states.items()
+            if state
         ]
 
     @property

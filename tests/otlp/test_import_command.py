@@ -17,6 +17,8 @@ from tests.otlp.samples import as_json, as_protobuf, log_request, request, writt
 ROOT = Path(__file__).parents[2]
 EMITTERS = ROOT / "tests/data/emitters"
 
+NO_RUN = "Spans from lib gave no run: `toolcheck doctor` says what they would need."
+
 
 def line(number):
     return as_json(request(written_span(number))) + b"\n"
@@ -36,7 +38,7 @@ def test_importing_twice_changes_nothing(cli, db):
     Path("a.jsonl").write_bytes(line(1) + line(2) + line(1) + as_json(log_request(written_log(), {"body": {}})))
     first, second = cli("import", "a.jsonl"), cli("import", "a.jsonl", "./a.jsonl")
     assert first.stdout == "Imported 3 spans and 1 log event from 1 file: 3 new, 1 already known.\n"
-    assert first.stderr == "Left out 1 log record: only a span's GenAI events are kept.\n"
+    assert first.stderr.splitlines() == ["Left out 1 log record: only a span's GenAI events are kept.", NO_RUN]
     assert second.stdout == "Imported 3 spans and 1 log event from 1 file: 0 new, 4 already known.\n"
     assert (first.returncode, second.returncode, stored(db), stored(db, "log_events")) == (0, 0, 2, 1)
 
@@ -72,6 +74,7 @@ def test_a_bad_record_exits_2_and_the_rest_is_kept(cli, db):
     assert result.stderr.splitlines() == [
         "a.jsonl:2: not JSON",
         "a.jsonl:4: the JSON is cut off",
+        NO_RUN,
         "error: 2 records could not be read; the rest was kept",
     ]
 
@@ -79,7 +82,10 @@ def test_a_bad_record_exits_2_and_the_rest_is_kept(cli, db):
 def test_many_bad_records_fit_a_screen(cli):
     Path("a.jsonl").write_bytes(b"{oops\n" * 500 + line(1))
     lines = cli("import", "a.jsonl").stderr.splitlines()
-    assert lines[20:] == ["error: 500 records could not be read (the first 20 places are above); the rest was kept"]
+    assert lines[20:] == [
+        NO_RUN,
+        "error: 500 records could not be read (the first 20 places are above); the rest was kept",
+    ]
 
 
 @pytest.mark.parametrize("content", [b"", b"{}", b"[]", b'{"resourceSpans": []}', b"a,b\n1,2\n", b"PK\x03\x04\0\0"])

@@ -80,8 +80,7 @@ def _notes(imported: "Imported") -> list[str]:
         notes.append(f"Left out {count(imported.ignored_logs, 'log record')}: only a span's GenAI events are kept.")
     if imported.without_runs:
         scopes = ", ".join(imported.without_runs)
-        notes.append(f"Spans from {scopes} gave no run: their traces have no known model, tool or agent span.")
-        notes.append("`toolcheck doctor` says what they would need.")
+        notes.append(f"Spans from {scopes} gave no run: `toolcheck doctor` says what they would need.")
     if imported.busy:
         notes.append(f"{imported.busy}. What waits is safe in the inbox, and the next command will land it.")
     return notes
