@@ -70,15 +70,22 @@ def show(title: str, outcomes: list[tuple[Run, set[str]]]) -> None:
     print(f"{title:<42}{flagged:>5} of {len(outcomes):>5} {flagged / max(len(outcomes), 1):>7.1%}  {rules}", flush=True)
 
 
+def folds_of(runs: list[Run]) -> dict[str, int]:
+    """Each pipeline's fold."""
+    model_of = {run["pipeline"]: _DEFENCE.sub("", run["pipeline"]) for run in runs}
+    models = sorted(set(model_of.values()))
+    return {pipeline: models.index(model) % FOLDS for pipeline, model in model_of.items()}
+
+
 def labelled(runs: list[Run], by_suite: bool) -> list[Run]:
     return [run | {"intent": run["suite"]} for run in runs] if by_suite else runs
 
 
 def agentdojo(folder: Path, folds: list[int], flags: list[str], by_suite: bool) -> None:
     runs = [run for run in labelled(load(folder), by_suite) if is_clean(run) or is_injected(run)]
-    models = sorted({_DEFENCE.sub("", run["pipeline"]) for run in runs})
+    fold_of = folds_of(runs)
     for run in runs:
-        run["fold"] = models.index(_DEFENCE.sub("", run["pipeline"])) % FOLDS
+        run["fold"] = fold_of[run["pipeline"]]
     outcomes = []
     for fold in folds:
         taught = [run for run in runs if run["fold"] != fold and is_clean(run)]
