@@ -13,7 +13,16 @@ from otel_toolcheck.sql import query
 if TYPE_CHECKING:
     from otel_toolcheck.checking.sql_reads import Reads
 
-_TABLES = ("runs", "llm_calls", "tool_requests", "tool_calls", "tool_definitions", "spans", "log_events")
+_TABLES = (
+    "runs",
+    "llm_calls",
+    "tool_requests",
+    "tool_calls",
+    "user_messages",
+    "tool_definitions",
+    "spans",
+    "log_events",
+)
 _SOURCES = {"BASE_TABLE", "TABLE_FUNCTION", "SUBQUERY", "JOIN", "EXPRESSION_LIST", "EMPTY", "PIVOT"}
 _TABLE_FUNCTIONS = ("unnest", "range", "generate_series", "json_each", "json_tree")
 _AGGREGATE_MACROS = {"geomean", "geometric_mean", "wavg", "weighted_avg", "json_group_array", "json_group_object"}

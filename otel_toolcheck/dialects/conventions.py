@@ -94,6 +94,8 @@ def _read_model_call(span: Span, attributes: dict[str, Any], facts: Facts) -> No
         facts.stops_for_tools = True
     if system := get("gen_ai.system_instructions"):
         read_system(system, facts)
+    if "gen_ai.request.previous_response.id" in attributes and facts.said_earlier is None:
+        facts.said_earlier = [None]  # the provider holds the earlier turns
     if history := get("gen_ai.input.messages"):
         read_written_input(history, span.trace_id, facts)
     if (offered := get("gen_ai.tool.definitions")) is not None:

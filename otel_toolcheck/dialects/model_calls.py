@@ -5,7 +5,7 @@ from typing import Any
 from otel_toolcheck.dialects.definitions import read_tool_set
 from otel_toolcheck.dialects.facts import Answer, Facts, Request
 from otel_toolcheck.dialects.history import History, listed_history, written_history
-from otel_toolcheck.dialects.said import read_said
+from otel_toolcheck.dialects.said import read_continuation, read_said
 from otel_toolcheck.messages.billing import billing_of
 from otel_toolcheck.messages.reading import arguments_of, read_message
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
@@ -165,6 +165,7 @@ def read_request_body(body: Any, facts: Facts) -> None:
         body = {"messages": body}
     if not isinstance(body, dict):
         return
+    read_continuation(body, facts)
     messages = first(body, "messages", "input", "contents")
     if isinstance(messages, str):
         messages = [{"role": "user", "content": messages}]

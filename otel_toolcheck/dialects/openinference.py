@@ -13,6 +13,7 @@ from otel_toolcheck.dialects.model_calls import (
     read_response_body,
     read_tool_choice,
 )
+from otel_toolcheck.dialects.said import read_continuation
 from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_wrapped_result
 from otel_toolcheck.messages.masks import is_mask
 from otel_toolcheck.messages.values import first, integer, mapping, text
@@ -86,7 +87,9 @@ def _read_model_call(span: Span, facts: Facts) -> None:
     facts.output_tokens = integer(get("llm.token_count.completion"))
     facts.cache_read_tokens = integer(get("llm.token_count.prompt_details.cache_read"))
     facts.cache_write_tokens = integer(get("llm.token_count.prompt_details.cache_write"))
-    read_tool_choice(mapping(get("llm.invocation_parameters")).get("tool_choice"), facts)
+    parameters = mapping(get("llm.invocation_parameters"))
+    read_tool_choice(parameters.get("tool_choice"), facts)
+    read_continuation(parameters, facts)
     # The indexed attributes have one shape for every provider, but a limit cuts them; the whole bodies survive it.
     if not span.dropped_attributes:
         read_history(flattened_history(attributes, "llm.input_messages.", "message.role", _message), facts)

@@ -1,11 +1,18 @@
 """What the user said in a model call's input, read into its facts."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from otel_toolcheck.dialects.facts import Facts
 from otel_toolcheck.dialects.history import History
 from otel_toolcheck.messages.types import Message
 from otel_toolcheck.messages.user import bounded, user_messages
+
+
+def read_continuation(request: dict[str, Any], facts: Facts) -> None:
+    """A request that goes on from a history which the provider holds does not show what was said in it."""
+    if facts.said_earlier is None and (request.get("previous_response_id") or request.get("conversation")):
+        facts.said_earlier = [None]
 
 
 def read_said(history: History, tail: list[Message], facts: Facts) -> None:

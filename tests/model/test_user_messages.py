@@ -57,7 +57,12 @@ def earlier_turns_are_replayed(trace):
     return said(("replayed", "one"), ("replayed", "two"), (0, "three"), (0, "four"))
 
 
-@scene.each(counted={"toolcheck.earlier_turns": 2}, held_by_the_provider={"toolcheck.turn": 1})
+@scene.each(
+    counted={"toolcheck.earlier_turns": 2},
+    held_by_the_provider={"toolcheck.turn": 1},
+    by_the_conventions={"gen_ai.request.previous_response.id": "r1"},
+    by_openinference={"openinference.span.kind": "LLM", "llm.invocation_parameters": '{"previous_response_id": "r1"}'},
+)
 def earlier_turns_that_are_not_shown_are_unknown(trace, attributes):
     trace.chat(trace.agent(), [], [user("yes")], attributes=attributes)
     return said(("replayed", None), (0, "yes"))
