@@ -79,7 +79,7 @@ def _trace_of(connection: Connection, run: str, unlanded: set[str]) -> str:
         with_no_run = {row[0] for row in connection.execute(known.format("span_facts"), [start]).fetchall()}
         with_no_run |= {trace_id for trace_id in unlanded if trace_id.startswith(start)}
         if start == run.strip().lower() and start and len(with_no_run) == 1:
-            return with_no_run.pop()
+            return str(with_no_run.pop())
         if start and connection.execute(known.format("forgotten_traces"), [start]).fetchall():
             return ""
         raise
