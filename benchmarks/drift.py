@@ -44,12 +44,13 @@ SELECT *, agent || ':' || place AS run_id FROM (
 CREATE OR REPLACE TEMP VIEW runs AS
 SELECT pool.* REPLACE (
     drawn.run_id AS run_id, drawn.agent AS agent, 'm' || (flags & 1) AS model, 'v' || (flags & 2) AS service_version,
-    TIMESTAMP '{PLAN.since}' + to_microseconds(place * {DAY // WINDOW_RUNS // timedelta(microseconds=1)}) AS start_time
+    TIMESTAMP '{PLAN.since}' + to_microseconds(place * {DAY // WINDOW_RUNS // timedelta(microseconds=1)}) AS start_time,
+    TIMESTAMP '{PLAN.since}' + to_microseconds(place * {DAY // WINDOW_RUNS // timedelta(microseconds=1)}) AS end_time
 ) FROM drawn JOIN pool USING (pick);
 CREATE OR REPLACE TEMP VIEW llm_calls AS
 SELECT run_id, 1 AS turn, 'p' || (flags & 4) AS system_fingerprint, tool || (flags & 8) AS tool_set_id,
-    TIMESTAMP 'infinity' AS landed_at
-FROM drawn WHERE flags IS NOT NULL;
+    TIMESTAMP 'infinity' AS landed_at, blank.* EXCLUDE (run_id, turn, system_fingerprint, tool_set_id, landed_at)
+FROM drawn LEFT JOIN (FROM memory.main.llm_calls LIMIT 0) AS blank USING (run_id) WHERE flags IS NOT NULL;
 CREATE OR REPLACE TEMP VIEW tool_definitions AS
 SELECT DISTINCT tool || bit AS tool_set_id, tool AS name, 'd' || bit AS fingerprint
 FROM samples, (VALUES (0), (8)) t(bit);
@@ -214,7 +215,8 @@ def histories(pool: Pool, rng: random.Random, times: int, window: timedelta) -> 
                 GROUP BY ALL
             )
             SELECT service, concat_ws(' ', history, hour, day + ago) AS agent, NULL::INTEGER AS side, intent,
-                $start::TIMESTAMP - to_days(ago::INTEGER) AS slot, profile, 0::UBIGINT AS setup, setup AS tool_set,
+                $start::TIMESTAMP - to_days(ago::INTEGER) AS slot, NULL::UBIGINT AS question, profile,
+                0::UBIGINT AS setup, setup AS tool_set,
                 setup AS bindings, runs, slot AS first_seen, '' AS example
             FROM counted, range($baseline + 1) AS t(ago) WHERE day + ago - $baseline BETWEEN 0 AND $days - 1""",
             {"labelled": per_day == 1, "start": plan.window_start, "baseline": BASELINE_DAYS, "days": days},

@@ -63,6 +63,14 @@ def fill(connection: Connection, histories: Sequence[History]) -> None:
     connection.execute(_FILL)
 
 
+def pool_for(file: Path, cell: str) -> Pool:
+    """Arguments double the cost of a look, so the published ones are kept only in the cells that name no change."""
+    runs = load(file)
+    if ":" in cell:
+        runs = [run | {"calls": [{"name": call["name"], "args": {}} for call in run["calls"]]} for run in runs]
+    return Pool(runs)
+
+
 def draw(pool: Pool, rng: random.Random, cell: str) -> History:
     name, _, change = cell.partition(":")
     if change.startswith("small"):
@@ -134,8 +142,9 @@ def main() -> None:
     print(f"Seed {options.seed}; percent of {options.repetitions} repetitions\n")
     print("| questions | cell |", " | ".join(columns), "|\n|---|---|" + "--:|" * len(columns))
     for file in options.files:
-        pool, name = Pool(load(file)), file.name.partition(".")[0]
+        name = file.name.partition(".")[0]
         for cell in options.only.split(","):
+            pool = pool_for(file, cell)
             totals = measure(pool, cell, f"{options.seed} {name}", range(options.repetitions), plan)
             shares = [f"{100 * totals[column] / options.repetitions:.1f}" for column in columns]
             print("|", " | ".join([name, cell, *shares]), "|", flush=True)
