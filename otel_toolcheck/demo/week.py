@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from otel_toolcheck import names, times
+from otel_toolcheck import times
+from otel_toolcheck.demo.questions import ask
 from otel_toolcheck.drift.plan import DAY
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.records import STATUS_ERROR, Span
@@ -27,7 +28,7 @@ _PATHS = {
     "book": ["list_rooms", "get_quote", "book_room"],
     "cancel": ["cancel_booking"],
 }
-_MIX = [25, 20, 45, 10]
+_MIX, _SWING = [25, 20, 45, 10], 0.3  # each task's weight, and the spread of its logarithm from day to day
 _ROOMS = ["Aurora", "Birch", "Cedar"]
 _MODEL = "scripted-model"
 
@@ -39,7 +40,7 @@ def tell(db: Path) -> None:
     console().print(
         plain(
             f"Generated {_DAYS * _RUNS_A_DAY:,} runs over the last {_DAYS} days for the service {SERVICE}. Yesterday's "
-            f"release skips the quote in {_SKIPPING:.0%} of runs. `toolcheck watch` needs no contract to see it:"
+            f"release skips the quote in {_SKIPPING:.0%} of runs. `toolcheck watch` needs no contract or label:"
         )
     )
     here = Path(__file__).parent
@@ -56,18 +57,18 @@ def tell(db: Path) -> None:
 
 def _day(rng: random.Random, start: datetime, day: int) -> Iterator[Span]:
     version = _RELEASES[max(since for since in _RELEASES if since <= day)]
-    intents = rng.choices(list(_PATHS), _MIX, k=_RUNS_A_DAY)
-    bookings = [number for number, intent in enumerate(intents) if intent == "book"]
+    tasks = rng.choices(list(_PATHS), [weight * rng.lognormvariate(0, _SWING) for weight in _MIX], k=_RUNS_A_DAY)
+    bookings = [number for number, task in enumerate(tasks) if task == "book"]
     skipping = rng.sample(bookings, round(_SKIPPING * _RUNS_A_DAY)) if day == max(_RELEASES) else []
-    for number, intent in enumerate(intents):
-        path = [tool for tool in _PATHS[intent] if tool != "get_quote" or number not in skipping]
-        if intent == "quote" and rng.random() < 0.2:
+    for number, task in enumerate(tasks):
+        path = [tool for tool in _PATHS[task] if tool != "get_quote" or number not in skipping]
+        if task == "quote" and rng.random() < 0.2:
             path.append("get_quote")  # a second room, for comparison
         at = start + day * DAY + timedelta(hours=rng.triangular(6, 22, 11))
-        yield from _run(rng, at, version, intent, path)
+        yield from _run(rng, at, version, task, path)
 
 
-def _run(rng: random.Random, at: datetime, version: str, intent: str, path: list[str]) -> list[Span]:
+def _run(rng: random.Random, at: datetime, version: str, task: str, path: list[str]) -> list[Span]:
     trace_id, root_id = rng.randbytes(16).hex(), rng.randbytes(8).hex()
     resource = {"service.name": SERVICE, "service.version": version}
     began = clock = int(at.replace(tzinfo=UTC).timestamp() * 1000) * 10**6
@@ -91,11 +92,14 @@ def _run(rng: random.Random, at: datetime, version: str, intent: str, path: list
             {"gen_ai.request.model": _MODEL, "gen_ai.output.messages": output, **usage},
         )
 
-    stay = {"room": rng.choice(_ROOMS), "hours": rng.randint(1, 4)}
+    room, hours = rng.choice(_ROOMS), rng.randint(1, 4)
+    stay = {"room": room, "hours": hours}
+    booking = f"B-{rng.randint(100, 999)}"
+    question = [{"role": "user", "parts": [{"type": "text", "content": ask(rng, task, room, hours, booking)}]}]
     arguments = {
         "get_quote": stay | {"tier": "pro"},
         "book_room": stay,
-        "cancel_booking": {"booking": f"B-{rng.randint(100, 999)}"},
+        "cancel_booking": {"booking": booking},
     }
     for turn, tool in enumerate(path):
         call_id, args = f"call_{trace_id[:8]}_{turn}", arguments.get(tool, {})
@@ -108,7 +112,7 @@ def _run(rng: random.Random, at: datetime, version: str, intent: str, path: list
         failed = tool == "cancel_booking" and rng.random() < 0.05
         add("execute_tool", tool, rng.randint(20, 150), call, STATUS_ERROR if failed else 0)
     reply({"type": "text", "content": "Done."})
-    add("invoke_agent", "desk", 0, {"gen_ai.agent.name": "desk", names.INTENT: intent})
+    add("invoke_agent", "desk", 0, {"gen_ai.agent.name": "desk", "gen_ai.input.messages": json.dumps(question)})
     root = spans[-1]
     root.span_id, root.parent_span_id, root.start_ns = root_id, None, began
     return spans

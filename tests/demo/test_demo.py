@@ -17,6 +17,7 @@ def test_the_story_and_the_commands_that_it_offers(cli, tmp_path, monkeypatch):
     assert "expected tool get_quote, got book_room" in second
     assert "4 violations in 5 runs" in second
     assert "reservo-prod" in second
+    assert "service.version went from 1.4.0 to 1.5.0" in second
     for line in second.split("Try next:\n")[1].splitlines():
         _, command, *arguments = shlex.split(line)
         tried = cli(command, *arguments)

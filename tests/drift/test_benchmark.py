@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks import drift
+from benchmarks import drift, drift_unlabelled
 from tests.drift.traffic import BOOKING
 
 
@@ -30,4 +30,23 @@ def test_the_benchmark_runs_and_finds_its_planted_changes(tmp_path, monkeypatch,
         "| swap in 5% of runs | 2 | 100.0 |",
         "| any alarm in 30 daily looks | 2 |",
     ):
+        assert row in table
+
+
+@pytest.mark.slow
+def test_the_unlabelled_benchmark_runs_and_finds_a_changed_amount(tmp_path, monkeypatch, capsys):
+    rng = random.Random(0)
+
+    def dialogue(number):
+        task = number % 4
+        question = " ".join(f"{'wxyz'[task]}{letter}" for letter in rng.sample("abcdefghij", 4))
+        return json.dumps({"intent": f"t{task}", "question": question, "turns": [[{"name": f"t{task}", "args": {}}]]})
+
+    file = tmp_path / "made-up.jsonl.gz"
+    file.write_bytes(gzip.compress("\n".join(map(dialogue, range(3000))).encode()))
+    cells = "strong,mild:amount,mild:small-skip"
+    monkeypatch.setattr(sys, "argv", ["drift", str(file), "--repetitions", "2", "--only", cells])
+    drift_unlabelled.main()
+    table = capsys.readouterr().out
+    for row in ("| strong | 0.0 |", "| mild:amount | 100.0 |", "| mild:small-skip | 100.0 |"):
         assert row in table
