@@ -82,6 +82,7 @@ def to_spans(
 
 
 def _steps(run: Run, rng: random.Random, model_calls: bool) -> Iterator[tuple[str, str, dict[str, Any], bool]]:
+    replayed: dict[str, str] = {}
     for turn in [*run["turns"], []]:
         calls = {f"call_{rng.randbytes(6).hex()}": call for call in turn}
         if model_calls:
@@ -90,7 +91,10 @@ def _steps(run: Run, rng: random.Random, model_calls: bool) -> Iterator[tuple[st
                 for key, call in calls.items()
             ]
             reply = json.dumps([{"role": "assistant", "parts": parts or [{"type": "text", "content": "done"}]}])
-            yield "chat", run["model"], {"gen_ai.request.model": run["model"], "gen_ai.output.messages": reply}, False
+            chat = {"gen_ai.request.model": run["model"], "gen_ai.output.messages": reply}
+            yield "chat", run["model"], chat | replayed, False
+            # Only an input that shows a request with no result proves that it never ran.
+            replayed = {} if all(call.get("executed", True) for call in turn) else {"gen_ai.input.messages": reply}
         for key, call in calls.items():
             if call.get("executed", True):
                 attributes = {

@@ -24,6 +24,7 @@ ABANDONED = "toolcheck.abandoned"
 EARLIER_TURNS = "toolcheck.earlier_turns"  # how many earlier user turns the history replays
 EARLIER_MESSAGES = "toolcheck.earlier_messages"  # what the user said in them: a JSON list of text, or null if unknown
 TOOL_CHOICE = "toolcheck.tool_choice"  # auto, none, required, or the name of the forced tool
+ASKS_IN_TEXT = "toolcheck.asks_in_text"  # action, code or markup: the reply asks for a tool in its text
 SYSTEM_FINGERPRINT = "toolcheck.system.fingerprint"
 TOOLS_FINGERPRINT = "toolcheck.tools.fingerprint"  # the definitions are on some span of the run that has the same
 BILLING = "toolcheck.billing"  # JSON: what else its price depends on (messages/billing.py)

@@ -15,6 +15,7 @@ from otel_toolcheck.capture.runs import CLIENT, Frame, ModelTurn, PendingRequest
 from otel_toolcheck.capture.session import Session
 from otel_toolcheck.capture.state import current_frame
 from otel_toolcheck.capture.values import Fields, parse_arguments, snapshot, text
+from otel_toolcheck.messages.text_requests import text_request
 from otel_toolcheck.messages.types import ResultPart
 from otel_toolcheck.messages.values import canonical
 from otel_toolcheck.otlp.records import Attributes
@@ -243,6 +244,8 @@ class ModelCall:
             attributes["gen_ai.output.messages"] = conventions.output_messages(reply, policy)
         elif failed:
             attributes["gen_ai.output.messages"] = "[]"
+        if reply.text and not reply.requests and (form := text_request(reply.text)):
+            attributes[names.ASKS_IN_TEXT] = form
         tools = self._turn.offered if names.TOOLS_FINGERPRINT in attributes else None
         if tools and tools.definitions is not None and run.recorded.needs_definitions(tools, reply):
             attributes["gen_ai.tool.definitions"] = tools.definitions

@@ -28,7 +28,7 @@ def abridge(facts: Facts) -> None:
         call.result = _json(call.result)
         if (args := _json(call.args)) != call.args:
             call.args, call.args_state = (None, "missing") if args == canonical(CUT) else (args, "partial")
-    for answer in facts.answers or ():
+    for answer in [*(facts.answers or ()), *(facts.late_answers or ())]:
         answer.result = _json(answer.result)
 
 

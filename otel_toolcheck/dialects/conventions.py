@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from otel_toolcheck import names
 from otel_toolcheck.dialects.definitions import read_tool_set
+from otel_toolcheck.dialects.endings import read_ending, read_totals, stops_for_tools
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.model_calls import (
     read_input,
@@ -13,22 +15,25 @@ from otel_toolcheck.dialects.model_calls import (
     read_tool_choice,
     read_written_input,
 )
-from otel_toolcheck.dialects.tools import read_arguments, read_result
+from otel_toolcheck.dialects.tools import read_arguments, read_handoff, read_result
 from otel_toolcheck.messages.masks import is_mask
 from otel_toolcheck.messages.values import first, integer, mapping, sequence, text
 from otel_toolcheck.otlp.records import Event, Span
 
+_HANDOFFS = ("handoff", "agent_handoff")
 _KINDS: dict[Any, Kind] = {
     "chat": "llm",
     "generate_content": "llm",
     "text_completion": "llm",
     "responses": "llm",
     "execute_tool": "tool",
+    **dict.fromkeys(_HANDOFFS, "tool"),
     "invoke_agent": "agent",
     "invoke_workflow": "agent",
 }
 CONTENT_VARIABLE = "OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT"
 _ROLES = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+_LIFETIME_TOTALS = "strands."  # its agents count the tokens of all their invocations
 _OFFICIAL_FRAMEWORK_SCOPES = (".langchain", ".openai_agents")
 
 
@@ -55,6 +60,8 @@ def read(span: Span, facts: Facts) -> None:
         if span.events:
             read_events(span.events, facts)
     elif facts.kind == "tool":
+        if facts.name is None and "gen_ai.tool.name" not in attributes and get("gen_ai.operation.name") in _HANDOFFS:
+            read_handoff(text(get("gen_ai.handoff.to_agent")) or (span.name.split() or ["unknown"])[-1], facts)
         facts.name = facts.name or text(get("gen_ai.tool.name")) or text(span.name.removeprefix("execute_tool").strip())
         facts.call_id = facts.call_id or text(get("gen_ai.tool.call.id"))
         read_arguments(get("gen_ai.tool.call.arguments"), facts)
@@ -74,6 +81,13 @@ def _read_agent(span: Span, attributes: dict[str, Any], facts: Facts) -> None:
         asked = Facts()
         read_input(sequence(attributes["gen_ai.input.messages"]), asked)
         facts.input = asked.input
+    if facts.own_run:
+        return
+    if not span.scope_name.startswith(_LIFETIME_TOTALS):
+        read_totals(first(attributes, *_INPUT), first(attributes, *_OUTPUT), facts)
+    read_ending(attributes.get("gen_ai.output.messages"), facts)
+    if stops_for_tools(attributes.get("gen_ai.response.finish_reasons")):
+        facts.ends_on_tool = True
 
 
 def _read_model_call(span: Span, attributes: dict[str, Any], facts: Facts) -> None:
@@ -87,11 +101,13 @@ def _read_model_call(span: Span, attributes: dict[str, Any], facts: Facts) -> No
     if not attributes.keys().isdisjoint(_USAGE):
         _read_usage(attributes, facts)
     if facts.requests is None and (output := get("gen_ai.output.messages")) is not None:
-        read_output(sequence(output), facts)
+        read_output(
+            sequence(output), facts, one_reply=names.KIND in attributes or get("openai.api.type") == "responses"
+        )
         if facts.requests is not None:
             facts.lossy = None
-    if facts.requests is None and "tool" in str(get("gen_ai.response.finish_reasons")):
-        facts.stops_for_tools = True
+    if not facts.stops_for_tools and (reasons := get("gen_ai.response.finish_reasons")):
+        facts.stops_for_tools = stops_for_tools(reasons)
     if system := get("gen_ai.system_instructions"):
         read_system(system, facts)
     if "gen_ai.request.previous_response.id" in attributes and facts.said_earlier is None:
@@ -132,6 +148,7 @@ def _read_usage(attributes: dict[str, Any], facts: Facts) -> None:
 def read_events(events: list[Event], facts: Facts) -> None:
     """One event a message. A log record's body stands among the event's attributes."""
     history: list[dict[str, Any] | None] = []
+    choices = []
     for event in events:
         body = mapping(event.attributes.get("gen_ai.event.content")) or event.attributes
         if event.name in _ROLES:
@@ -141,7 +158,8 @@ def read_events(events: list[Event], facts: Facts) -> None:
             if isinstance(reply, str):
                 reply = mapping(reply) or {"content": reply}
             if isinstance(reply, dict) and (message := _message("assistant", {**body, **reply})):
-                read_output([message], facts)
+                choices.append(message)
+    read_output(choices or None, facts)
     if None not in history:
         read_input(history, facts)
 

@@ -8,6 +8,7 @@ import msgspec
 from otel_toolcheck.dialects.facts import Facts
 from otel_toolcheck.dialects.flattened import unflatten
 from otel_toolcheck.dialects.memory import memory
+from otel_toolcheck.messages.reading import qualified
 from otel_toolcheck.messages.values import canonical, fingerprint, first, mapping, sequence, text
 
 _SCHEMA_KEYS = ("parameters", "input_schema", "inputSchema", "parameters_json_schema", "parametersJsonSchema")
@@ -50,27 +51,32 @@ def _cached_id(key: str | bytes, written: Callable[[], str]) -> str | None:
     if set_id is None:
         set_id = ""
         if found := _tool_set(written()):
-            set_id, known.tool_sets[found[0]] = found
+            set_id, known.tool_sets[found[0]], known.namespaced[found[0]] = found
         known.tool_set_ids.put(key, set_id, len(key))
     return set_id or None
 
 
-def _tool_set(written: str) -> tuple[str, list[Definition]] | None:
+def _tool_set(written: str) -> tuple[str, list[Definition], dict[str, str]] | None:
+    """Its id, its definitions, and the full names of the namespaced tools whose short names are unique."""
     listed = sequence(written)
     if listed is None:
         return None
     described = {}
+    full_names: dict[str, list[str]] = {}
     for tool in _flattened(listed):
         name = text(first(tool, "name", "title", "type"))
         if name is None:  # half a list would make offered tools look invented
             return None
+        short, name = name, qualified(tool.get("namespace"), name)
+        full_names.setdefault(short, []).append(name)
         schema = mapping(first(tool, *_SCHEMA_KEYS))
         schema = mapping(schema.get("json")) or schema
         annotations = mapping(tool.get("annotations"))
         described[name] = (name, text(tool.get("description")), _standard(schema) or None, annotations or None)
     parts = [described[name] for name in sorted(described)]
     set_id = fingerprint(canonical(parts))
-    return set_id, [Definition(set_id, *part, fingerprint(canonical(part))) for part in parts]
+    unique = {short: full[0] for short, full in full_names.items() if len(full) == 1 and full[0] != short}
+    return set_id, [Definition(set_id, *part, fingerprint(canonical(part))) for part in parts], unique
 
 
 def _flattened(listed: list[Any]) -> Iterator[dict[str, Any]]:
@@ -79,7 +85,8 @@ def _flattened(listed: list[Any]) -> Iterator[dict[str, Any]]:
         if not tool:
             yield {"name": item} if isinstance(item, str) and not item.startswith("{") else {}
         elif isinstance(members := first(tool, "function_declarations", "functionDeclarations", "tools"), list):
-            yield from _flattened(members)
+            space = {"namespace": tool.get("name")} if tool.get("type") == "namespace" else {}
+            yield from (member | space for member in _flattened(members))
         else:
             yield mapping(first(tool, "function", "custom", "toolSpec")) or tool
 

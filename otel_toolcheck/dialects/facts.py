@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
+from otel_toolcheck.messages.text_requests import TextRequest
 from otel_toolcheck.messages.values import ArgsState
 from otel_toolcheck.otlp.records import Span
 
@@ -23,6 +24,10 @@ class Request(msgspec.Struct, omit_defaults=True, gc=False):
     paused: bool = False
     error: bool | None = None  # of a server-side tool, whose result comes in the same reply
     result: str | None = None
+    choice: int = 0  # which of several candidate replies holds it
+    follows_result: bool = False  # the model saw a result within this same span before it asked
+    structured: bool = False  # it looks like structured output that is sent as a tool
+    forced: bool = False  # the only tool on offer, and forced, so the application may want no further reply
 
 
 class Answer(msgspec.Struct, omit_defaults=True, gc=False):
@@ -33,6 +38,7 @@ class Answer(msgspec.Struct, omit_defaults=True, gc=False):
     error: bool | None = None
     result: str | None = None
     fresh: bool = True  # it follows the last reply; an older one may still answer that turn
+    not_run: bool = False  # the framework wrote it, for a request that it passed over
 
 
 class Facts(msgspec.Struct, omit_defaults=True, gc=False):
@@ -58,6 +64,8 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     tool_set_id: str | None = None
     numbered_turn: int | None = None
     numbered: int | None = None  # 1 for a span that its run span counts
+    is_step: bool | None = None  # a framework's span around one model call and its tools
+    fails_tool: bool | None = None  # a part of the tool span above it, whose failure is the tool's
 
     # An agent span. `name` is what to call it if no span in the run names an agent.
     dropped_labels: bool | None = None
@@ -65,6 +73,13 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     counted_llm_calls: int | None = None
     counted_tool_calls: int | None = None
     abandoned: bool | None = None  # on a span of the kind "other": spans of its trace were dropped
+    own_run: bool | None = None  # our capture or importer wrote it, and says itself if the run is not whole
+    ends_on_tool: bool | None = None  # the emitter says that no model call followed the last tool
+    last_result_id: str | None = None  # its output ends in the result of this request
+    ends_structured: bool | None = None  # and that request was for structured output
+    returned: str | None = None  # its answer, in the form of a tool's result
+    total_input_tokens: int | None = None
+    total_output_tokens: int | None = None
 
     # A model span.
     provider: str | None = None
@@ -77,7 +92,11 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     billing: dict[str, Any] | None = None  # what else its price depends on
     requests: list[Request] | None = None
     stops_for_tools: bool | None = None  # its finish reason is a tool call; any other reason proves nothing
+    asks_in_text: TextRequest | None = None
+    first_request_only: bool | None = None  # the format has no room for a second request
     answers: list[Answer] | None = None
+    late_answers: list[Answer] | None = None  # results in its reply, of tools that the provider began in an earlier one
+    unanswered: list[str] | None = None  # the ids (else names) of requests that its input replays with no result
     resumes: bool | None = None  # its input ends in a tool's result
     replayed_results: int | None = None  # its input has at least this many results after the question
     earlier_turns: int | None = None
@@ -96,6 +115,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     error_message: str | None = None
     function: str | None = None
     transport: bool | None = None  # one leg of a remote (MCP) call, which may duplicate the caller's span
+    single_round: bool | None = None  # its version of MCP never sends one call twice
     handoff: bool | None = None
     refused: bool | None = None  # the tool was stopped before it ran
     unfinished: bool | None = None  # it lacks a result that its emitter would record, which is how some pauses look

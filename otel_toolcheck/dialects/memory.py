@@ -39,6 +39,8 @@ class Memory:
     def __init__(self) -> None:
         # Most calls offer the same few sets of tools, so facts carry only an id.
         self.tool_sets: dict[str, list[Definition]] = {}
+        # For each of those sets, the full name of each tool in a namespace, which some emitters drop from a request.
+        self.namespaced: dict[str, dict[str, str]] = {}
         # By the text of the definitions. The id of those that cannot be read is empty.
         self.tool_set_ids: SizedCache[str] = SizedCache(_TOOL_SET_CHARACTERS)
         self.histories: SizedCache[CachedHistory] = SizedCache(_HISTORY_CHARACTERS)

@@ -1,40 +1,88 @@
 """A model call's input and output messages, read into its facts."""
 
+import re
+from collections import defaultdict
 from typing import Any
 
 from otel_toolcheck.dialects.definitions import read_tool_set
 from otel_toolcheck.dialects.facts import Answer, Facts, Request
 from otel_toolcheck.dialects.history import History, listed_history, written_history
+from otel_toolcheck.dialects.memory import memory
 from otel_toolcheck.dialects.said import read_continuation, read_said
 from otel_toolcheck.messages.billing import billing_of
+from otel_toolcheck.messages.failures import reports_error, reports_not_run
 from otel_toolcheck.messages.reading import arguments_of, read_message
+from otel_toolcheck.messages.text_requests import text_request
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
 from otel_toolcheck.messages.values import canonical, fingerprint, first, mapping, parsed, text, tool_result
 
 # Some loops replay parallel calls one by one, each before its result. This is how far back we look for those.
 _WIDEST_INTERLEAVED_TURN = 32
+_LAST_CHOICE = 62  # SQL keeps the choices as bits
+# LangChain and Instructor name the tool for structured output after its class.
+_CLASS_NAME = re.compile(r"[A-Z]+[a-z][A-Za-z0-9]*")
 
 
-def read_output(messages: list[Any] | None, facts: Facts) -> None:
+def read_output(messages: list[Any] | None, facts: Facts, *, one_reply: bool = False) -> None:
+    """Several messages are candidate replies, unless they hold results or the caller knows them for `one_reply`."""
     if messages is None or facts.requests is not None:
         return
     requests: list[Request] = []
     texts: list[str] = []
     results: list[ResultPart] = []
-    for raw in messages:
+    for number, raw in enumerate(messages):
         if not isinstance(raw, dict):
             return
         message = read_message(raw)
-        requests += map(_request, message.requests)
+        for request in map(_request, message.requests):
+            request.choice, request.follows_result = min(number, _LAST_CHOICE), bool(results)
+            requests.append(request)
         texts += message.texts
         results += message.results
-    for result in results:
+        one_reply = one_reply or "role" not in raw
+        facts.first_request_only = facts.first_request_only or message.first_request_only or None
+    if one_reply or results:
         for request in requests:
-            if request.call_id == result.id:
-                request.result, said = tool_result(result.content)
-                request.server, request.error = True, said or result.is_error
+            request.choice = 0
+    if results:
+        _read_own_results(results, requests, facts)
     facts.requests = requests
     facts.output = "\n".join(texts) or None
+    if facts.output and not requests:
+        facts.asks_in_text = facts.asks_in_text or text_request(facts.output)
+
+
+def _read_own_results(results: list[ResultPart], requests: list[Request], facts: Facts) -> None:
+    """Results in a model's output are those of tools that the provider ran, or that its span's own loop did."""
+    by_id = defaultdict(list)
+    for request in requests:
+        by_id[request.call_id].append(request)
+    late = []
+    for result in results:
+        answer = _answer(result)
+        for request in by_id.get(result.id, ()):
+            request.server, request.result, request.error = True, answer.result, request.error or answer.error
+        if result.id and result.id not in by_id:
+            late.append(answer)
+    facts.late_answers = late or None
+
+
+def settle_requests(facts: Facts) -> None:
+    """Once every dialect has read a model span: what its requests mean beside its other facts."""
+    if not facts.requests:
+        if facts.stops_for_tools and not facts.numbered:  # it asked, in a form that cannot be read
+            facts.requests = None
+        return
+    known = memory.get()
+    full_names = known.namespaced.get(facts.tool_set_id or "", {})
+    offers_one = len(known.tool_sets.get(facts.tool_set_id or "", ())) == 1
+    for request in facts.requests:
+        name = request.name = full_names.get(request.name, request.name)
+        request.forced = offers_one and facts.tool_choice == name
+        # OpenAI gives the finish reason "stop" for a tool that was forced.
+        had_to = facts.tool_choice in (name, "required") or (offers_one and facts.stops_for_tools is False)
+        if had_to and _CLASS_NAME.fullmatch(name):
+            request.structured = True
 
 
 def _request(part: RequestPart) -> Request:
@@ -63,12 +111,16 @@ def read_history(history: History, facts: Facts) -> None:
     facts.resumes = bool(tail) and tail[-1].ends_in_result
     read_said(history, tail, facts)
     facts.answers = []
-    if results := [result for message in tail for result in message.results]:
+    results = [result for message in tail for result in message.results]
+    if results or not tail:
         replies = _last_messages(history, end, replies=True)
         asked = [request for reply in replies for request in reply.requests]
         facts.answers = _answers(results, asked)
-        if len(asked) == 1:
+        if results and len(asked) == 1:
             facts.answers += _interleaved(history, end - len(replies))
+        # Any text after a request may be its result, unless its neighbours' results came as such.
+        if len(results) < len(asked) and (results or replies[-1].requests):
+            facts.unanswered = _unanswered(asked, facts.answers)
     if facts.resumes:
         _read_resumed_question(history, facts)
     else:
@@ -93,12 +145,24 @@ def _answers(results: list[ResultPart], asked: list[RequestPart]) -> list[Answer
     answers = []
     for position, result in enumerate(results):
         request = asked[position] if by_position else by_id.get(result.id) if result.id else None
-        value, said = tool_result(result.content)
-        answer = Answer(result.id, result.name, said if said or result.is_error is None else result.is_error, value)
-        if request and result.name in (None, request.name):
+        answer = _answer(result)
+        if request and result.name in (None, request.name, request.name.rpartition(".")[2]):
             answer.call_id, answer.name = request.id or result.id, request.name
         answers.append(answer)
     return answers
+
+
+def _answer(result: ResultPart) -> Answer:
+    value, said = tool_result(result.content)
+    error = said if said or result.is_error is None else result.is_error
+    return Answer(result.id, result.name, error, value, not_run=result.not_run or reports_not_run(result.content))
+
+
+def _unanswered(asked: list[RequestPart], answers: list[Answer]) -> list[str] | None:
+    """None if a result cannot be told to belong to one request, since it may be that of any."""
+    keys = {request.id or request.name for request in asked}
+    answered = {answer.call_id or answer.name for answer in answers if answer.fresh}
+    return sorted(keys - answered) if answered <= keys else None
 
 
 def _interleaved(history: History, end: int) -> list[Answer]:
@@ -108,7 +172,8 @@ def _interleaved(history: History, end: int) -> list[Answer]:
         results = history.message(end - 1).results
         if len(results) != 1:
             break
-        answers.append(Answer(results[0].id, error=results[0].is_error, fresh=False))
+        failed = reports_error(results[0].content) or results[0].is_error
+        answers.append(Answer(results[0].id, error=failed, fresh=False))
         end -= 2
     return answers
 
@@ -191,5 +256,5 @@ def read_response_body(body: Any, facts: Facts) -> None:
     if isinstance(reply, dict):
         reply = [mapping(reply.get("message")) or reply]
     if isinstance(reply, list):
-        read_output(reply, facts)
+        read_output(reply, facts, one_reply=True)
         facts.response_id = facts.response_id or text(body.get("id"))

@@ -1,8 +1,10 @@
 """OpenInference."""
 
+import re
 from typing import Any
 
 from otel_toolcheck.dialects.definitions import read_flattened_tool_set
+from otel_toolcheck.dialects.endings import read_ending, read_totals, stops_for_tools
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.flattened import unflatten
 from otel_toolcheck.dialects.history import flattened_history
@@ -22,6 +24,8 @@ from otel_toolcheck.otlp.records import Span
 _KINDS: dict[Any, Kind] = {"LLM": "llm", "TOOL": "tool", "AGENT": "agent", "CHAIN": "chain"}
 _GRAPHS = ("langgraph", "langchain_create_agent", "deepagents")
 FLATTENED = ("llm.input_messages.", "llm.output_messages.", "llm.tools.")
+_LIFETIME_TOTALS = (".smolagents", ".crewai", ".agno")  # their agents may count earlier invocations' tokens too
+_RESPONSES = re.compile(r'"object": ?"response"')
 _HANDOFF = "handoff to "
 _FRAMEWORK_SCOPES = (".langchain", ".openai_agents", ".smolagents", ".crewai", ".agno", ".google_adk", ".llama_index")
 
@@ -76,6 +80,11 @@ def read(span: Span, facts: Facts) -> None:
         facts.traces_tools = span.scope_name.endswith(_FRAMEWORK_SCOPES)
         if span.scope_name.endswith(".langchain"):
             facts.agent = span.name
+        read_ending(attributes.get("output.value"), facts)
+        if not span.scope_name.endswith(_LIFETIME_TOTALS):
+            read_totals(attributes.get("llm.token_count.prompt"), attributes.get("llm.token_count.completion"), facts)
+    elif span.scope_name.endswith((".smolagents", ".openai_agents")):
+        facts.is_step = span.name == "turn" or span.name.startswith("Step ") or None
 
 
 def _read_model_call(span: Span, facts: Facts) -> None:
@@ -93,7 +102,11 @@ def _read_model_call(span: Span, facts: Facts) -> None:
     # The indexed attributes have one shape for every provider, but a limit cuts them; the whole bodies survive it.
     if not span.dropped_attributes:
         read_history(flattened_history(attributes, "llm.input_messages.", "message.role", _message), facts)
-        read_output(_messages(attributes, "llm.output_messages."), facts)
+        # Of a Responses call, each item is a message, and only the body has a tool's namespace.
+        body = text(get("output.value")) or ""
+        if '"namespace"' in body:
+            read_response_body(body, facts)
+        read_output(_messages(attributes, "llm.output_messages."), facts, one_reply=bool(_RESPONSES.search(body)))
         read_flattened_tool_set(attributes, "llm.tools.", facts, _definition)
     if facts.answers is None:
         read_request_body(get("input.value"), facts)
@@ -103,7 +116,10 @@ def _read_model_call(span: Span, facts: Facts) -> None:
     else:
         read_output(_messages(attributes, "llm.output_messages."), facts)
     hidden = is_mask(get("output.value"))
+    facts.stops_for_tools = stops_for_tools(get("llm.finish_reason"))
+    structured = "ls_structured_output_format" in f"{get('metadata')}{get('llm.invocation_parameters')}"
     for request in facts.requests or ():
+        request.structured = structured
         if request.args is None and not hidden and not facts.lossy:
             request.args, request.args_state = "{}", "whole"
 

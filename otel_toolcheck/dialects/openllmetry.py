@@ -3,6 +3,7 @@
 from typing import Any
 
 from otel_toolcheck.dialects.definitions import read_flattened_tool_set
+from otel_toolcheck.dialects.endings import read_ending, stops_for_tools
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.flattened import unflatten
 from otel_toolcheck.dialects.history import flattened_history
@@ -32,6 +33,9 @@ def read(span: Span, facts: Facts) -> None:
     facts.conversation_id = text(first(attributes, f"{PROPERTY}thread_id", f"{PROPERTY}session_id"))
     if facts.kind == "llm":
         read_output(_messages(attributes, "gen_ai.completion."), facts)
+        facts.stops_for_tools = stops_for_tools(attributes.get("gen_ai.completion.0.finish_reason"))
+        for request in facts.requests or ():
+            request.structured = f"{PROPERTY}ls_structured_output_format" in attributes
         if not span.dropped_attributes:
             read_history(flattened_history(attributes, "gen_ai.prompt.", "role", _message), facts)
             read_flattened_tool_set(attributes, "llm.request.functions.", facts)
@@ -45,6 +49,7 @@ def read(span: Span, facts: Facts) -> None:
             facts.agent = facts.name
         metadata = mapping(mapping(attributes.get("traceloop.entity.input")).get("metadata"))
         facts.conversation_id = facts.conversation_id or text(metadata.get("thread_id"))
+        read_ending(attributes.get("traceloop.entity.output"), facts)
 
 
 def _read_tool(span: Span, facts: Facts) -> None:

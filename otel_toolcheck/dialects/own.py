@@ -1,10 +1,11 @@
 """What our own capture adds to the conventions."""
 
-from typing import Any
+from typing import Any, get_args
 
 from otel_toolcheck import names
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.model_calls import read_tool_choice
+from otel_toolcheck.messages.text_requests import TextRequest
 from otel_toolcheck.messages.user import bounded
 from otel_toolcheck.messages.values import flag, integer, sequence, text
 from otel_toolcheck.otlp.records import Span
@@ -25,6 +26,7 @@ def read(span: Span, facts: Facts) -> None:
         facts.counted_llm_calls = integer(get(names.LLM_CALLS))
         facts.counted_tool_calls = integer(get(names.TOOL_CALLS))
         facts.abandoned = flag(get(names.ABANDONED)) or None
+        facts.own_run = text(get(names.KIND)) == "run" or facts.counted_llm_calls is not None or None
         return
     facts.numbered_turn = integer(get(names.TURN))
     facts.numbered = None if facts.numbered_turn is None else 1
@@ -36,6 +38,7 @@ def read(span: Span, facts: Facts) -> None:
         facts.tools_fingerprint = text(get(names.TOOLS_FINGERPRINT))
         facts.replayed_results = integer(get(names.REPLAYED_RESULTS))
         read_tool_choice(get(names.TOOL_CHOICE), facts)
+        facts.asks_in_text = get(names.ASKS_IN_TEXT) if get(names.ASKS_IN_TEXT) in get_args(TextRequest) else None
     elif facts.kind == "other" and get(names.LOST_SPANS):
         facts.abandoned = True
     elif flag(get(names.REFUSED)):

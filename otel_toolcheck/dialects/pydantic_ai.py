@@ -1,5 +1,8 @@
 """pydantic-ai's additions to the conventions, and its earlier formats."""
 
+import re
+
+from otel_toolcheck.dialects.endings import read_ending, read_totals
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.model_calls import read_output
 from otel_toolcheck.dialects.tools import read_arguments, read_result
@@ -7,6 +10,7 @@ from otel_toolcheck.messages.values import mapping, sequence, text
 from otel_toolcheck.otlp.records import Span
 
 _SCOPE = "pydantic-ai"
+_OUTPUT_TOOL = re.compile(r'"output_tools": ?\[\s*\{')
 
 
 def classify(span: Span) -> Kind | None:
@@ -20,6 +24,8 @@ def read(span: Span, facts: Facts) -> None:
     if facts.kind == "agent" and span.scope_name == _SCOPE:
         facts.agent, facts.output = text(get("agent_name")), text(get("final_result"))
         facts.traces_tools = True
+        read_totals(get("gen_ai.aggregated_usage.input_tokens"), get("gen_ai.aggregated_usage.output_tokens"), facts)
+        read_ending(facts.output, facts)
         # A run that stops for approval returns the requests that wait.
         if {"calls", "approvals"} <= mapping(facts.output).keys():
             facts.paused, facts.output = True, None
@@ -28,7 +34,7 @@ def read(span: Span, facts: Facts) -> None:
         read_result(get("tool_response"), facts)
         if "pydantic_ai.tool.deferral.name" in span.attributes:
             facts.paused = True
-    elif facts.kind == "llm" and '"kind":"output"' in (text(get("model_request_parameters")) or ""):
+    elif facts.kind == "llm" and _OUTPUT_TOOL.search(text(get("model_request_parameters")) or ""):
         _read_structured_output(span, facts)
 
 

@@ -27,6 +27,8 @@ from otel_toolcheck.dialects import (
 from otel_toolcheck.dialects.definitions import Definition
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
 from otel_toolcheck.dialects.memory import Memory, memory
+from otel_toolcheck.dialects.model_calls import settle_requests
+from otel_toolcheck.messages.masks import mark_masks
 from otel_toolcheck.messages.values import mapping, text
 from otel_toolcheck.otlp.records import STATUS_ERROR, Span
 
@@ -62,6 +64,8 @@ _EMITTER_LABELS = (
 )
 _NO_LABELS = ("code.", "error.", "exception.", "otel.", *(prefix for d in DIALECTS for prefix in d.prefixes))
 _FLATTENED = (*openinference.FLATTENED, *openllmetry.FLATTENED)
+_CALL_IDS = ("gen_ai.tool.call.id", "tool_use_id", "tool_call_id", "tool_call.id")
+_EXECUTION = re.compile(r"(?i)tool[._ ](?:execution|execute|run)\b|^(?:execute|run)[._ ]tool\b")
 _FEW_KEYS = 64
 _LONGEST_LABEL = 256
 _LONGEST_ERROR = 500
@@ -166,11 +170,17 @@ class Reader:
         failed = span.status_code == STATUS_ERROR or bool(attributes.get("error.type"))
         if failed or span.events:
             _read_error_or_pause(span, facts, failed)
-        if kind == "tool":
+        if kind == "llm":
+            settle_requests(facts)
+        elif kind == "tool":
             if facts.result is None and scope.endswith(_AGENTS_SDK) and facts.args and not facts.handoff:
                 facts.unfinished = True
             if shape.names_function:
                 facts.function = _function(attributes)
+        elif facts.error and kind != "agent" and _runs_a_tool(span):
+            facts.fails_tool = True
+        if facts.input or facts.output:
+            facts.input, facts.output = mark_masks(facts.input), mark_masks(facts.output)
         if shape.labels:
             facts.labels = _labels(attributes, shape.labels)
             if not facts.conversation_id and "session.id" in attributes:
@@ -181,12 +191,17 @@ class Reader:
             facts.conversation_id = _attribute_text(span, self._conversation_attribute)
 
 
+def _runs_a_tool(span: Span) -> bool:
+    """Whether a span below a tool's is the execution itself. Others, such as a retried request, may fail alone."""
+    return not span.attributes.keys().isdisjoint(_CALL_IDS) or bool(_EXECUTION.search(span.name))
+
+
 def _labels(attributes: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any] | None:
     labels = {}
     for key in keys:
         value = attributes[key]
         if len(value) <= _LONGEST_LABEL if isinstance(value, str) else isinstance(value, int | float):
-            labels[key] = value
+            labels[key] = names.MASKED if type(value) is str and value and text(value) is None else value
     return labels or None
 
 

@@ -1,6 +1,7 @@
 """Strands Agents."""
 
 from otel_toolcheck.dialects.definitions import read_tool_set
+from otel_toolcheck.dialects.endings import stops_for_tools
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.tools import read_arguments, read_result
 from otel_toolcheck.messages.values import first
@@ -16,6 +17,10 @@ def read(span: Span, facts: Facts) -> None:
     if facts.kind == "agent":
         facts.traces_tools = True
         read_tool_set(first(attributes, "gen_ai.tool.definitions", "gen_ai.agent.tools"), facts)
+        reasons = [event.attributes.get("finish_reason") for event in span.events if event.name == "gen_ai.choice"]
+        facts.ends_on_tool = stops_for_tools(reasons)
+    elif span.name == "execute_event_loop_cycle":
+        facts.is_step = True
     elif facts.kind == "tool":
         facts.error = facts.error or attributes.get("gen_ai.tool.status") == "error"
         facts.unfinished = "gen_ai.tool.status" not in attributes and "tool.status" not in attributes

@@ -1,6 +1,7 @@
 """The Vercel AI SDK's own attributes: version 6, and the legacy telemetry of version 7."""
 
 from otel_toolcheck.dialects.definitions import read_tool_set
+from otel_toolcheck.dialects.endings import read_totals, stops_for_tools
 from otel_toolcheck.dialects.facts import CONTENT, Dialect, Facts, Kind, Remedy
 from otel_toolcheck.dialects.model_calls import read_output, read_tool_choice, read_written_input
 from otel_toolcheck.dialects.tools import read_arguments, read_result
@@ -26,6 +27,10 @@ def read(span: Span, facts: Facts) -> None:
     facts.agent = text(get("ai.telemetry.functionId"))
     if facts.kind == "agent":
         facts.traces_tools = True
+        facts.ends_on_tool = stops_for_tools(get("ai.response.finishReason"))
+        read_totals(get("ai.usage.inputTokens"), get("ai.usage.outputTokens"), facts)
+    elif get("gen_ai.operation.name") == "agent_step":
+        facts.is_step = True
     elif facts.kind == "tool":
         facts.name, facts.call_id = text(get("ai.toolCall.name")), text(get("ai.toolCall.id"))
         read_arguments(first(attributes, "ai.toolCall.args", "ai.toolCall.input"), facts)
@@ -40,6 +45,7 @@ def read(span: Span, facts: Facts) -> None:
         read_written_input(get("ai.prompt.messages"), span.trace_id, facts)
         read_tool_set(get("ai.prompt.tools"), facts)
         read_tool_choice(get("ai.prompt.toolChoice"), facts)
+        facts.stops_for_tools = stops_for_tools(get("ai.response.finishReason"))
         answer = first(attributes, "ai.response.text", "ai.response.object")
         # A reply with no calls has only its text.
         calls = sequence(get("ai.response.toolCalls", None if answer is None else []))

@@ -5,7 +5,7 @@ import contextlib
 import inspect
 import os
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from opentelemetry.context import Context
@@ -34,6 +34,7 @@ class ToolCheckProcessor(SpanProcessor):
     `gen_ai.evaluation.result` event, to the counter `toolcheck.verdicts`, and on a background thread to `on_result`.
 
     intent_attribute, conversation_attribute: where another emitter's spans hold these labels.
+    final_tools: the tools on which an agent ends without another model call.
     logger_provider, meter_provider: default to the global ones.
 
     Raises ToolcheckError for a bad contract. After that, no fault of ours or of the callback reaches the application.
@@ -45,6 +46,7 @@ class ToolCheckProcessor(SpanProcessor):
         on_result: Callable[[Verdict], object] | None = None,
         intent_attribute: str = "",
         conversation_attribute: str = "",
+        final_tools: Sequence[str] = (),
         logger_provider: Any = None,
         meter_provider: MeterProvider | None = None,
     ) -> None:
@@ -56,6 +58,7 @@ class ToolCheckProcessor(SpanProcessor):
                 "pass a plain function that calls asyncio.run_coroutine_threadsafe"
             )
         labels = {"intent_attribute": intent_attribute, "conversation_attribute": conversation_attribute}
+        labels["final_tools"] = final_tools if isinstance(final_tools, str) else ",".join(final_tools)
         self._judge = ChildJudge(load_contracts(*contracts), labels)
         self._reporter = Reporter(on_result, logger_provider, meter_provider)
         self._buffer = TraceBuffer()

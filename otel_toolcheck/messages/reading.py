@@ -69,6 +69,11 @@ def arguments_of(request: RequestPart) -> tuple[str | None, ArgsState]:
     return (canonical(request.arguments), "whole") if request.free_text else requested_arguments(request.arguments)
 
 
+def qualified(namespace: Any, name: str) -> str:
+    """A tool's name, with its namespace if it has one."""
+    return f"{namespace}.{name}" if text(namespace) and namespace != name else name
+
+
 def _read_listed_requests(raw: dict[str, Any], message: Message) -> None:
     for key in ("tool_calls", "invalid_tool_calls"):
         listed = raw.get(key)
@@ -77,6 +82,7 @@ def _read_listed_requests(raw: dict[str, Any], message: Message) -> None:
                 _add_request(call, message)
     if isinstance(legacy := raw.get("function_call"), dict) and not message.requests:
         _add_request(legacy, message)
+        message.first_request_only = bool(message.requests)
 
 
 def _read_text(content: Any, message: Message) -> None:
@@ -101,7 +107,8 @@ def _read_part(part: dict[str, Any], message: Message) -> None:
         _add_request({**part, "paused": True}, message)
     elif kind.endswith("_call"):
         built_in = {**part, "name": kind.removesuffix("_call"), "arguments": first(part, "action", "operation")}
-        _add_request(built_in, message, server=kind not in _CLIENT_BUILT_INS)
+        hosted = mapping(part.get("environment")).get("type") not in (None, "local")
+        _add_request(built_in, message, server=hosted or kind not in _CLIENT_BUILT_INS)
     elif kind not in _THOUGHTS and message.role == "user":
         _read_text(None, message)
 
@@ -123,6 +130,7 @@ def _add_request(part: dict[str, Any], message: Message, *, server: bool = False
     name = text(call.get("name") or call.get("toolName"))
     if name is None:
         return
+    name = qualified(call.get("namespace") or part.get("namespace"), name)
     call_id = part.get("call_id") or part.get("id") or first(part, "toolCallId", "toolUseId")
     written = call["arguments"] if "arguments" in call else first(call, "input", "args")
     if server and written is None:
@@ -148,7 +156,7 @@ def _add_result(part: dict[str, Any], message: Message) -> None:
         elif kind.endswith("_tool_result_error"):
             failed = True
     call_id = text(first(part, "call_id", "tool_use_id", "toolCallId", "toolUseId", "tool_call_id", "id"))
-    message.results.append(
-        ResultPart(call_id, text(first(part, "name", "toolName")), value, None if failed is None else flag(failed))
-    )
+    result = ResultPart(call_id, text(first(part, "name", "toolName")), value, None if failed is None else flag(failed))
+    result.not_run = "not_run" in part
+    message.results.append(result)
     message.ends_in_result = True

@@ -27,6 +27,7 @@ class ResultPart(msgspec.Struct, gc=False):
     content: Any = None
     is_error: bool | None = None  # None: the message does not say
     approval: bool = False  # it answers a request for approval, and is not what a tool returned
+    not_run: bool = False  # our capture noted that the framework passed over the request
 
 
 class Message(msgspec.Struct, gc=False):
@@ -36,3 +37,4 @@ class Message(msgspec.Struct, gc=False):
     results: list[ResultPart] = []
     has_content: bool = False  # it holds text or media besides requests and results, even if that was not recorded
     ends_in_result: bool = False
+    first_request_only: bool = False  # its request is in a field that has no room for a second

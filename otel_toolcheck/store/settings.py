@@ -11,6 +11,7 @@ from otel_toolcheck.times import parse_duration
 DEFAULTS = {
     "intent_attribute": "",
     "conversation_attribute": "",
+    "final_tools": "",
     "conversation_idle": "30m",
     "sql_timeout": "30s",
     "mask_secrets": "false",

@@ -64,7 +64,7 @@ WHERE applies AND rule = wanted;
 
 -- A run's rows share its landed_at, and joining on that too lets DuckDB skip the older part of each table.
 CREATE OR REPLACE TEMP VIEW check_calls AS
-SELECT unit, tool_calls.* REPLACE (step + calls_before AS step, turn + turns_before AS turn), turn = 0 AS turnless
+SELECT unit, tool_calls.* REPLACE (step + calls_before AS step, turn + turns_before AS turn)
 FROM tool_calls JOIN check_members USING (run_id, landed_at);
 
 CREATE OR REPLACE TEMP VIEW check_requests AS

@@ -18,6 +18,7 @@ defined AS (
 nodes AS MATERIALIZED (
     SELECT
         id, parent, missing_parent, scope, name, call_id, transport, agent, intent, conversation_id, labels,
+        kind <> 'llm' AND (error OR ends_on_tool) IS true AS stopped,
         coalesce(tool_set_id, defined_set_id) AS tool_set_id,
         CASE WHEN kind = 'llm' AND id IN (FROM loops) THEN 'chain' ELSE kind END AS kind
     FROM facts LEFT JOIN defined USING (trace, tools_fingerprint)
@@ -34,7 +35,11 @@ walk AS (
         CASE WHEN kind = 'chain' THEN id END AS chain,       -- the outermost framework wrapper
         kind IN ('llm', 'tool') AS in_call,
         NULL::INTEGER AS owner,                              -- the nearest agent or tool span above
-        false AS nested,                                     -- a tool that another tool's code ran
+        NULL::INTEGER AS holder,                             -- the nearest tool span above
+        false AS in_model,                                   -- the nearest call above is a model call
+        false AS in_loop,                                    -- and a step lies between them, so that span is a whole loop
+        stopped,                                             -- it or a span above failed, or says that it ended on a tool
+        false AS nested,                                     -- a call that a tool's own code made, and no agent in it
         false AS in_tool,                                    -- a tool span is above it
         (kind = 'agent')::INTEGER AS depth,                  -- how many agent spans it is, or is in
         id AS original,                                      -- the outermost span of the same call
@@ -49,7 +54,8 @@ walk AS (
     UNION ALL
 
     SELECT
-        id, kind, missing_ancestor, under_root, invocation, chain, in_call, owner, nested AND NOT is_duplicate, in_tool, depth,
+        id, kind, missing_ancestor, under_root, invocation, chain, in_call, owner, holder, in_model, in_loop, stopped,
+        nested AND NOT is_duplicate, in_tool, depth,
         CASE WHEN is_duplicate THEN above.id ELSE id END,
         CASE
             WHEN is_duplicate OR kind NOT IN ('llm', 'tool', 'agent') THEN above
@@ -63,7 +69,11 @@ walk AS (
             coalesce(up.chain, CASE WHEN child.kind = 'chain' THEN child.id END) AS chain,
             up.in_call OR child.kind IN ('llm', 'tool') AS in_call,
             up.inner_owner AS owner,
-            child.kind = 'tool' AND up.inner_kind IS NOT DISTINCT FROM 'tool' AS nested,
+            CASE WHEN up.kind = 'tool' THEN up.original ELSE up.holder END AS holder,
+            up.nearest.kind IS NOT DISTINCT FROM 'llm' AS in_model,
+            up.nearest.kind IS NOT DISTINCT FROM 'llm' AND up.kind <> 'llm' AS in_loop,
+            up.stopped OR child.stopped AS stopped,
+            child.kind IN ('llm', 'tool') AND up.inner_kind IS NOT DISTINCT FROM 'tool' AS nested,
             up.in_tool OR up.kind = 'tool' AS in_tool,
             up.depth + (child.kind = 'agent')::INTEGER AS depth,
             up.nearest AS above,

@@ -6,8 +6,8 @@ SELECT
     kept_id AS id,
     arg_min(COLUMNS([
         'provider', 'response_id', 'answers', 'resumes', 'earlier_turns', 'tool_choice', 'system_fingerprint', 'input',
-        'output', 'call_id', 'result', 'error_message', 'function', 'numbered_turn', 'handoff', 'stops_for_tools',
-        'replayed_results'
+        'output', 'call_id', 'result', 'error_message', 'function', 'numbered_turn', 'handoff',
+        'replayed_results', 'asks_in_text', 'late_answers', 'unanswered', 'single_round'
     ]), (id <> kept_id, id)),
     -- The innermost span saw the provider's own answer.
     arg_max(COLUMNS(['model', 'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens']), id),
@@ -15,9 +15,11 @@ SELECT
     arg_min(requests, (lossy IS NOT NULL, -len(requests), requests[1].args IS NULL, id <> kept_id, id)) AS requests,
     arg_min({args: args, args_state: args_state}, (args IS NULL, args NOT LIKE '{%', id <> kept_id, id)) AS arguments,
     arg_min({said: said, earlier: said_earlier}, (said IS NULL, said[-1] IS NULL, id <> kept_id, id)) AS user_messages,
-    -- An inner span may be an attempt that failed and was made again.
+    -- An inner span may be an attempt that failed, or a round that asked for input, and was made again.
     max(end_ns) FILTER (error) >= max(start_ns) AS error,
-    bool_or(paused) AS paused,
+    max(end_ns) FILTER (paused) >= max(start_ns) AS paused,
+    bool_or(stops_for_tools) AS stops_for_tools,
+    bool_and(first_request_only IS true) FILTER (requests IS NOT NULL) AS first_request_only,
     bool_or(lossy) AND bool_and(lossy IS NOT NULL OR (requests IS NULL AND args IS NULL)) AS lossy,
     sum(numbered) AS numbered,
     arg_min(tool_set_id, (id <> kept_id, id)) AS tool_set_id
@@ -33,6 +35,8 @@ UPDATE facts SET
     input_tokens = m.input_tokens, output_tokens = m.output_tokens, cache_read_tokens = m.cache_read_tokens,
     cache_write_tokens = m.cache_write_tokens, requests = m.requests, args = m.arguments.args,
     args_state = m.arguments.args_state, error = m.error, paused = m.paused, lossy = m.lossy, numbered = m.numbered,
+    asks_in_text = m.asks_in_text, late_answers = m.late_answers, unanswered = m.unanswered,
+    single_round = m.single_round, first_request_only = m.first_request_only,
     tool_set_id = m.tool_set_id, stops_for_tools = m.stops_for_tools, replayed_results = m.replayed_results,
     said = m.user_messages.said, said_earlier = m.user_messages.earlier
 FROM merged AS m WHERE facts.id = m.id;

@@ -6,7 +6,9 @@ WITH
 nodes AS MATERIALIZED (
     SELECT
         id, trace, tree.kind, invocation, chain, owner, missing_ancestor, under_root, scope, start_ns, end_ns, resumes,
-        counted_llm_calls, len(requests) AS request_count,
+        counted_llm_calls, len(requests) AS request_count, holder, nested,
+        list_bool_or([request.structured IS NOT true FOR request IN requests]) AS asks,
+        list_bool_or([request.server FOR request IN requests]) AS runs_tools,
         coalesce(handoff, false) OR coalesce(hands_off(coalesce(requests[-1].name, name)), false) AS hands_off
     FROM tree JOIN facts USING (id)
     WHERE tree.kind IN ('llm', 'tool', 'agent', 'duplicate') OR facts.paused
@@ -81,6 +83,7 @@ runs_of_parts AS MATERIALIZED (
 first_runs AS (SELECT trace, min(run) AS run FROM runs_of_parts GROUP BY trace)
 SELECT
     id, coalesce(own.run, first_runs.run) AS run, kind, owner, request_count, hands_off, under_root,
+    holder, nested, asks, resumes OR runs_tools AS has_results,
     invocation IS NOT NULL AS in_agent, coalesce(covered, true) AS covered, own.run = first_runs.run IS NOT false AS in_first_run
 FROM nodes
 JOIN first_runs USING (trace)

@@ -10,7 +10,7 @@ WITH RECURSIVE
 spans_and_requests AS MATERIALIZED (
     SELECT
         run, true AS is_request, item, call_id, name, args, turn,
-        NOT coalesce(server, false) AND NOT hands_off(name) AS could_differ, true AS could_hand_off
+        (server OR structured) IS NOT true AND NOT hands_off(name) AS could_differ, true AS could_hand_off
     FROM asked
     UNION ALL
     SELECT
@@ -46,8 +46,9 @@ passes AS (
         hash(name, args, turn),                                                     -- 6. no id: name, arguments and turn
         hash(name, turn),                                                           -- 7. no id: name and turn
         hash(name, args),                                                           -- 8. no id: name and arguments, in any turn
-        CASE WHEN could_hand_off THEN hash(turn) END,                               -- 9. hand-off: its span is named otherwise than its request
-        CASE WHEN could_differ THEN hash(turn) END                                  -- 10. leftover: a span with no id, and any request of its turn
+        hash(string_split(name, '.')[-1], turn),                                    -- 9. no id: a namespace on one side only
+        CASE WHEN could_hand_off THEN hash(turn) END,                               -- 10. hand-off: its span is named otherwise than its request
+        CASE WHEN could_differ THEN hash(turn) END                                  -- 11. leftover: a span with no id, and any request of its turn
     ] AS keys, NULL::BIGINT AS partner
     FROM unmatched
     UNION ALL

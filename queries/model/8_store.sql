@@ -18,19 +18,26 @@ spans_of_runs AS (
         sum(input_tokens + advisor_tokens(billing, '$.advisors[*].input_tokens')) FILTER (is_llm) AS input_tokens,
         sum(output_tokens + advisor_tokens(billing, '$.advisors[*].output_tokens')) FILTER (is_llm) AS output_tokens,
         coalesce(
-            arg_min_null(input, id) FILTER (members.kind = 'agent'), arg_min_null(input, turn - agent_priority) FILTER (is_llm)
+            arg_min_null(input, id) FILTER (members.kind = 'agent'), arg_min_null(input, turn - agent_priority) FILTER (is_turn)
         ) AS input,
         coalesce(
             arg_max_null(output, end_ns) FILTER (members.kind = 'agent'),
-            arg_max_null(output, turn + agent_priority) FILTER (is_llm)
+            arg_max_null(output, turn + agent_priority) FILTER (is_turn)
         ) AS output,
-        arg_min_null(earlier_turns, turn - agent_priority) FILTER (is_llm) AS earlier_turns,
+        arg_min_null(earlier_turns, turn - agent_priority) FILTER (is_turn) AS earlier_turns,
         coalesce(arg_min(tree.labels, id) FILTER (members.kind <> 'agent'), arg_min(tree.labels, id)) AS outer_labels,
         arg_min(facts.labels, id) FILTER (members.kind IN ('llm', 'tool')) AS call_labels,
         list_sort(list_distinct(list(scope))) AS emitters,
 
-        count(requests) FILTER (is_llm) AS outputs_seen,
-        count(*) FILTER (is_llm AND requests IS NULL AND error IS NOT true) AS outputs_missing,
+        count(requests) FILTER (is_turn) AS outputs_seen,
+        count(*) FILTER (is_turn AND requests IS NULL AND error IS NOT true) AS outputs_missing,
+        bool_or(is_turn AND (asks_in_text <> 'markup' OR asks_in_text IS NOT NULL AND NOT is_last)) AS any_asks_in_text,
+        bool_or(is_turn AND first_request_only) AS any_first_request_only,
+        -- An agent's totals exceed what the model calls that are here used.
+        max(total_input_tokens) > sum(facts.input_tokens) FILTER (is_llm)
+            AND max(total_output_tokens) > sum(facts.output_tokens) FILTER (is_llm)
+            AND bool_and(facts.input_tokens + facts.output_tokens IS NOT NULL OR error IS true) FILTER (is_llm) AS tokens_missing,
+        list(hash(returned)) FILTER (returned IS NOT NULL) AS agents_answers,
         bool_or(lossy) FILTER (members.kind <> 'duplicate') AS lossy,
         bool_or(resumes) FILTER (is_llm AND turn = 1) AS starts_midway,
         max(replayed_results) AS replayed_results,
@@ -54,25 +61,37 @@ spans_of_runs AS (
     FROM (SELECT *, kind = 'llm' AS is_llm, in_agent::BIGINT << 32 AS agent_priority FROM members) AS members
     JOIN facts USING (id)
     JOIN (SELECT id, intent, conversation_id, labels, missing_ancestor FROM tree) AS tree USING (id)
-    LEFT JOIN (SELECT id, turn FROM turns) USING (id)
+    LEFT JOIN (SELECT id, turn, is_last, kind = 'llm' AND NOT helper AS is_turn FROM turns) USING (id)
     GROUP BY run
 ),
 requests_of_runs AS (
     SELECT
         run,
-        [request.name FOR request IN list_sort(list({step: step, name: name}) FILTER (outcome <> 'paused'))] AS names,
-        count(*) AS request_total,
+        [request.name FOR request IN list_sort(list({step: step, name: name}) FILTER (outcome NOT IN ('paused', 'passed_over')))]
+            AS names,
+        count(*) FILTER (outcome <> 'passed_over') AS request_total,
         max(turn) FILTER (outcome = 'paused') AS last_paused_turn,
-        bool_or(outcome = 'unknown') AS any_unknown,
+        bool_or(outcome = 'unknown' OR in_doubt AND helper) AS any_unknown,
+        bool_or(in_doubt) AS any_in_doubt,
+        arg_max(name, step) FILTER (awaits_turn) AS last_request,
         max(turn) FILTER (outcome = 'unanswered') AS last_unanswered_turn
     FROM requests GROUP BY run
 ),
 calls_of_runs AS (
     SELECT
-        run, [call.name FOR call IN list_sort(list({step: step, name: name}))] AS names,
-        count(*) FILTER (error) AS failed, min(turn) AS first_call_turn,
-        list(turn) FILTER (request_step IS NULL AND call_id IS NOT NULL AND NOT nested) AS unasked_turns
+        run, [call.name FOR call IN list_sort(list({step: step, name: name}) FILTER (NOT may_be_round))] AS names,
+        count(*) FILTER (error AND NOT may_be_round) AS failed, min(turn) AS first_call_turn,
+        bool_or(may_be_round) AS any_may_be_round,
+        bool_or(request_step IS NULL AND NOT nested) AS any_unasked,
+        bool_or(request_step IS NULL AND NOT nested AND was_asked_for OR may_be_round) AS any_request_unseen,
+        arg_max({name: name, result: hash(result), in_loop: in_loop}, step) FILTER (NOT nested AND NOT may_be_round) AS last_call,
+        list(turn) FILTER (request_step IS NULL AND call_id IS NOT NULL AND NOT nested AND NOT in_loop) AS unasked_turns
     FROM calls GROUP BY run
+),
+steps_of_runs AS (
+    SELECT run, count(*) AS steps
+    FROM facts JOIN (SELECT id, invocation FROM tree) AS tree USING (id) JOIN members ON members.id = tree.invocation
+    WHERE is_step AND error IS NOT true AND paused IS NOT true GROUP BY run
 ),
 -- A result in the middle of a run whose request no model span holds.
 runs_with_gaps AS (
@@ -90,16 +109,22 @@ new_runs AS (
         make_timestamp(start_ns // 1000) AS start_time,
         make_timestamp(end_ns // 1000) AS end_time,
         json_merge_patch(resources.labels, coalesce(call_labels, '{}'), coalesce(outer_labels, '{}')) AS attributes,
-        run_summaries.paused OR last_paused_turn IS NOT DISTINCT FROM llm_calls AS paused,
+        run_summaries.paused OR last_paused_turn IS NOT DISTINCT FROM coalesce(last_turn, 0) AS paused,
         coalesce(failed, 0) AS failed_calls,
+        last_turn IS NOT NULL AND outputs_missing = 0 AS outputs_whole,
+        -- The outputs are there, and yet the run shows that they do not carry every request.
+        any_asks_in_text OR any_in_doubt OR any_request_unseen
+            OR any_unasked AND coalesce(request_total, 0) = 0 AND NOT (own_run AND offers_tools)
+            OR any_first_request_only AND (any_unasked OR any_unknown) AS requests_hidden,
         CASE
-            WHEN llm_calls > 0 AND outputs_missing = 0 THEN 'whole' WHEN outputs_seen > 0 THEN 'partial' ELSE 'none'
+            WHEN outputs_whole AND requests_hidden IS NOT true THEN 'whole' WHEN outputs_seen > 0 THEN 'partial' ELSE 'none'
         END AS requests_recorded,
         CASE
-            WHEN traces_tools AND (llm_calls > 0 OR calls_of_runs.run IS NOT NULL) THEN 'whole'
-            -- With no tool spans, only a later model call can show that a request ran.
-            WHEN requests_recorded = 'whole' AND any_unknown IS NOT true AND last_unanswered_turn IS DISTINCT FROM llm_calls
-                THEN 'whole'
+            WHEN (any_unknown OR any_may_be_round) IS NOT true AND (
+                traces_tools AND (llm_calls > 0 OR calls_of_runs.run IS NOT NULL)
+                -- With no tool spans, only a later model call can show that a request ran.
+                OR requests_recorded = 'whole' AND last_unanswered_turn IS DISTINCT FROM last_turn
+            ) THEN 'whole'
             WHEN calls_of_runs.run IS NOT NULL THEN 'partial'
             ELSE 'none'
         END AS calls_recorded,
@@ -114,17 +139,18 @@ new_runs AS (
     JOIN arrivals USING (trace_id)
     LEFT JOIN requests_of_runs USING (run)
     LEFT JOIN calls_of_runs USING (run)
+    LEFT JOIN steps_of_runs USING (run)
     LEFT JOIN runs_with_gaps USING (run)
     LEFT JOIN traces_with_losses USING (trace)
 )
-FROM new_runs ORDER BY start_time, run_id;
+SELECT * EXCLUDE (outputs_whole, requests_hidden) FROM new_runs ORDER BY start_time, run_id;
 
 INSERT INTO llm_calls BY NAME
 SELECT
     run_id, span_id, turn, coalesce(tree.agent, run_summaries.agent) AS agent, provider, model, response_id,
     make_timestamp(start_ns // 1000) AS start_time, make_timestamp(end_ns // 1000) AS end_time,
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, billing, error IS true AS error,
-    len(requests) AS requests, output, tool_choice, tree.tool_set_id, system_fingerprint, landed_at
+    len(requests) AS requests, output, tool_choice, tree.tool_set_id, system_fingerprint, landed_at, helper AS nested
 FROM turns
 JOIN facts USING (id)
 JOIN (SELECT id, agent, tool_set_id FROM tree) AS tree USING (id)
@@ -138,9 +164,11 @@ SELECT
     run_id, step, turn, agent, name, call_id, args, coalesce(args_state, 'missing') AS args_state, outcome, offered,
     tool_set_id, landed_at
 FROM requests JOIN arrivals ON trace_id = run_id[:32]
+WHERE outcome <> 'passed_over'
 ORDER BY run, step;
 
 INSERT INTO tool_calls BY NAME
-SELECT calls.* EXCLUDE (run) REPLACE (coalesce(args_state, 'missing') AS args_state), landed_at
+SELECT calls.* EXCLUDE (run, may_be_round, was_asked_for, in_loop) REPLACE (coalesce(args_state, 'missing') AS args_state), landed_at
 FROM calls JOIN arrivals ON trace_id = run_id[:32]
+WHERE NOT may_be_round
 ORDER BY run, step;

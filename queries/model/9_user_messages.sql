@@ -21,7 +21,7 @@ inputs AS (
 ),
 -- Turns whose tools' results did not go back as results, and so may have gone back as the user's text.
 unanswered AS (
-    SELECT run, turn AS previous_turn FROM requests WHERE answer IS NULL AND server IS NULL AND outcome <> 'paused'
+    SELECT run, turn AS previous_turn FROM requests WHERE answer IS NULL AND server IS NULL AND outcome NOT IN ('paused', 'passed_over')
     UNION
     SELECT run, turn FROM calls WHERE request_step IS NULL AND NOT nested
 ),

@@ -14,16 +14,25 @@ CASE
     -- A span lost attributes that matter.
     WHEN lossy THEN 'attributes_dropped'
     -- A model's input holds a result that no recorded request asked for, or more results than there are requests.
-    WHEN requests_recorded = 'whole'
+    WHEN outputs_whole
         AND (runs_with_gaps.run IS NOT NULL OR replayed_results > coalesce(request_total, 0) AND NOT starts_midway)
         THEN 'result_without_request'
     -- A tool span after the last model call, or before the first, has a call id that no request has.
-    WHEN requests_recorded = 'whole'
-        AND (ends_asking AND llm_calls IN unasked_turns OR start_unrecorded AND 0 IN unasked_turns)
+    WHEN outputs_whole
+        AND (ends_asking AND last_turn IN unasked_turns OR start_unrecorded AND 0 IN unasked_turns)
         THEN 'call_without_request'
     -- Its first input ends in a tool's result. It holds that call, as after an approval, or it does not.
     WHEN starts_midway AND first_call_turn = 0 THEN 'resumes_request'
     WHEN starts_midway THEN 'start_missing'
+    -- The rest is evidence for runs that our own spans do not count.
+    WHEN own_run THEN NULL
+    -- Its last model call asks for a tool, and nothing says that the agent ended there.
+    WHEN (last_request IS NOT NULL OR ends_asking_unseen) AND NOT run_summaries.paused AND (
+        gives_answer(last_call.name) OR list_contains(final_tools, last_call.name) OR last_call.in_loop
+        OR list_contains(agents_answers, last_call.result)
+    ) IS NOT true THEN 'ends_on_tool'
+    -- Its agent's span counts more tokens, or has more steps, than the model calls that are here.
+    WHEN tokens_missing AND coalesce(earlier_turns, 0) = 0 OR steps > llm_calls AND llm_calls > 0 THEN 'model_calls_missing'
 END AS incomplete_code,
 -- For people only: no query may depend on this wording.
 CASE incomplete_code
@@ -39,4 +48,9 @@ CASE incomplete_code
     WHEN 'call_without_request' THEN 'a model call is missing: a call has an id that no request holds'
     WHEN 'resumes_request' THEN 'it resumes a request that it does not hold'
     WHEN 'start_missing' THEN 'its start has not arrived: its first input ends in the result of an earlier request'
+    WHEN 'ends_on_tool' THEN format(
+        'its end may be missing: no model call follows {0} (if the agent ends there: toolcheck settings final_tools={1})',
+        coalesce(last_request, last_call.name, 'its last request')[:100], coalesce(last_request, last_call.name, 'TOOL')[:100]
+    )
+    WHEN 'model_calls_missing' THEN 'a model call is missing: its agent counts more tokens or steps than have arrived'
 END AS incomplete_reason

@@ -11,6 +11,14 @@ CREATE OR REPLACE TEMP MACRO span_of_item(item) AS (item & 4294967295)::INTEGER;
 CREATE OR REPLACE TEMP MACRO hands_off(name) AS
     starts_with(name, 'transfer_to_') OR starts_with(name, 'handoff_to_') OR starts_with(name, 'transfer_back_to_');
 
+-- The tools by which frameworks take an agent's answer. They need no span, and no model call follows them.
+CREATE OR REPLACE TEMP MACRO gives_answer(name) AS
+    name IN ('final_answer', 'final_output', 'final_result', 'set_model_response') OR starts_with(name, 'final_result_');
+
+-- The tools of the setting final_tools, on which the user's agents end.
+CREATE OR REPLACE TEMP MACRO final_tools() AS
+    coalesce((SELECT regexp_split_to_array(value, '\s*,\s*') FROM settings WHERE key = 'final_tools'), []);
+
 -- Is `long` the name `short` with a namespace before it?
 CREATE OR REPLACE TEMP MACRO is_qualified(long, short) AS
     ends_with(long, '.' || short) OR ends_with(long, '__' || short) OR ends_with(long, '/' || short);

@@ -56,7 +56,8 @@ CREATE OR REPLACE TABLE llm_calls (
     -- What else its price depends on; NULL for most calls. Keys: service_tier, speed, cache_write_1h_tokens,
     -- input_audio_tokens, output_audio_tokens, web_searches, file_searches, unpriced_tool, asked_advisor, and advisors:
     -- a list, each with a model and its token counts, which are in the run's totals but not in this row's.
-    billing JSON
+    billing JSON,
+    nested BOOLEAN NOT NULL             -- a tool made it for itself, so it is no turn of the agent
 );
 
 -- args is canonical JSON (keys sorted, 5.0 written 5), so equal values are equal text. args_state is one of:
@@ -74,7 +75,8 @@ CREATE OR REPLACE TABLE tool_requests (
     args JSON,
     args_state VARCHAR NOT NULL,
     -- executed (a tool span), inferred (its result went back to the model), refused (answered without running: no
-    -- such tool was offered, or a guardrail stopped it), paused, unanswered, or unknown (nothing records whether it was answered)
+    -- such tool was offered, a guardrail stopped it, or a hand-off was ignored), paused, unanswered (a later input
+    -- shows it with no result), or unknown (nothing records whether it was answered)
     outcome VARCHAR NOT NULL,
     offered BOOLEAN,                    -- NULL when the offered tools are not known
     tool_set_id VARCHAR,
@@ -100,7 +102,9 @@ CREATE OR REPLACE TABLE tool_calls (
     request_step INTEGER,               -- the step in tool_requests that it answers; NULL when none
     start_time TIMESTAMP,               -- NULL when inferred
     end_time TIMESTAMP,
-    landed_at TIMESTAMP NOT NULL
+    landed_at TIMESTAMP NOT NULL,
+    -- Only `step` orders it: it precedes every model call, or ran by code or within one model span for a whole loop.
+    turnless BOOLEAN NOT NULL
 );
 
 -- What the user said to the outermost agent. A run with no row was told nothing.

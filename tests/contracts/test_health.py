@@ -2,7 +2,7 @@
 
 import pytest
 
-from otel_toolcheck.names import CUT, MASKED, TOOL_CHOICE
+from otel_toolcheck.names import CUT, KIND, MASKED, TOOL_CHOICE
 from otel_toolcheck.store.access import in_memory
 from tests.contracts.support import judged, without, without_end, written
 from tests.traces import Call, Trace, agent_run
@@ -27,6 +27,19 @@ def with_own_call(nested):
     trace.tool(outer if nested else root, Call("b"))
     trace.chat(root)
     return trace.spans
+
+
+def recorded_by_us(spans):
+    spans[0].attributes[KIND] = "run"
+    return spans
+
+
+def with_model_in_tools(spans):
+    trace = Trace()
+    trace.trace_id = spans[0].trace_id
+    for tool in spans[2::2]:
+        trace.chat(tool, start_ns=tool.start_ns + 1, end_ns=tool.start_ns + 2)
+    return spans + trace.spans
 
 
 def forced(choice, *calls):
@@ -82,8 +95,13 @@ CASES = {
     "masked": (agent_run(Call("a", {"n": MASKED}), offered=TYPED), None),
     "unanswered": (written("a → b is only asked for"), "not_executed: the model asked for b, and nothing answered"),
     "turn limit": (
-        written("a → b is only asked for")[:-1],
+        recorded_by_us(written("a → b is only asked for")[:-1]),
         "not_executed: the model asked for b, and nothing answered",
+    ),
+    "lost tail": (written("a → b is only asked for")[:-1], None),
+    "stuck, in a tool that calls a model": (
+        with_model_in_tools(written("a → a → a → a")),
+        "loop: a was used in 4 turns running, from turn 1",
     ),
     "still running": (written("a → b is only asked for → …"), None),
     "by the code": (with_own_call(nested=False), "not_requested: b ran, and no model asked for it"),

@@ -45,8 +45,8 @@ def test_a_side_that_is_not_recorded_is_skipped_where_the_other_is_whole(verdict
 def test_a_partial_side_counts_against_forbidden_but_not_against_the_sequence(verdicts):
     trace = Trace()
     root = trace.agent()
-    trace.chat(root, [Call("b")])
-    trace.chat(root, None)
+    trace.chat(root, [b := Call("b")])
+    trace.chat(root, None, [reply([b])])
     trace.tool(root, Call("a"))
     trace.chat(root)
     assert verdicts({"sequence": ["a"]}, trace.spans) == ["pass"]

@@ -198,7 +198,7 @@ def a_last_request_that_no_span_could_show_running(trace):
     root, a = trace.agent(), Call("a")
     trace.chat(root, [a], [user("go")])
     trace.chat(root, [Call("b")], [user("go"), reply([a]), result(a)])
-    return {"executed": ["a"], "calls_recorded": "partial", "requests.outcome": ["inferred", "unanswered"]}
+    return {"executed": ["a"], "calls_recorded": "partial", "requests.outcome": ["inferred", "unknown"]}
 
 
 @scene

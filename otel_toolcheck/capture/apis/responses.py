@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 from otel_toolcheck.capture.apis.shapes import Api, Assembler, Reply, Side, definition, text_of
 from otel_toolcheck.capture.values import Fields, fields, items, text
 from otel_toolcheck.messages.billing import billing_of
+from otel_toolcheck.messages.reading import qualified
 from otel_toolcheck.messages.types import RequestPart, ResultPart
 
 _RUN_BY_CLIENT = {"function_call", "custom_tool_call", "computer_call", "local_shell_call", "apply_patch_call"}
@@ -59,7 +60,7 @@ class Responses(Api):
         kind = text(tool.get("type")) or "function"
         if kind == "namespace":
             members = [found for member in items(tool.get("tools")) for found in self.definitions(member) or ()]
-            return [member | {"name": _qualified(tool.get("name"), member["name"])} for member in members]
+            return [member | {"name": qualified(tool.get("name"), member["name"])} for member in members]
         if kind == "tool_search" and tool.get("execution") == "client":
             return None
         name = tool.get("name") or tool.get("server_label") or kind.split("_preview")[0].split("_20")[0]
@@ -80,10 +81,6 @@ class Responses(Api):
         return _ResponsesAssembler()
 
 
-def _qualified(namespace: Any, name: str) -> str:
-    return f"{namespace}.{name}" if text(namespace) and namespace != name else name
-
-
 def _call_id(item: Fields) -> str | None:
     return text(item.get("call_id")) or text(item.get("id"))
 
@@ -92,7 +89,7 @@ def _request(item: Fields) -> RequestPart | None:
     kind = text(item.get("type")) or ""
     if not kind.endswith("_call") and kind not in ("program", "mcp_approval_request"):
         return None
-    name = _qualified(item.get("namespace"), text(item.get("name")) or kind.removesuffix("_call"))
+    name = qualified(item.get("namespace"), text(item.get("name")) or kind.removesuffix("_call"))
     arguments = item.get("arguments")
     if kind == "custom_tool_call":
         arguments = {"input": item.get("input")}

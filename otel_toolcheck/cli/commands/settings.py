@@ -20,7 +20,8 @@ def settings(
     """Show or change the store's settings.
 
     intent_attribute and conversation_attribute name the span or resource attributes that hold a run's intent and
-    conversation id; a change applies to stored runs too. conversation_idle is how long a conversation must be quiet
+    conversation id. final_tools lists, with commas, the tools on which an agent ends without another model call.
+    A change of these applies to stored runs too. conversation_idle is how long a conversation must be quiet
     to have ended. sql_timeout is how long a query in a contract may run. mask_secrets=true masks the secrets in
     spans that land from now on.
     """
@@ -35,7 +36,7 @@ def settings(
             before = stored.read(connection)
             for key, value in wanted.items():
                 stored.put(connection, key, value)
-            if any(key.endswith("_attribute") and before[key] != value for key, value in wanted.items()):
+            if any(key.endswith(("_attribute", "_tools")) and before[key] != value for key, value in wanted.items()):
                 stored.put(connection, "model_version", "0")  # so opening the store, below, rebuilds it
     with reading(db) as connection:
         current = {key: value for key, value in stored.read(connection).items() if key in stored.DEFAULTS}
