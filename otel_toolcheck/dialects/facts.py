@@ -55,6 +55,8 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     error: bool | None = None
     paused: bool | None = None
     lossy: bool | None = None  # attributes that matter were dropped
+    unreadable: bool | None = None  # a dialect raised an exception on it
+    fragment: bool | None = None  # its emitter gives each step of the run a trace of its own
     agent: str | None = None
     intent: str | None = None
     conversation_id: str | None = None
@@ -102,6 +104,9 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     earlier_turns: int | None = None
     said: list[str | None] | None = None  # the user's messages since the last reply, as in messages/user.py
     said_earlier: list[str | None] | None = None  # those before it; left out in the middle of a tool loop
+    # A stream whose reply is on a later span beside it: both have this key, and the later one has `ends_stream`.
+    stream: str | None = None
+    ends_stream: bool | None = None
     tool_choice: str | None = None
     system_fingerprint: str | None = None
     tools_fingerprint: str | None = None  # spans of a trace that share it offer the same tools
@@ -117,7 +122,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     transport: bool | None = None  # one leg of a remote (MCP) call, which may duplicate the caller's span
     single_round: bool | None = None  # its version of MCP never sends one call twice
     handoff: bool | None = None
-    refused: bool | None = None  # the tool was stopped before it ran
+    refused: bool | None = None  # the tool was stopped before it ran; a span directly below it may say so
     unfinished: bool | None = None  # it lacks a result that its emitter would record, which is how some pauses look
 
 

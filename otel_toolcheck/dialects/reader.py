@@ -1,8 +1,11 @@
 """From a span to its facts, through the dialects that apply to it."""
 
+import logging
 import re
+import traceback
 from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,14 +16,18 @@ from otel_toolcheck.dialects import (
     anthropic,
     any_agent,
     billing,
+    claude_code,
     conventions,
+    gemini_cli,
     logfire,
+    mastra,
     mcp,
     openinference,
     openllmetry,
     own,
     platforms,
     pydantic_ai,
+    spring_ai,
     strands,
     vercel,
 )
@@ -37,6 +44,9 @@ DIALECTS = tuple(
     module.DIALECT
     for module in (
         own,
+        claude_code,
+        gemini_cli,
+        mastra,
         adk,
         mcp,
         openinference,
@@ -48,6 +58,7 @@ DIALECTS = tuple(
         anthropic,
         any_agent,
         conventions,
+        spring_ai,
         platforms,
         billing,
     )
@@ -143,8 +154,9 @@ class Reader:
                     self._read(span, facts)
                 except MemoryError:  # no fault of the span's, so it must not become one of its facts
                     raise
-                except Exception:  # no span may stop a landing
-                    facts.kind, facts.lossy, facts.dropped_labels = facts.kind or "other", True, True
+                except Exception as error:  # no span may stop a landing
+                    _note_fault(error, facts)
+                    facts.kind, facts.dropped_labels = facts.kind or "other", True
             return read
         finally:
             memory.reset(remembering)
@@ -162,8 +174,8 @@ class Reader:
                 dialect.read(span, facts)
         except MemoryError:
             raise
-        except Exception:  # its status and labels can still be read
-            facts.lossy = True
+        except Exception as error:  # its status and labels can still be read
+            _note_fault(error, facts)
         else:
             if facts.args is not None:
                 facts.lossy = None
@@ -194,6 +206,20 @@ class Reader:
 def _runs_a_tool(span: Span) -> bool:
     """Whether a span below a tool's is the execution itself. Others, such as a retried request, may fail alone."""
     return not span.attributes.keys().isdisjoint(_CALL_IDS) or bool(_EXECUTION.search(span.name))
+
+
+def _note_fault(error: Exception, facts: Facts) -> None:
+    facts.unreadable = facts.kind != "other" or None
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    _log_once(type(error).__name__, f"{Path(place.filename).name}:{place.lineno}")
+
+
+@lru_cache(maxsize=256)
+def _log_once(kind: str, place: str) -> None:
+    """Without the error's text, which may quote the span."""
+    logging.getLogger("otel_toolcheck").warning(
+        "A span could not be read (%s at %s). It is kept, and its run is incomplete.", kind, place
+    )
 
 
 def _labels(attributes: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any] | None:

@@ -15,13 +15,21 @@ defined AS (
     SELECT trace, tools_fingerprint, min(tool_set_id) AS defined_set_id FROM facts
     WHERE tools_fingerprint IS NOT NULL AND tool_set_id IS NOT NULL GROUP BY ALL
 ),
+-- The span with a stream's reply goes under the one that opened the stream, where it is a duplicate of that call.
+streams AS (
+    SELECT max(id) AS id, min(id) AS opener FROM (
+        SELECT id, trace, stream, row_number() OVER (PARTITION BY trace, stream, ends_stream ORDER BY id) AS nth
+        FROM facts WHERE stream IS NOT NULL
+    )
+    GROUP BY trace, stream, nth HAVING count(*) = 2
+),
 nodes AS MATERIALIZED (
     SELECT
-        id, parent, missing_parent, scope, name, call_id, transport, agent, intent, conversation_id, labels,
+        id, coalesce(opener, parent) AS parent, missing_parent, scope, name, call_id, transport, agent, intent, conversation_id, labels,
         kind <> 'llm' AND (error OR ends_on_tool) IS true AS stopped,
         coalesce(tool_set_id, defined_set_id) AS tool_set_id,
         CASE WHEN kind = 'llm' AND id IN (FROM loops) THEN 'chain' ELSE kind END AS kind
-    FROM facts LEFT JOIN defined USING (trace, tools_fingerprint)
+    FROM facts LEFT JOIN defined USING (trace, tools_fingerprint) LEFT JOIN streams USING (id)
 ),
 -- The first SELECT names the columns, for the spans with no parent. The second fills them in from parent to child.
 walk AS (

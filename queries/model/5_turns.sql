@@ -3,7 +3,7 @@
 -- Writes: turns, one row per model or tool span
 --         asked, one row per tool request in a model's reply
 --         answered, one row per tool result in a model's input, or in a later reply of the provider that ran it
---         updates facts.paused
+--         updates facts.paused and facts.refused
 CREATE OR REPLACE TEMP TABLE turns AS
 WITH
 -- A model call that a tool makes for itself is a helper: it keeps a number, but is no turn of the agent. Where the
@@ -53,6 +53,8 @@ WINDOW
     in_run AS (PARTITION BY run ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
     in_agent AS (PARTITION BY run, owner ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING),
     on_its_level AS (PARTITION BY run, holder ORDER BY id ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING);
+
+UPDATE facts SET refused = true WHERE kind = 'tool' AND id IN (SELECT parent FROM facts WHERE refused AND kind = 'other');
 
 -- A call with no result was a pause if the run stopped there, or if the same call then ran to its end.
 UPDATE facts SET paused = true

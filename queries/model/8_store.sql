@@ -102,6 +102,10 @@ runs_with_gaps AS (
 ),
 -- Our capture adds such a span to a trace of which it had to drop others.
 traces_with_losses AS (SELECT DISTINCT trace FROM facts WHERE kind = 'other' AND abandoned),
+flawed_traces AS (
+    SELECT trace, bool_or(unreadable) AS has_unreadable_span, bool_or(fragment) AS is_fragment
+    FROM facts WHERE unreadable OR fragment GROUP BY trace
+),
 new_runs AS (
     SELECT
         run_id, trace_id, agent, intent, conversation_id, llm_calls, model, input_tokens, output_tokens, input, output,
@@ -142,6 +146,7 @@ new_runs AS (
     LEFT JOIN steps_of_runs USING (run)
     LEFT JOIN runs_with_gaps USING (run)
     LEFT JOIN traces_with_losses USING (trace)
+    LEFT JOIN flawed_traces USING (trace)
 )
 SELECT * EXCLUDE (outputs_whole, requests_hidden) FROM new_runs ORDER BY start_time, run_id;
 

@@ -5,6 +5,8 @@
 CASE
     -- Our capture reported that it dropped spans of the trace.
     WHEN traces_with_losses.trace IS NOT NULL THEN 'spans_dropped'
+    WHEN has_unreadable_span THEN 'span_unreadable'
+    WHEN is_fragment THEN 'trace_per_step'
     -- Nothing shows its end, or our capture numbered its calls and the run span that counts them is not here.
     WHEN NOT ended OR (counted_llm_calls IS NULL AND numbered_llm_calls + numbered_tool_calls > 0) THEN 'end_missing'
     -- Our capture closed it at exit, or to bound its memory.
@@ -37,6 +39,8 @@ END AS incomplete_code,
 -- For people only: no query may depend on this wording.
 CASE incomplete_code
     WHEN 'spans_dropped' THEN 'spans of its trace were dropped before they could be stored'
+    WHEN 'span_unreadable' THEN 'toolcheck could not read one of its spans (`toolcheck rebuild` logs where it failed)'
+    WHEN 'trace_per_step' THEN 'it is one step of a run whose emitter starts a trace for each step'
     WHEN 'end_missing' THEN 'its end has not arrived'
     WHEN 'abandoned' THEN 'its end was never seen'
     WHEN 'spans_missing' THEN format(

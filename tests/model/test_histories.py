@@ -116,4 +116,4 @@ def test_a_fault_in_a_dialect_costs_only_that_spans_facts(step, kind, monkeypatc
     bad = chat("[]")
     bad.attributes["faulty.key"], bad.status_code = 1, STATUS_ERROR
     lost, sound = Reader().read_all([bad, chat("[]")])
-    assert (lost.kind, lost.lossy, sound.kind, sound.lossy) == (kind, True, "llm", None)
+    assert (lost.kind, lost.unreadable, sound.kind, sound.unreadable) == (kind, True, "llm", None)
