@@ -74,8 +74,10 @@ def _mismatch(contract: Contract, example: Example, findings: dict[str, str]) ->
 
 
 def _spans(service: str, when: When, example: Example) -> list[Span]:
+    # An outermost agent with no name would take that of its first sub-agent.
+    has_sub_agent = any(call.agent for step in example.steps for call in step.parallel or [step])
     run = {
-        "gen_ai.agent.name": example.agent or (when.agent or ["agent"])[0],
+        "gen_ai.agent.name": example.agent or (when.agent[0] if when.agent else "main" if has_sub_agent else None),
         "gen_ai.conversation.id": service,
         names.INTENT: example.intent or (when.intent[0] if when.intent else None),
         "service.name": example.attributes.get("service.name"),

@@ -77,7 +77,7 @@ def test_a_malformed_example_is_refused(example, reason):
 
 def test_a_stored_run_gets_the_same_verdicts_as_its_example(tmp_path):
     verify, pay = Call("verify", result={"ok": True}), Call("pay", {"to": "ann"})
-    unasked = Trace()
+    unasked, unnamed = Trace(), Trace()
     root = unasked.agent()
     for call in (verify, Call("refund")):
         unasked.tool(root, call)
@@ -93,6 +93,7 @@ def test_a_stored_run_gets_the_same_verdicts_as_its_example(tmp_path):
         agent_run(verify, conversation="c"),
         agent_run("refund", conversation="c", start_ns=START_NS + 10**10),
         agent_run(Call("note", result=None)),
+        unnamed.loop(unnamed.span("run", {"gen_ai.operation.name": "invoke_agent"}), pay),
         unasked.spans,
     ]
     contracts = {
@@ -102,6 +103,7 @@ def test_a_stored_run_gets_the_same_verdicts_as_its_example(tmp_path):
         "source": {"provenance": [{"tool": "pay", "arg": "to", "from": "user"}]},
         "own": {"conditions": [{"tool": "pay", "must": "args.to == attributes['user.id'] and agent == 'desk'"}]},
         "labels": {"conditions": [{"tool": "refund", "must": "intent == 'refund' and model == 'gpt-4o'"}]},
+        "unnamed": {"conditions": [{"tool": "pay", "must": "agent != null"}]},
         "values": {"results": {"note": {"const": HOSTILE}}},
     }
     text = "contracts:\n"
