@@ -12,6 +12,18 @@ CREATE OR REPLACE TEMP TABLE check_window_runs AS
 SELECT *, '' AS service, landed_at AS run_start, landed_at AS run_end, false AS untimed, '' AS doubt
 FROM check_applied_runs LIMIT 0;
 
+-- Those of check_applied_runs whose unit calls a tool that one variant's entries hold to a rule. Often few do.
+CREATE OR REPLACE TEMP MACRO variant_runs(wanted, wanted_variant) AS TABLE
+SELECT contract, true AS applies, check_members.*
+FROM (
+    SELECT contract, unnest(units) AS unit
+    FROM check_cases JOIN (
+        SELECT contract, list(name) AS held FROM check_tools
+        WHERE rule = wanted AND variant = wanted_variant AND setting NOT IN ('other', 'source') GROUP BY contract
+    ) USING (contract)
+    WHERE list_has_any(executed, held)
+) JOIN check_members USING (unit);
+
 -- The calls, in the runs of the table `members`, of the tools that one variant's entries name.
 CREATE OR REPLACE TEMP MACRO variant_calls(members, wanted, wanted_variant) AS TABLE
 SELECT contract, place, setting, pointers, names, applies, unit, run_row, name, agent, args::VARCHAR AS args, args_state,
@@ -21,6 +33,10 @@ SELECT contract, place, setting, pointers, names, applies, unit, run_row, name, 
 FROM (FROM check_tools WHERE rule = wanted AND variant = wanted_variant)
 JOIN tool_calls USING (name)
 JOIN query_table(members) USING (contract, run_id, landed_at);
+
+CREATE OR REPLACE TEMP MACRO judged_calls(wanted, wanted_variant) AS TABLE
+WITH calling AS NOT MATERIALIZED (FROM variant_runs(wanted, wanted_variant))
+FROM variant_calls('calling', wanted, wanted_variant);
 
 -- The rows of the table `source` with the other names that an expression can read. The flags spare needless joins.
 -- A lost span may hold an agent's name or a later message, so those are known only in a complete run.

@@ -1,12 +1,12 @@
 -- Every call of a tool for which `if` holds meets `must`. check/policy_views.sql says how such a file is run.
 -- In check_rules, `setting` is the condition in words, and `other` the entry's own message.
 WITH calls AS NOT MATERIALIZED (
-    FROM variant_calls('check_applied_runs', 'conditions', $variant)
+    FROM judged_calls('conditions', $variant)
 ), with_reads AS (
     SELECT contract, place, unit, step, name, missing, unnest([{reads}]) AS reads
     FROM with_names('calls', $reads_result, $reads_run, $reads_user)
 ), judged AS (
-    SELECT *, unnest([NOT {if} OR {must}]) AS kept FROM with_reads
+    SELECT *, unnest([CASE WHEN NOT {if} THEN true ELSE NOT {if} OR {must} END]) AS kept FROM with_reads
 ), offending AS (
     SELECT *, values_told($paths::VARCHAR[], reads, ' is ') AS all_told,
         CASE WHEN kept IS NULL THEN doubt_about(name, $paths::VARCHAR[], $names::VARCHAR[], reads, missing) END AS doubt

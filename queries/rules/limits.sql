@@ -6,7 +6,7 @@
 
 -- 1. The calls and, across runs, a gap at each end of a run that may stand for more calls than it shows.
 WITH calls AS NOT MATERIALIZED (
-    FROM variant_calls('check_applied_runs', 'limits', $variant) WHERE $within::BIGINT IS NULL
+    FROM judged_calls('limits', $variant) WHERE $within::BIGINT IS NULL
     UNION ALL BY NAME
     SELECT counted.*, service, untimed, doubt = 'sampled' AS sampled, run_id, coalesce(start_time, run_start) AS time
     FROM variant_calls('check_window_runs', 'limits', $variant) AS counted JOIN check_window_runs USING (contract, run_row)

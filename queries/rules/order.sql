@@ -5,7 +5,7 @@
 -- With `same`, only other calls that agree with the own call on those arguments count; with `where`, only those
 -- for which it holds; and with `latest`, only the last successful one that agrees. `if` picks the own calls.
 --
--- Reads:   variant_calls() (see check/policy_views.sql), check_units and check_rules. An entry (contract, place) has two rows there: `setting` is
+-- Reads:   judged_calls() (see check/policy_views.sql), check_units and check_rules. An entry (contract, place) has two rows there: `setting` is
 --          the relation on the own tool's row, and 'other' on the other tool's.
 -- Selects: one row per contract, unit (a run or a conversation) and cause. check/views.sql describes the columns.
 --
@@ -13,7 +13,7 @@
 
 -- 1. One row per entry and call of either of its tools.
 WITH named AS NOT MATERIALIZED (
-    FROM variant_calls('check_applied_runs', 'order', $variant)
+    FROM judged_calls('order', $variant)
 ),
 with_reads AS (
     SELECT contract, place, setting, unit, step, turn, name, failed, was_requested, run_by_code, missing,
