@@ -128,6 +128,8 @@ def _gather(connection: Connection, contracts: ContractSet, rows: list[Row], unl
     run(connection, query("check/cases"))
     if any("pattern" in row for row in rows):  # also an empty one, or an earlier check's names would be read
         run(connection, query("check/tools"))
+    if any(row.get("reads_result") for row in rows):
+        run(connection, query("check/read_results"))
     gather_window_runs(connection, contracts, unlanded)
 
 

@@ -39,5 +39,9 @@ def gather_window_runs(connection: Connection, contracts: ContractSet, unlanded:
     for pattern in {contract.when.input for contract in across.values()}:
         given = {"members": "check_window_candidates", "input": pattern}
         run(connection, f"INSERT INTO check_window_pairs\n{query('check/pairs')}", numbers | given)
-    run(connection, query("check/window_runs"), numbers | {"unlanded": json.dumps(list(unlanded))})
+    run(
+        connection,
+        query("check/window_runs"),
+        numbers | {"unlanded": json.dumps(list(unlanded)), "counted": counted_tools(contracts)},
+    )
     run(connection, query("check/window_tools"))

@@ -42,7 +42,7 @@ _COLUMNS = {
     "attributes": "expr_attributes(attributes)",
     "user_message": "user_message_json",
 }
-_OF_RUN = {"agent", "intent", "model", "attributes", "user_message"}
+_OF_RUN = {"intent", "model", "attributes", "user_message"}
 _MACROS = {
     "==": "expr_equal({}, {})",
     **{sign: f"(expr_order({{}}, {{}}) {sign} 0)" for sign in ("<", "<=", ">", ">=")},
@@ -154,6 +154,7 @@ class _Compiler:
             # As in "get_order's total".
             "other_paths": [spelled(path[1:] if path[0] == "result" and path[1:] else path) for path in other],
             "other_names": [path[0] for path in other],
+            "reads_args": "args" in names,
             "reads_result": "result" in names,
             "reads_run": not names.isdisjoint(_OF_RUN),
             "reads_user": "user_message" in names,

@@ -50,7 +50,8 @@ def compiled(entry: Entry) -> Compiled:
 def entry_rows(contract: Contract, key: str) -> Iterator[_Row]:
     """The head of each rule's file says what its columns hold."""
     for place, entry in enumerate(getattr(contract, key)):
-        shared = {"place": place, "variant": compiled(entry).variant}
+        sql = compiled(entry)
+        shared = {"place": place, "variant": sql.variant, "reads_result": sql.parameters.get("reads_result")}
         yield from (shared | row for row in _rows(entry))
 
 
@@ -79,7 +80,8 @@ def _rows(entry: Entry) -> Iterator[_Row]:
         case Provenance():
             sources = _sources_in_words(entry)
             yield _row(entry.tool, setting="own", other=sources, names=[entry.arg], pointers=[pointer(entry.arg)])
-            yield from (_row(source.tool, setting="source", names=source.fields) for source in entry.tool_sources)
+            for source in entry.tool_sources:
+                yield _row(source.tool, setting="source", names=source.fields, reads_result=True)
             yield from [{"setting": "user"}] if entry.trusts_user else ()
 
 

@@ -26,6 +26,7 @@ RULE_COLUMNS = {
     "tool": "VARCHAR",  # as it was written
     "pattern": "VARCHAR",  # the same, for LIKE
     "more_patterns": "VARCHAR[]",  # of the further tools, where an entry has a list
+    "reads_result": "BOOLEAN",  # whether that SQL may read the results of this row's tools
     "variant": "VARCHAR",  # which compiled SQL judges the entry
     "other": "VARCHAR",  # order: the other tool
     "amount": "DOUBLE",  # a limit

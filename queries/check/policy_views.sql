@@ -9,14 +9,14 @@ CREATE OR REPLACE TEMP VIEW check_applied_runs AS
 SELECT contract, applies, check_members.* FROM check_pairs JOIN check_members USING (unit) WHERE applies;
 
 CREATE OR REPLACE TEMP TABLE check_window_runs AS
-SELECT *, '' AS service, landed_at AS run_start, landed_at AS run_end, false AS untimed, '' AS doubt
+SELECT *, '' AS service, landed_at AS run_start, landed_at AS run_end, false AS untimed, true AS complete, '' AS doubt
 FROM check_applied_runs LIMIT 0;
 
 -- Those of check_applied_runs whose unit calls a tool that one variant's entries hold to a rule. Often few do.
 CREATE OR REPLACE TEMP MACRO variant_runs(wanted, wanted_variant) AS TABLE
-SELECT contract, true AS applies, check_members.*
+SELECT contract, true AS applies, complete, check_members.*
 FROM (
-    SELECT contract, unnest(units) AS unit
+    SELECT contract, lost IS NULL AS complete, unnest(units) AS unit
     FROM check_cases JOIN (
         SELECT contract, list(name) AS held FROM check_tools
         WHERE rule = wanted AND variant = wanted_variant AND setting NOT IN ('other', 'source') GROUP BY contract
@@ -26,7 +26,8 @@ FROM (
 
 -- The calls, in the runs of the table `members`, of the tools that one variant's entries name.
 CREATE OR REPLACE TEMP MACRO variant_calls(members, wanted, wanted_variant) AS TABLE
-SELECT contract, place, setting, pointers, names, applies, unit, run_row, name, agent, args::VARCHAR AS args, args_state,
+SELECT contract, place, setting, pointers, names, applies, complete, unit, run_row, tool_calls.rowid AS call_row,
+    name, agent, args::VARCHAR AS args, args_state,
     result::VARCHAR AS result, error IS true AS failed, start_time,
     step + calls_before AS step, turn + turns_before AS turn, turn AS turn_in_run,
     request_step IS NOT NULL AS was_requested, turn = 0 OR nested AS run_by_code
@@ -34,21 +35,24 @@ FROM (FROM check_tools WHERE rule = wanted AND variant = wanted_variant)
 JOIN tool_calls USING (name)
 JOIN query_table(members) USING (contract, run_id, landed_at);
 
-CREATE OR REPLACE TEMP MACRO judged_calls(wanted, wanted_variant) AS TABLE
+CREATE OR REPLACE TEMP TABLE check_read_results (call_row BIGINT, result VARCHAR);  -- read_results.sql fills it
+
+CREATE OR REPLACE TEMP MACRO judged_calls(wanted, wanted_variant, reads_result) AS TABLE
 WITH calling AS NOT MATERIALIZED (FROM variant_runs(wanted, wanted_variant))
-FROM variant_calls('calling', wanted, wanted_variant);
+SELECT * FROM (SELECT * EXCLUDE (result) FROM variant_calls('calling', wanted, wanted_variant))
+LEFT JOIN (FROM check_read_results WHERE reads_result) USING (call_row);
 
 -- The rows of the table `source` with the other names that an expression can read. The flags spare needless joins.
 -- A lost span may hold an agent's name or a later message, so those are known only in a complete run.
-CREATE OR REPLACE TEMP MACRO with_names(source, reads_result, reads_run, reads_user) AS TABLE
+CREATE OR REPLACE TEMP MACRO with_names(source, reads_args, reads_result, reads_run, reads_user) AS TABLE
 SELECT given.*, model, attributes::VARCHAR AS attributes, labels_whole,
     coalesce(to_json(given.agent)::VARCHAR, CASE WHEN complete THEN 'null' END) AS agent_json,
     coalesce(to_json(intent)::VARCHAR, CASE WHEN labels_whole THEN 'null' END) AS intent_json,
     CASE WHEN complete THEN if(said.turn IS NULL, 'null', to_json(said.text)::VARCHAR) END AS user_message_json,
-    {args: args IS NULL, result: reads_result AND result IS NULL AND NOT failed, lost: NOT complete} AS missing
+    {args: reads_args AND args IS NULL, result: reads_result AND result IS NULL AND NOT failed, lost: NOT complete} AS missing
 FROM query_table(source) AS given
 LEFT JOIN (
-    SELECT rowid AS run_row, run_id, landed_at, intent, model, attributes, labels_whole, complete FROM runs WHERE reads_run
+    SELECT rowid AS run_row, run_id, landed_at, intent, model, attributes, labels_whole FROM runs WHERE reads_run
 ) AS run USING (run_row)
 LEFT JOIN (
     SELECT run_id, landed_at, turn, text, lead(turn) OVER (PARTITION BY run_id ORDER BY position) AS next_turn

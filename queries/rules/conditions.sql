@@ -1,10 +1,10 @@
 -- Every call of a tool for which `if` holds meets `must`. check/policy_views.sql says how such a file is run.
 -- In check_rules, `setting` is the condition in words, and `other` the entry's own message.
 WITH calls AS NOT MATERIALIZED (
-    FROM judged_calls('conditions', $variant)
+    FROM judged_calls('conditions', $variant, $reads_result)
 ), with_reads AS (
     SELECT contract, place, unit, step, name, missing, unnest([{reads}]) AS reads
-    FROM with_names('calls', $reads_result, $reads_run, $reads_user)
+    FROM with_names('calls', $reads_args, $reads_result, $reads_run, $reads_user)
 ), judged AS (
     SELECT *, unnest([CASE WHEN NOT {if} THEN true ELSE NOT {if} OR {must} END]) AS kept FROM with_reads
 ), offending AS (

@@ -6,7 +6,7 @@
 
 -- 1. The calls and, across runs, a gap at each end of a run that may stand for more calls than it shows.
 WITH calls AS NOT MATERIALIZED (
-    FROM judged_calls('limits', $variant) WHERE $within::BIGINT IS NULL
+    FROM judged_calls('limits', $variant, $reads_result) WHERE $within::BIGINT IS NULL
     UNION ALL BY NAME
     SELECT counted.*, service, untimed, doubt = 'sampled' AS sampled, run_id, coalesce(start_time, run_start) AS time
     FROM variant_calls('check_window_runs', 'limits', $variant) AS counted JOIN check_window_runs USING (contract, run_row)
@@ -25,7 +25,7 @@ with_reads AS (
         labels_whole AND list_contains(list_transform($per_attributes::VARCHAR[], lambda key: json_exists(attributes, key)), false)
             AS lacks_attribute,
         unnest([{reads}]) AS reads
-    FROM with_names('calls', $reads_result, $reads_run, $reads_user)
+    FROM with_names('calls', $reads_args, $reads_result, $reads_run, $reads_user)
 ),
 evaluated AS (
     SELECT *, unnest([{if}]) AS picked, unnest([{sum}]) AS summed, unnest([{per}]) AS grouped FROM with_reads

@@ -13,7 +13,7 @@
 
 -- 1. One row per entry and call of either of its tools.
 WITH named AS NOT MATERIALIZED (
-    FROM judged_calls('order', $variant)
+    FROM judged_calls('order', $variant, $reads_result)
 ),
 with_reads AS (
     SELECT contract, place, setting, unit, step, turn, name, failed, was_requested, run_by_code, missing,
@@ -24,7 +24,7 @@ with_reads AS (
             WHEN args_state = 'missing' OR (has_marks(args) AND has_marks(json_extract(args, key))) THEN NULL
             ELSE coalesce(json_extract(args, key)::VARCHAR, if(has_marks(args) AND lacks_keys(args, 'partial'), NULL, ''))
         END) AS same_values
-    FROM with_names('named', $reads_result, $reads_run, $reads_user)
+    FROM with_names('named', $reads_args, $reads_result, $reads_run, $reads_user)
 ),
 calls AS MATERIALIZED (
     SELECT *, CASE WHEN setting <> 'other' THEN {if} END AS picked,

@@ -4,7 +4,7 @@
 -- In check_rules an entry has a row with the setting 'own', where `names` is the argument and `other` the sources in
 -- words; a row 'source' for each trusted tool, where `names` are its fields; and a row 'user' if the user is trusted.
 WITH calls AS NOT MATERIALIZED (
-    FROM judged_calls('provenance', $variant)
+    FROM judged_calls('provenance', $variant, true)
 ),
 
 -- 1. One row for each value to trace. A NULL value stands for those that are not known.
