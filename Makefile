@@ -1,4 +1,5 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= python3.13
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 ENVIRONMENTS := $(patsubst tests/stacks/environments/%.txt,.cache/environments/%/.installed,$(wildcard tests/stacks/environments/*.txt))
@@ -6,7 +7,7 @@ ENVIRONMENTS := $(patsubst tests/stacks/environments/%.txt,.cache/environments/%
 # The tests start Python hundreds of times, and would compile everything each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-stacks test-collector test-browser test-spark lint format bench
+.PHONY: demo test test-slow test-oldest test-newest test-stacks test-collector test-browser test-spark lint format bench
 
 demo: .venv/.product
 	$(BIN)/toolcheck demo
@@ -19,6 +20,24 @@ test-slow: .venv/.dev
 
 test-stacks: .venv/.dev $(ENVIRONMENTS)
 	$(BIN)/pytest -q -n auto --maxprocesses 4 -m stacks
+
+# What leans most on other libraries, in environments of their own.
+VERSION_TESTS := tests/demo tests/cli/test_help.py tests/contracts/test_schemas.py tests/otlp/test_decode.py \
+  tests/server/test_otlp.py tests/capture/test_endpoint.py tests/capture/test_entry_points.py \
+  tests/capture/test_loops.py tests/capture/test_streams.py
+VERSION_PACKAGES := --editable '.[openai,anthropic,server]' hypothesis psutil pytest pytest-asyncio
+
+test-oldest: .venv/.product
+	$(PYTHON) -m venv --without-pip .cache/oldest
+	$(BIN)/python -m pip --python .cache/oldest/bin/python install --quiet --no-compile $(VERSION_PACKAGES) \
+	  $$($(BIN)/python tests/oldest.py openai anthropic server)
+	.cache/oldest/bin/python -m pytest -q -p tests.oldest $(VERSION_TESTS)
+
+test-newest: .venv/.product
+	$(NEWEST_PYTHON) -m venv --without-pip .cache/newest
+	$(BIN)/python -m pip --python .cache/newest/bin/python install --quiet --no-compile --upgrade \
+	  --upgrade-strategy eager $(VERSION_PACKAGES) botocore gevent
+	.cache/newest/bin/python -m pytest -q $(VERSION_TESTS) tests/capture/test_processes.py
 
 test-collector: .venv/.dev
 	collector/build.sh

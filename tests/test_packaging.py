@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.oldest import lowest_versions
+
 ROOT = Path(__file__).parent.parent
 CAUGHT = "expected tool get_quote, got book_room"
 
@@ -40,13 +42,9 @@ def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
 
 @pytest.mark.slow
 def test_a_git_url_installs_with_no_extras_at_the_lowest_versions_that_we_claim(tmp_path):
-    import tomllib
-
-    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    lowest = [requirement.split(",")[0].replace(">=", "==") for requirement in needed]
     python = new_environment(tmp_path / "env")
     install = (sys.executable, "-m", "pip", "--python", python, "install", "--no-compile")
-    run(*install, f"git+{ROOT.as_uri()}", *lowest, cwd=tmp_path)
+    run(*install, f"git+{ROOT.as_uri()}", *lowest_versions(), cwd=tmp_path)
     assert CAUGHT in run(python.with_name("toolcheck"), "demo", cwd=tmp_path)
     shutil.rmtree(tmp_path / "env")
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from prometheus_client import generate_latest
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
 from starlette.requests import Request
@@ -30,7 +30,7 @@ def build_app(intake: Intake, metrics: Metrics, guard: Guard, pages: Sequence[Ba
         return PlainTextResponse(f"{obstacle or 'ready'}\n", 503 if obstacle else 200)
 
     def scrape(_: Request) -> Response:  # not async, so that a collector may block
-        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return Response(generate_latest(metrics.registry), media_type="text/plain; version=0.0.4; charset=utf-8")
 
     routes = [otlp_http.route(intake), Route(_HEALTH, health), Route(_READINESS, readiness), Route(_METRICS, scrape)]
     return Starlette(routes=[*routes, *pages], middleware=[Middleware(_Guarded, guard, intake)])
