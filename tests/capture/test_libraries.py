@@ -7,6 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from otel_toolcheck import names
+from otel_toolcheck.dialects.remedies import remedy
+
 ROOT = Path(__file__).parents[2]
 ONE_RUN = "import otel_toolcheck as t\nwith t.run('desk'): pass\n"
 NOTHING = "toolcheck: recorded no runs; the program called no model through a library that is covered"
@@ -72,3 +75,8 @@ t.instrument(capture="all")
         " openai-agents 0.19.0",
         " pydantic-ai-slim 1.0.0",
     ]
+
+
+@pytest.mark.parametrize("gap", ["requests", "calls", "offered"])
+def test_doctor_does_not_advise_the_line_to_a_service_that_has_it(gap):
+    assert "instrument()" not in remedy(gap, [names.SCOPE])

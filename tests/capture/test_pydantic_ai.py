@@ -4,13 +4,17 @@ import anthropic
 import openai
 import pydantic
 import pytest
+from opentelemetry.sdk.trace import TracerProvider
 from pydantic_ai import Agent, ApprovalRequired, DeferredToolRequests, ModelRetry, Tool
+from pydantic_ai.capabilities import Instrumentation
 from pydantic_ai.models.anthropic import AnthropicModel
+from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
 import otel_toolcheck as toolcheck
+from otel_toolcheck.capture import foreign
 from tests.capture import wire
 from tests.capture.wire import BOOK, QUOTE
 
@@ -117,3 +121,15 @@ async def test_a_failure_ends_the_run_and_reaches_the_caller(spans):
     with pytest.raises(LookupError):
         await plain(Agent(on_openai([QUOTE]), tools=[get_quote]))
     assert spans.values("error.type") == spans.values("error.type", "run") == ["LookupError"]
+
+
+async def test_beside_its_own_instrumentation_each_call_counts_once(spans, landed):
+    provider = TracerProvider()
+    foreign.watch(provider)
+    tracing = Instrumentation(InstrumentationSettings(tracer_provider=provider))
+    model = on_openai([QUOTE], [BOOK], [ANSWER])
+    await plain(Agent(model, name="desk", tools=[get_quote, book_room], output_type=Offer, capabilities=[tracing]))
+    assert "pydantic-ai" in {span.scope_name for span in spans}
+    assert landed(spans, "SELECT complete, agent, llm_calls, executed FROM runs") == [
+        (True, "desk", 3, ["get_quote", "book_room", "final_result"])
+    ]

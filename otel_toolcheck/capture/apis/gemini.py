@@ -118,6 +118,8 @@ def _json_schema(schema: Any) -> Any:
             value = str(value).replace("#/defs/", "#/$defs/")
         elif name == "type":
             value = str(value).lower()
+        elif name.startswith(("min", "max")) and isinstance(value, str) and value.isdecimal():  # counts come as text
+            value = int(value)
         converted[name] = value
     if converted.get("type") == "type_unspecified":
         del converted["type"]
@@ -154,6 +156,7 @@ class _GeminiAssembler(Assembler):
         self._text: list[str] = []
         self._requests: list[RequestPart] = []
         self._queries: list[Any] = []
+        self._code_id: str | None = None
 
     def add(self, events: list[Any]) -> None:
         reply = self._reply
@@ -177,10 +180,11 @@ class _GeminiAssembler(Assembler):
             if "functionCall" in part:
                 self._add_call(fields(part["functionCall"]))
             elif code := fields(part.get("executableCode")):
-                self._requests.append(RequestPart(text(code.get("id")), "code_execution", dict(code), on_server=True))
+                self._code_id = text(code.get("id")) or f"code-{reply.id}-{len(self._requests)}"  # to pair its result
+                self._requests.append(RequestPart(self._code_id, "code_execution", dict(code), on_server=True))
             elif ran := fields(part.get("codeExecutionResult")):
                 failed = ran.get("outcome") != "OUTCOME_OK"
-                reply.results.append(ResultPart(text(ran.get("id")), "code_execution", ran.get("output"), failed))
+                reply.results.append(ResultPart(self._code_id, "code_execution", ran.get("output"), failed))
             elif self._keep_text:
                 self._text.append(text(part.get("text")) or "")
         self._queries = list(items(fields(candidate.get("groundingMetadata")).get("webSearchQueries"))) or self._queries
@@ -199,7 +203,9 @@ class _GeminiAssembler(Assembler):
     def reply(self) -> Reply:
         reply = self._reply
         reply.text = "".join(self._text)
-        search = RequestPart(None, "google_search", {"queries": snapshot(self._queries)}, on_server=True)
+        search = RequestPart(
+            f"search-{reply.id}", "google_search", {"queries": snapshot(self._queries)}, on_server=True
+        )
         reply.requests = [search, *self._requests] if self._queries else list(self._requests)
         return reply
 
