@@ -10,7 +10,7 @@ from collections.abc import Callable
 from random import SystemRandom
 from typing import Any
 
-from otel_toolcheck.capture import forksafe
+from otel_toolcheck.capture import forksafe, summary
 from otel_toolcheck.capture.batch_worker import BatchWorker
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.logs import log, warn_once
@@ -164,6 +164,7 @@ class SpanQueue:
         self._closed = True
         self._worker.wake()
         if lost := self._lost + len(self._queue):
+            summary.note_undelivered()
             log.warning("otel_toolcheck: %s did not reach %s", count(lost, "span"), self.destination.name)
 
     def _is_finished(self) -> bool:

@@ -19,6 +19,7 @@ from otel_toolcheck.text import count
 # WANTED, until that process replaces it with "PID:PATH".
 VARIABLE = "TOOLCHECK_EXEC_SUMMARY"
 WANTED = "wanted"
+_UNDELIVERED = "!"
 
 _path: str | None = None
 
@@ -43,6 +44,10 @@ def outlets() -> list[Outlet]:
 
 def note_uncovered(name: str) -> None:
     _append(name)
+
+
+def note_undelivered() -> None:
+    _append(_UNDELIVERED)
 
 
 def _append(line: str) -> None:
@@ -78,11 +83,14 @@ def _say(owner: str, path: Path) -> None:
         with contextlib.suppress(OSError, ValueError):  # the program may have closed stderr
             lines = path.read_text(encoding="utf-8").splitlines()
             path.unlink()
-            print(_sentence(lines.count(""), sorted(set(lines) - {""})), file=sys.stderr or sys.__stderr__)
+            print(_sentence(lines), file=sys.stderr or sys.__stderr__)
 
 
-def _sentence(runs: int, uncovered: list[str]) -> str:
+def _sentence(lines: list[str]) -> str:
+    runs, uncovered = lines.count(""), sorted(set(lines) - {"", _UNDELIVERED})
     said = f"toolcheck: recorded {count(runs, 'run') if runs else 'no runs'}"
+    if _UNDELIVERED in lines:
+        said += ", but not all spans were delivered"
     if uncovered:
         return f"{said}; loaded but not covered: {', '.join(uncovered)}"
-    return said if runs else f"{said}; the program called no model through a library that is covered"
+    return said if runs else f"{said}; it saw no call through a library that is covered"

@@ -12,7 +12,7 @@ from otel_toolcheck.dialects.remedies import remedy
 
 ROOT = Path(__file__).parents[2]
 ONE_RUN = "import otel_toolcheck as t\nwith t.run('desk'): pass\n"
-NOTHING = "toolcheck: recorded no runs; the program called no model through a library that is covered"
+NOTHING = "toolcheck: recorded no runs; it saw no call through a library that is covered"
 
 
 @pytest.fixture
@@ -56,6 +56,11 @@ def test_exec_counts_the_runs_of_children_and_names_what_they_loaded(said, tmp_p
     warning, last = said(ONE_RUN + child)
     assert "cohere is not covered" in warning
     assert last == "toolcheck: recorded 2 runs; loaded but not covered: cohere"
+
+
+def test_exec_does_not_count_on_spans_that_were_lost(said, monkeypatch):
+    monkeypatch.setenv("TOOLCHECK_MIN_FREE_MB", "1000000000")
+    assert said(ONE_RUN)[-1] == "toolcheck: recorded 1 run, but not all spans were delivered"
 
 
 def test_a_service_logs_each_library_once_by_name(said, tmp_path):
