@@ -21,29 +21,36 @@ CREATE OR REPLACE TEMP MACRO expr_index(j, path, from_end) AS CASE
     WHEN NOT from_end THEN json_extract(j, path)::VARCHAR
 END;
 CREATE OR REPLACE TEMP MACRO expr_items(j) AS
-    list_transform([j], lambda listed: CASE WHEN starts_with(listed, '[') THEN json_extract(listed, '$[*]')::VARCHAR[] END)[1];
+    list_transform([j], lambda listed: CASE WHEN starts_with(listed, '[')
+        THEN json_extract(listed, '$[*]')::VARCHAR[] END)[1];
 CREATE OR REPLACE TEMP MACRO expr_item(j) AS CASE WHEN j <> expr_cut() THEN j ELSE '"[masked]"' END;
 -- A run's attributes are only those that were kept, so they read as a map that was cut.
 CREATE OR REPLACE TEMP MACRO expr_attributes(j) AS j[:-2] || if(j = '{}', '', ',') || expr_cut() || ':null}';
 
-CREATE OR REPLACE TEMP MACRO expr_any(answers) AS
-    CASE WHEN list_contains(answers, true) THEN true WHEN list_position(answers, NULL) IS NULL AND answers IS NOT NULL THEN false END;
-CREATE OR REPLACE TEMP MACRO expr_all(answers) AS
-    CASE WHEN list_contains(answers, false) THEN false WHEN list_position(answers, NULL) IS NULL AND answers IS NOT NULL THEN true END;
+CREATE OR REPLACE TEMP MACRO expr_any(answers) AS CASE
+    WHEN list_contains(answers, true) THEN true
+    WHEN list_count(answers) = len(answers) THEN false
+END;
+CREATE OR REPLACE TEMP MACRO expr_all(answers) AS CASE
+    WHEN list_contains(answers, false) THEN false
+    WHEN list_count(answers) = len(answers) THEN true
+END;
 
 -- Numbers. From 2^53 on, two whole numbers can share one DOUBLE.
 CREATE OR REPLACE TEMP MACRO expr_is_number(j) AS j >= '-' AND j < ':';
 CREATE OR REPLACE TEMP MACRO expr_spells_number(j) AS
     regexp_full_match(j, '"?-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?"?');
 CREATE OR REPLACE TEMP MACRO expr_number(j) AS
-    CASE WHEN expr_spells_number(j) AND isfinite(try_cast(replace(j, '"', '') AS DOUBLE)) THEN try_cast(replace(j, '"', '') AS DOUBLE) END;
+    CASE WHEN expr_spells_number(j) AND isfinite(try_cast(replace(j, '"', '') AS DOUBLE))
+        THEN try_cast(replace(j, '"', '') AS DOUBLE) END;
 -- The result of arithmetic as JSON, rounded to the 15 digits of `largest` that a DOUBLE is sure of.
 CREATE OR REPLACE TEMP MACRO expr_rounded(found, largest) AS list_transform([CASE
     WHEN NOT isfinite(found) THEN NULL
     WHEN found = floor(found) THEN found
     ELSE printf('%.*f', greatest(0, 14 - split_part(printf('%.14e', largest), 'e', 2)::INTEGER), found)::DOUBLE
 END], lambda rounded: CASE
-    WHEN rounded = floor(rounded) AND abs(rounded) < 2 ** 63 THEN rounded::BIGINT::VARCHAR ELSE to_json(rounded)::VARCHAR
+    WHEN rounded = floor(rounded) AND abs(rounded) < 2 ** 63 THEN rounded::BIGINT::VARCHAR
+        ELSE to_json(rounded)::VARCHAR
 END)[1];
 
 CREATE OR REPLACE TEMP MACRO expr_equal(a, b) AS CASE
@@ -70,7 +77,8 @@ CREATE OR REPLACE TEMP MACRO expr_in(a, b) AS CASE
         lambda equals: expr_any(equals))[1]
     WHEN NOT starts_with(a, '"') OR has_marks(a) OR a IS NULL OR expr_hidden(b) THEN NULL
     WHEN starts_with(b, '{') THEN list_contains(json_keys(b), expr_text(a)) OR if(expr_cut_map(b), NULL, false)
-    WHEN starts_with(b, '"') THEN contains(with_gaps(expr_text(b), gap_mark()), expr_text(a)) OR if(has_marks(b), NULL, false)
+    WHEN starts_with(b, '"') THEN contains(with_gaps(expr_text(b), gap_mark()), expr_text(a))
+        OR if(has_marks(b), NULL, false)
 END;
 
 CREATE OR REPLACE TEMP MACRO expr_len(j) AS CASE
@@ -79,13 +87,15 @@ CREATE OR REPLACE TEMP MACRO expr_len(j) AS CASE
     WHEN starts_with(j, '{') AND NOT expr_cut_map(j) THEN len(json_keys(j))
 END::VARCHAR;
 
-CREATE OR REPLACE TEMP MACRO expr_lower(j) AS CASE WHEN starts_with(j, '"') THEN to_json(lower(expr_text(j)))::VARCHAR END;
+CREATE OR REPLACE TEMP MACRO expr_lower(j) AS CASE WHEN starts_with(j, '"')
+    THEN to_json(lower(expr_text(j)))::VARCHAR END;
 
 -- With marks, a match counts if it lies in the recorded part, whether or not the gap beside it goes on with the word.
 CREATE OR REPLACE TEMP MACRO expr_matches(j, pattern) AS list_transform(
     [CASE WHEN j = 'null' OR expr_hidden(j) THEN NULL WHEN starts_with(j, '"') THEN expr_text(j) ELSE j END],
     lambda searched: CASE
         WHEN NOT has_marks(searched) THEN regexp_matches(searched, pattern)
-        WHEN regexp_matches(with_gaps(searched, gap_mark()), pattern) AND regexp_matches(with_gaps(searched, '_'), pattern)
+        WHEN regexp_matches(with_gaps(searched, gap_mark()), pattern)
+            AND regexp_matches(with_gaps(searched, '_'), pattern)
             AND NOT contains(regexp_extract(with_gaps(searched, gap_mark()), pattern), gap_mark()) THEN true
     END)[1];

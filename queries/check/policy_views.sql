@@ -49,7 +49,8 @@ SELECT given.*, model, attributes::VARCHAR AS attributes, labels_whole,
     coalesce(to_json(given.agent)::VARCHAR, CASE WHEN complete THEN 'null' END) AS agent_json,
     coalesce(to_json(intent)::VARCHAR, CASE WHEN labels_whole THEN 'null' END) AS intent_json,
     CASE WHEN complete THEN if(said.turn IS NULL, 'null', to_json(said.text)::VARCHAR) END AS user_message_json,
-    {args: reads_args AND args IS NULL, result: reads_result AND result IS NULL AND NOT failed, lost: NOT complete} AS missing
+    {args: reads_args AND args IS NULL, result: reads_result AND result IS NULL AND NOT failed, lost: NOT complete}
+        AS missing
 FROM query_table(source) AS given
 LEFT JOIN (
     SELECT rowid AS run_row, run_id, landed_at, intent, model, attributes, labels_whole FROM runs WHERE reads_run
@@ -73,7 +74,8 @@ CREATE OR REPLACE TEMP MACRO doubt_about(tool_name, paths, roots, reads, missing
         WHEN roots[i] = 'args' AND missing['args'] THEN
             {cause: 'the arguments of ' || clipped(tool_name, 100) || ' were not recorded', unrecorded: 'arguments'}
         WHEN roots[i] = 'result' AND missing['result'] THEN
-            {cause: 'the result of ' || clipped(tool_name, 100) || ' was not recorded', unrecorded: 'results:' || tool_name}
+            {cause: 'the result of ' || clipped(tool_name, 100) || ' was not recorded',
+                unrecorded: 'results:' || tool_name}
         WHEN roots[i] IN ('args', 'result') THEN
             {cause: paths[i] || ' is under a value that was cut, or has no keys', unrecorded: NULL}
         WHEN missing['lost'] THEN {cause: paths[i] || ' may be on a span that is missing', unrecorded: NULL}
@@ -83,6 +85,9 @@ CREATE OR REPLACE TEMP MACRO doubt_about(tool_name, paths, roots, reads, missing
 CREATE OR REPLACE TEMP MACRO wrong_kind() AS 'a value is null, or not of the kind that is needed';
 
 -- Every text, number and boolean in some JSON, as text. With `with_keys`, the keys of its maps too.
-CREATE OR REPLACE TEMP MACRO values_in(j, with_keys) AS CASE WHEN starts_with(j, '"') THEN [expr_text(j)] ELSE list_transform(
-    list_filter(regexp_extract_all(j, '"(?:[^"\\]|\\.)*":?|true|false|[-+.0-9eE]+'), lambda token: with_keys OR NOT ends_with(token, ':')),
-    lambda token: if(starts_with(token, '"'), expr_text(rtrim(token, ':')), token)) END;
+CREATE OR REPLACE TEMP MACRO values_in(j, with_keys) AS CASE WHEN starts_with(j, '"') THEN [expr_text(j)] ELSE
+    list_transform(
+        list_filter(regexp_extract_all(j, '"(?:[^"\\]|\\.)*":?|true|false|[-+.0-9eE]+'),
+            lambda token: with_keys OR NOT ends_with(token, ':')),
+        lambda token: if(starts_with(token, '"'), expr_text(rtrim(token, ':')), token))
+END;

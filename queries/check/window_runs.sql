@@ -1,10 +1,12 @@
--- For each contract with a limit across runs, the runs that may count: the judged ones, and the others that `when` picks,
--- which have no unit. `doubt` says why a run may stand for more calls than it shows.
+-- For each contract with a limit across runs, the runs that may count: the judged ones, and the others that `when`
+-- picks, which have no unit. `doubt` says why a run may stand for more calls than it shows.
 CREATE OR REPLACE TEMP TABLE check_window_runs AS
 WITH members AS (
-    SELECT contract, run_row, coalesce(judged.applies, picked.applies) AS applies, unit, coalesce(calls_before, 0) AS calls_before
+    SELECT contract, run_row, coalesce(judged.applies, picked.applies) AS applies, unit,
+        coalesce(calls_before, 0) AS calls_before
     FROM (FROM check_applied_runs WHERE contract IN (SELECT unnest($contracts::INTEGER[]))) AS judged
-    FULL JOIN (SELECT contract, run_row_of(unit) AS run_row, applies FROM check_window_pairs) AS picked USING (contract, run_row)
+    FULL JOIN (SELECT contract, run_row_of(unit) AS run_row, applies FROM check_window_pairs) AS picked
+        USING (contract, run_row)
 ), sampled_traces AS (
     -- OpenTelemetry's probability samplers leave their threshold in the trace state.
     SELECT DISTINCT trace_id FROM spans

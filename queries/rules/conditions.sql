@@ -14,12 +14,14 @@ WITH calls AS NOT MATERIALIZED (
 ), described AS (
     SELECT contract, unit, step, doubt, if(kept IS NULL, 'unknown', 'fail') AS verdict,
         clipped(name, 100) || ': ' || CASE
-            WHEN kept IS NULL THEN format('it is not known whether {}: {}', setting, coalesce(doubt.cause, wrong_kind()))
+            WHEN kept IS NULL THEN format('it is not known whether {}: {}', setting,
+                coalesce(doubt.cause, wrong_kind()))
             ELSE coalesce(other, 'expected ' || setting)
         END AS cause,
         CASE WHEN NOT kept OR doubt IS NULL THEN all_told END AS told,
         CASE WHEN told IS NOT NULL OR NOT kept THEN
-            concat(cause, CASE WHEN other IS NULL AND NOT kept THEN ', but ' WHEN ends_with(cause, '.') THEN ' ' ELSE '; ' END || told,
+            concat(cause, CASE WHEN other IS NULL AND NOT kept THEN ', but ' WHEN ends_with(cause, '.') THEN ' '
+                ELSE '; ' END || told,
                 ' (call ', step, ')')
         END AS message
     FROM offending JOIN check_rules USING (contract, place)

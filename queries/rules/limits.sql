@@ -9,7 +9,8 @@ WITH calls AS NOT MATERIALIZED (
     FROM judged_calls('limits', $variant, $reads_result) WHERE $within::BIGINT IS NULL
     UNION ALL BY NAME
     SELECT counted.*, service, untimed, doubt = 'sampled' AS sampled, run_id, coalesce(start_time, run_start) AS time
-    FROM variant_calls('check_window_runs', 'limits', $variant) AS counted JOIN check_window_runs USING (contract, run_row)
+    FROM variant_calls('check_window_runs', 'limits', $variant) AS counted
+    JOIN check_window_runs USING (contract, run_row)
     WHERE $within::BIGINT IS NOT NULL AND (NOT untimed OR counted.unit IS NOT NULL)
     UNION ALL BY NAME
     SELECT contract, place, run_row, service, run_id, 0 AS step, doubt AS gap, unnest([run_start, run_end]) AS time
@@ -22,7 +23,8 @@ with_reads AS (
         -- Sorts by time, then run, then step; so one window frame can end at this very call.
         CASE WHEN time IS NULL OR untimed THEN step
             ELSE epoch_us(time)::HUGEINT * (1::HUGEINT << 64) + (hash(run_id) >> 26 << 24) + step END AS position,
-        labels_whole AND list_contains(list_transform($per_attributes::VARCHAR[], lambda key: json_exists(attributes, key)), false)
+        labels_whole AND list_contains(list_transform($per_attributes::VARCHAR[],
+            lambda key: json_exists(attributes, key)), false)
             AS lacks_attribute,
         unnest([{reads}]) AS reads
     FROM with_names('calls', $reads_args, $reads_result, $reads_run, $reads_user)
@@ -45,7 +47,8 @@ terms AS MATERIALIZED (
         END AS term
     FROM evaluated WHERE picked IS NOT false OR gap = 'sampled'
 ),
--- For speed: most units stay within the limit even with all their calls together.
+-- For speed: most units stay within the limit even with all their calls together. `amount` is a DOUBLE, so a sum that
+-- is close to it is left to step 3.
 suspects AS (
     FROM terms WHERE (contract, place, pool) IN (
         SELECT (contract, place, pool) FROM terms JOIN check_rules USING (contract, place) WHERE variant = $variant
@@ -79,24 +82,28 @@ judged AS (
             WHEN lacks_term THEN 'what an earlier call adds is not known, or negative'
             WHEN at_most > most_allowed THEN 'it is not known whether an earlier call counts'
             WHEN $within::BIGINT IS NULL THEN NULL
-            WHEN $sees = 'run' THEN 'a span processor does not see the other runs; use `toolcheck check` or `toolcheck watch`'
+            WHEN $sees = 'run'
+                THEN 'a span processor does not see the other runs; use `toolcheck check` or `toolcheck watch`'
             WHEN $sees = 'conversation' THEN 'on Spark the other runs are in other partitions; check one store'
             WHEN untimed THEN CASE WHEN NOT $ended THEN 'its times were not recorded' END
             WHEN sampled OR has_sampled THEN 'the runs in that time were sampled'
-            WHEN epoch_us(time) - $within::BIGINT < epoch_us($pruned_until::TIMESTAMP) THEN 'runs in that time were pruned'
+            WHEN epoch_us(time) - $within::BIGINT < epoch_us($pruned_until::TIMESTAMP)
+                THEN 'runs in that time were pruned'
             WHEN has_gap THEN 'a run in that time is incomplete, or not all of its calls were recorded'
         END AS reason
     FROM counts JOIN check_rules USING (contract, place)
     WHERE variant = $variant AND unit IS NOT NULL
 ),
 offending AS (
-    SELECT *, CASE WHEN own_doubt THEN doubt_about(name, $paths::VARCHAR[], $names::VARCHAR[], reads, missing) END AS doubt
+    SELECT *, CASE WHEN own_doubt THEN doubt_about(name, $paths::VARCHAR[], $names::VARCHAR[], reads, missing) END
+        AS doubt
     FROM judged WHERE broken OR reason IS NOT NULL
 ),
 described AS (
     SELECT contract, unit, step, doubt, if(broken, 'fail', 'unknown') AS verdict,
         if(broken, 'more than ' || setting,
-            format('it is not known whether there was more than {}: {}', setting, coalesce(doubt.cause, reason))) AS cause,
+            format('it is not known whether there was more than {}: {}', setting, coalesce(doubt.cause, reason)))
+                AS cause,
         CASE WHEN broken THEN concat('expected at most ', setting, ', got ', rtrim(rtrim(at_least::VARCHAR, '0'), '.'),
             '; ' || values_told($paths::VARCHAR[], reads, ' is '), ' (call ', step, ')') END AS message
     FROM offending

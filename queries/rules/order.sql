@@ -5,8 +5,8 @@
 -- With `same`, only other calls that agree with the own call on those arguments count; with `where`, only those
 -- for which it holds; and with `latest`, only the last successful one that agrees. `if` picks the own calls.
 --
--- Reads:   judged_calls() (see check/policy_views.sql), check_units and check_rules. An entry (contract, place) has two rows there: `setting` is
---          the relation on the own tool's row, and 'other' on the other tool's.
+-- Reads:   judged_calls() (see check/policy_views.sql), check_units and check_rules. An entry (contract, place) has two
+--          rows there: `setting` is the relation on the own tool's row, and 'other' on the other tool's.
 -- Selects: one row per contract, unit (a run or a conversation) and cause. check/views.sql describes the columns.
 --
 -- In every step, a NULL condition means "not known", because a value was masked, cut or not recorded.
@@ -22,7 +22,8 @@ with_reads AS (
         -- For each argument in `same`: its JSON, '' when it was not given, and NULL when it is not known.
         list_transform(pointers, lambda key: CASE
             WHEN args_state = 'missing' OR (has_marks(args) AND has_marks(json_extract(args, key))) THEN NULL
-            ELSE coalesce(json_extract(args, key)::VARCHAR, if(has_marks(args) AND lacks_keys(args, 'partial'), NULL, ''))
+            ELSE coalesce(json_extract(args, key)::VARCHAR,
+                if(has_marks(args) AND lacks_keys(args, 'partial'), NULL, ''))
         END) AS same_values
     FROM with_names('named', $reads_args, $reads_result, $reads_run, $reads_user)
 ),
@@ -46,7 +47,8 @@ keyed_calls AS NOT MATERIALIZED (
 -- 3. The other tool's calls. Those that differ only in position share a row, as only the first and last can matter.
 -- With `latest`, any can.
 other_calls AS (
-    SELECT contract, place, unit, join_key, same_values, failed, args_missing, terms, CASE WHEN $latest THEN step END AS own_row,
+    SELECT contract, place, unit, join_key, same_values, failed, args_missing, terms,
+        CASE WHEN $latest THEN step END AS own_row,
         min(step) AS first_step, max(step) AS last_step, min(turn) AS first_turn,
         arg_min(was_requested, step) AS was_requested
     FROM keyed_calls WHERE setting = 'other' GROUP BY ALL
@@ -66,7 +68,8 @@ pairs AS (
             WHEN own.setting = 'after' AND NOT own.run_by_code THEN other.first_turn < own.turn
             ELSE other.first_step < own.step
         END AS position_matches,
-        list_position(list_transform(own.same_values, lambda value, i: value <> other.same_values[i]), true) AS differs_at,
+        list_position(list_transform(own.same_values, lambda value, i: value <> other.same_values[i]), true)
+            AS differs_at,
         CASE
             WHEN differs_at IS NOT NULL THEN false
             WHEN list_count(own.same_values) + list_count(other.same_values) = 2 * len(own.same_values) THEN true
@@ -115,7 +118,8 @@ verdicts AS (
             WHEN may_have_match OR picked IS NULL OR (setting = 'followed_by' AND unfinished IS NOT NULL) THEN 'unknown'
             ELSE 'fail'
         END AS verdict,
-        CASE WHEN verdict = 'unknown' THEN last_unknown WHEN setting = 'never_after' THEN last_match ELSE last_candidate END
+        CASE WHEN verdict = 'unknown' THEN last_unknown WHEN setting = 'never_after' THEN last_match
+            ELSE last_candidate END
             AS other_step
     FROM matched JOIN check_rules USING (contract, place) JOIN check_units USING (unit)
     WHERE rule = 'order' AND setting <> 'other' AND if(setting = 'never_after', may_have_match, NOT has_match)
@@ -128,7 +132,8 @@ with_values AS (
         values_told($other_paths::VARCHAR[], other_call.reads, ' was ') AS other_told,
         CASE WHEN verdict = 'unknown' AND (picked IS NULL OR where_unknown) THEN coalesce(
             CASE WHEN picked THEN
-                doubt_about(other_call.name, $other_paths::VARCHAR[], $other_names::VARCHAR[], other_call.reads, other_call.missing) END,
+                doubt_about(other_call.name, $other_paths::VARCHAR[], $other_names::VARCHAR[], other_call.reads,
+                    other_call.missing) END,
             doubt_about(own.name, $paths::VARCHAR[], $names::VARCHAR[], own.reads, own.missing),
             {cause: wrong_kind(), unrecorded: NULL})
         END AS doubt
@@ -145,7 +150,8 @@ with_values AS (
 ),
 described AS (
     SELECT contract, unit, step, verdict,
-        concat(other, ' with the same ' || nullif(array_to_string(names, ' and '), ''), ' where ' || $where::VARCHAR) AS wanted,
+        concat(other, ' with the same ' || nullif(array_to_string(names, ' and '), ''), ' where ' || $where::VARCHAR)
+            AS wanted,
         concat(tool, ' with ' || $if::VARCHAR) AS held,
         CASE
             WHEN doubt IS NOT NULL THEN format('{}: it is not known whether {}: {}',
@@ -168,7 +174,8 @@ described AS (
             WHEN setting = 'never_after' THEN concat(cause, '; ', told || ', and ', of_other)
             ELSE concat(clipped(name, 100), ': ', coalesce(told, 'expected ' || $where::VARCHAR), ', but ', of_other)
         END, ' (call ', step, ')') END AS message,
-        CASE WHEN doubt IS NOT NULL THEN doubt.unrecorded WHEN verdict = 'unknown' AND may_have_match AND args_missing THEN 'arguments' END
+        CASE WHEN doubt IS NOT NULL THEN doubt.unrecorded
+            WHEN verdict = 'unknown' AND may_have_match AND args_missing THEN 'arguments' END
             AS unrecorded
     FROM with_values
 )

@@ -9,9 +9,10 @@ WITH calls AS NOT MATERIALIZED (
 
 -- 1. One row for each value to trace. A NULL value stands for those that are not known.
 wanted AS MATERIALIZED (
-    SELECT contract, place, unit, step, turn, run_by_code, name, args_missing, unnest(list_distinct(
-        list_filter(values_in(given, false), lambda each: trim(each, ' ') <> '' AND NOT has_marks(each))
-    ) || if(has_marks(given) IS NOT false, [NULL], [])) AS value
+    SELECT contract, place, unit, step, turn, run_by_code, name, args_missing, unnest(list_concat(
+        list_distinct(list_filter(values_in(given, false), lambda each: trim(each, ' ') <> '' AND NOT has_marks(each))),
+        if(has_marks(given) IS NOT false, [NULL], [])
+    )) AS value
     FROM (
         SELECT contract, place, unit, step, turn, run_by_code, name, args IS NULL AS args_missing,
             unnest([expr_key(args, pointers[1])]) AS given

@@ -1,6 +1,7 @@
 -- The runs to judge, in batches: those that have settled or got more spans since the last time, and the runs of
 -- conversations that have gone quiet since then. A run has settled when it ended, or last got a span, before $settled.
--- With a limit across runs, so are the runs that called one of its tools ($counted) up to $window after a run that changed.
+-- With a limit across runs, so are the runs that called one of its tools ($counted) up to $window after a run that
+-- changed.
 WITH changed AS (
     SELECT service AS changed_service, min(start_time) AS since, max(end_time) + $window::INTERVAL AS until
     FROM runs WHERE $window::INTERVAL IS NOT NULL AND landed_at > $was_landed::TIMESTAMP GROUP BY service

@@ -173,6 +173,7 @@ def drawn_call(rng):
         "list": [{'k"*': small(rng, *WORDS)}, small(rng, 50, "DE1")],
     }
     args = {key: each for key, each in args.items() if rng.random() < 0.95}
+    args |= {CUT: None} if rng.random() < 0.05 else {}
     return Call(rng.choice("aabc"), args, small(rng, result, result, result, " ".join(WORDS[2:])), rng.random() < 0.15)
 
 
@@ -181,8 +182,13 @@ def drawn_run(rng, number):
     resource = {} if rng.random() < 0.1 else {"u": small(rng, "u1", "u2", "u3") or "u4"}
     question = rng.choice([*WORDS, f"pay {MASKED} or DE1"])
     spans = agent_run(*turns, question=question, resource=resource, start_ns=START_NS + number * 10**9)
-    lacking = rng.choice([*[()] * 8, ("gen_ai.tool.call.result", "gen_ai.input.messages")])
-    return without(spans, *lacking)
+    content = [
+        "gen_ai.tool.call.result",
+        "gen_ai.input.messages",
+        "gen_ai.tool.call.arguments",
+        "gen_ai.output.messages",
+    ]
+    return without(spans, *content[: rng.choice([0] * 10 + [2, 4])])
 
 
 def drawn_entry(rng, key):

@@ -10,8 +10,8 @@ from otel_toolcheck.pages.site import Site
 from otel_toolcheck.store.prune import prune
 from otel_toolcheck.watch.config import Config
 from otel_toolcheck.watch.loop import tick
-from tests.pages.support import HOSTILE, MINUTE, land, text, visit
-from tests.traces import agent_run
+from tests.pages.support import HOSTILE, MINUTE, SHORT_HOSTILE, land, text, visit
+from tests.traces import Call, agent_run
 
 
 @pytest.fixture(scope="module")
@@ -102,3 +102,15 @@ def test_a_contracts_alert_lists_its_causes_as_text(db):
     assert "Contract a/../b" in alert.follow(alert.all("a.button")[0]).text
     listed.assert_inert()
     alert.assert_inert()
+
+
+def test_a_policy_is_shown_as_written_and_its_values_as_text(db):
+    land(db, agent_run(Call("pay", {"to": SHORT_HOSTILE}), start_ns=time.time_ns() - MINUTE))
+    contracts = db.with_name("contracts.yaml")
+    rules = "provenance: [{tool: pay, arg: to, from: user}], limits: [{tool: pay, if: not failed, max: 0}]"
+    contracts.write_text(f"contracts: [{{name: c, {rules}}}]")
+    page = visit(Site(db, [contracts]), "/contract?name=c")
+    assert "if: not failed" in page.text
+    assert "from: [user]" in page.text
+    assert "did not come from the user" in page.text
+    page.assert_inert()

@@ -27,6 +27,17 @@ CASES = {
     "tolerant": ("sequence=['get_quote'], tolerance=1", "ask('get_quote', 'book_room')", None),
     "file": ("'contracts.yaml', max_tool_calls=1, output='Done'", "ask('get_quote')", None),
     "conversation": ("scope='conversation', required=['get_quote', 'book_room']", "talk()", None),
+    "policies": (
+        "conditions=[{'tool': '*', 'if': 'not failed', 'must': 'result != null and user_message != null'}], "
+        "limits=[{'tool': 'get_quote', 'max': 1, 'within': '1d'}]",
+        "ask('get_quote')",
+        None,
+    ),
+    "limit_across_runs": (
+        "limits=[{'tool': 'get_quote', 'max': 1, 'within': '1d'}]",
+        "ask('get_quote'); ask('get_quote')",
+        "expected at most 1 call of get_quote within 1d, got 2",
+    ),
     "warns": ("forbidden=['get_quote'], severity='warning'", "ask('get_quote')", None),
     "health_off": ("health={'request_mismatch': 'ignore'}", "other_arguments()", None),
     "own_instrument": ("", "toolcheck.instrument('own.duckdb'); ask('get_quote')", None),
