@@ -7,12 +7,15 @@ if TYPE_CHECKING:
     from otel_toolcheck.api import check
     from otel_toolcheck.capture.api import flush, instrument, run, tool, uninstrument
     from otel_toolcheck.errors import ToolcheckError
+    from otel_toolcheck.guard.api import Guard, Refused
     from otel_toolcheck.live.processor import ToolCheckProcessor
     from otel_toolcheck.store.exporter import DuckDBSpanExporter
     from otel_toolcheck.testing.histories import check_tool_choice
 
 __all__ = [
     "DuckDBSpanExporter",
+    "Guard",
+    "Refused",
     "ToolCheckProcessor",
     "ToolcheckError",
     "check",
@@ -27,6 +30,8 @@ __all__ = [
 # Loaded on first use, so that importing the package costs a service nothing.
 _HOMES = {
     "DuckDBSpanExporter": "store.exporter",
+    "Guard": "guard.api",
+    "Refused": "guard.api",
     "ToolCheckProcessor": "live.processor",
     "ToolcheckError": "errors",
     "check": "api",

@@ -42,6 +42,9 @@ ORIGINAL_TRACE_ID = "original.trace_id"  # if that was no OpenTelemetry id. Outs
 ORIGINAL_SPAN_ID = "toolcheck.original_span_id"
 TRACE_URL = "toolcheck.trace_url"  # the trace's page in the backend that it was pulled from
 
+# How a refusal by the guard begins, so that it can be told from a result in a history.
+REFUSAL = "Error: refused by policy"
+
 # What stands in a value that was not recorded whole. A cut string ends in CUT; a cut list has it as its last
 # item, and a cut object as a key.
 MASKED = "[masked]"

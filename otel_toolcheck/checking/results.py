@@ -8,6 +8,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.checking.alignment import Alignment, align
 from otel_toolcheck.errors import Exit, ToolcheckError
+from otel_toolcheck.rules.answers import Finding as Finding
 from otel_toolcheck.rules.language import HEALTH, Contract, ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, run
@@ -15,14 +16,6 @@ from otel_toolcheck.store.rows import dicts, run
 _BATCH = 5000
 MOST_GROUPS = 1000
 _ALIGNED_GROUPS = 1
-
-
-class Finding(msgspec.Struct, frozen=True):
-    rule: str
-    verdict: str
-    severity: str
-    message: str
-    cause: str  # the message without this run's particulars: like findings share it
 
 
 class Result(msgspec.Struct, frozen=True):

@@ -156,7 +156,9 @@ def tool_result(value: Any) -> tuple[str | None, bool | None]:
             failed = failed or said
         if isinstance(value.get("content"), list) and (isinstance(said, bool) or _block_text(value["content"])):
             value = first(value, "structuredContent", "structured_content", "content")
-    if isinstance(value, list) and (joined := _block_text(value)) is not None:
+    if isinstance(value, list) and len(value) == 1 and isinstance(value[0], dict) and value[0].keys() == {"json"}:
+        value = value[0]["json"]  # Bedrock's block
+    elif isinstance(value, list) and (joined := _block_text(value)) is not None:
         value = _unwrapped(joined)
     if _is_broken_json(value) and not value.endswith(names.CUT):
         return None, failed

@@ -28,6 +28,10 @@ def _named(step: object) -> object:
     return {"tool": step} if isinstance(step, str | int | float) else step
 
 
+def _off(value: object) -> object:
+    return "off" if value is False else value  # as YAML reads a bare `off`
+
+
 class Choice(Strict):
     tool: Name | None = Field(default=None, description="A tool's name. * stands for any text.")
     args: dict[str, Value] = Field(default={}, description="These arguments must be equal; others are free.")
@@ -96,6 +100,9 @@ class Contract(Strict):
     )
     severity: Literal["error", "warning"] = Field(
         default="error", description="A warning leaves the exit status alone."
+    )
+    enforce: Annotated[Literal["block", "ask", "off"], BeforeValidator(_off)] | None = Field(
+        default=None, exclude=True, description="What a guard does. Default: block for an error, off for a warning."
     )
     sequence: list[_Step] | None = Field(default=None, description="The expected steps, for requests and for calls.")
     match: Match = Field(default="exact", description="How the sequence is compared.")

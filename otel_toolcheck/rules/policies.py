@@ -7,7 +7,8 @@ names in queries/rules judge stored runs, and tests/contracts/test_engines_agree
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_HALF_UP, Context, Decimal
-from typing import Any
+from functools import reduce
+from typing import Any, NamedTuple
 
 from otel_toolcheck.names import CUT
 from otel_toolcheck.rules.entries import Condition, Limit, Order, Provenance
@@ -20,6 +21,7 @@ from otel_toolcheck.rules.values import UNKNOWN, all_of, any_of, as_json, has_ma
 # As the DECIMAL(38, 12) of SQL. A larger term is past any limit, and counts as this much.
 _DECIMAL = Context(prec=38, rounding=ROUND_HALF_UP)
 _SMALLEST_TERM, _LARGEST_TERM = Decimal("1e-12"), 1e18
+_NOTHING = Decimal(0), Decimal(0), 0
 
 
 @dataclass(frozen=True)
@@ -76,22 +78,57 @@ def keeps_order(entry: Order, call: Call, earlier: Sequence[Call], later: Sequen
     return any_of([negated(picked), negated(found) if relation == "never_after" else found])
 
 
+class Share(NamedTuple):
+    """What one call adds to a limit."""
+
+    group: Any  # the JSON of `per`, or UNKNOWN if it may be any
+    least: Decimal
+    most: Decimal
+    is_unknown: bool  # its term is not known
+
+
+def share_of(entry: Limit, call: Call) -> Share | None:
+    """None if the call does not count."""
+    if (counts := applies(entry, call)) is False or (group := _group(entry, call)) is None:
+        return None
+    if (term := _term(entry, call)) is None:
+        return Share(group, Decimal(0), Decimal(0), True)
+    return Share(group, term if counts and group is not UNKNOWN else Decimal(0), term, False)
+
+
+class Tally:
+    """The running totals of one limit, by group."""
+
+    def __init__(self) -> None:
+        self._totals: dict[Any, tuple[Decimal, Decimal, int]] = {}
+
+    def add(self, share: Share | None, times: int = 1) -> None:
+        """`times=-1` takes it back."""
+        if share:
+            least, most, unknown = self._totals.pop(share.group, _NOTHING)
+            least, most = _DECIMAL.fma(share.least, times, least), _DECIMAL.fma(share.most, times, most)
+            if (total := (least, most, unknown + share.is_unknown * times)) != _NOTHING:
+                self._totals[share.group] = total
+
+    def allows(self, entry: Limit, call: Call, others: Iterable[Call] = ()) -> bool | None:
+        """Whether the call keeps the limit, after those that were added and `others`."""
+        if (picked := applies(entry, call)) is False:
+            return True
+        if (own := share_of(entry, call)) is None or own.group is UNKNOWN:
+            return None
+        groups = own.group, UNKNOWN
+        shares = [own, *(share for other in others if (share := share_of(entry, other)) and share.group in groups)]
+        totals = [*(share[1:] for share in shares), *(self._totals.get(group, _NOTHING) for group in groups)]
+        if any(unknown for *_, unknown in totals):
+            return None
+        least, most = (reduce(_DECIMAL.add, (total[side] for total in totals)) for side in (0, 1))
+        limit = _decimal(entry.max)
+        return False if picked and least > limit else None if most > limit else True
+
+
 def keeps_limit(entry: Limit, call: Call, earlier: Sequence[Call]) -> bool | None:
     """`earlier` are the calls before it in the contract's scope or, with `within`, those of all runs in that time."""
-    if (picked := applies(entry, call)) is False:
-        return True
-    if (group := _group(entry, call)) is None or group is UNKNOWN:
-        return None
-    least = most = Decimal(0)
-    for other in (*earlier, call):
-        if (counts := applies(entry, other)) is False or (theirs := _group(entry, other)) not in (group, UNKNOWN):
-            continue
-        if (term := _term(entry, other)) is None:
-            return None
-        most = _DECIMAL.add(most, term)
-        least = _DECIMAL.add(least, term) if counts and theirs is not UNKNOWN else least
-    limit = _decimal(entry.max)
-    return False if picked and least > limit else None if most > limit else True
+    return Tally().allows(entry, call, earlier)
 
 
 def keeps_provenance(entry: Provenance, call: Call, earlier: Sequence[Call], said: Sequence[str | None]) -> bool | None:
@@ -122,11 +159,11 @@ def _holds(condition: Expression | None, call: Call, other: Call | None = None) 
 
 
 def _agree(keys: Iterable[str], call: Call, other: Call) -> bool | None:
-    pairs = ((_argument(call, key), _argument(other, key)) for key in keys)
+    pairs = ((argument_json(call, key), argument_json(other, key)) for key in keys)
     return all_of(None if None in pair else pair[0] == pair[1] for pair in pairs)
 
 
-def _argument(call: Call, key: str) -> str | None:
+def argument_json(call: Call, key: str) -> str | None:
     """Its JSON, "" when it was not given, and None when it is not known."""
     if isinstance(call.args, dict) and key in call.args:
         return None if has_marks(call.args[key]) else as_json(call.args[key])

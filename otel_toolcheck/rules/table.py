@@ -19,7 +19,7 @@ Row = dict[str, Any]  # of check_rules; plan.RULE_COLUMNS lists the columns
 NamedTools = Iterable[tuple[Location, str]]
 
 # The keys of a contract that are not rules, or that only adjust one.
-NOT_RULES = frozenset({"name", "description", "when", "scope", "severity", "match", "tolerance", "examples"})
+NOT_RULES = frozenset({"name", "description", "when", "scope", "severity", "enforce", "match", "tolerance", "examples"})
 
 
 @dataclass(frozen=True)
