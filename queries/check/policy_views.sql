@@ -30,7 +30,7 @@ SELECT contract, place, setting, pointers, names, applies, complete, unit, run_r
     name, agent, args::VARCHAR AS args, args_state,
     result::VARCHAR AS result, error IS true AS failed, start_time,
     step + calls_before AS step, turn + turns_before AS turn, turn AS turn_in_run,
-    request_step IS NOT NULL AS was_requested, turn = 0 OR nested AS run_by_code
+    request_step IS NOT NULL AS was_requested, turnless OR nested AS run_by_code
 FROM (FROM check_tools WHERE rule = wanted AND variant = wanted_variant)
 JOIN tool_calls USING (name)
 JOIN query_table(members) USING (contract, run_id, landed_at);
