@@ -25,6 +25,7 @@ EARLIER_TURNS = "toolcheck.earlier_turns"  # how many earlier user turns the his
 EARLIER_MESSAGES = "toolcheck.earlier_messages"  # what the user said in them: a JSON list of text, or null if unknown
 TOOL_CHOICE = "toolcheck.tool_choice"  # auto, none, required, or the name of the forced tool
 ASKS_IN_TEXT = "toolcheck.asks_in_text"  # action, code or markup: the reply asks for a tool in its text
+MAY_RESUME = "toolcheck.may_resume"  # it starts a run with text that may be an earlier request's result
 SYSTEM_FINGERPRINT = "toolcheck.system.fingerprint"
 TOOLS_FINGERPRINT = "toolcheck.tools.fingerprint"  # the definitions are on some span of the run that has the same
 BILLING = "toolcheck.billing"  # JSON: what else its price depends on (messages/billing.py)

@@ -116,6 +116,8 @@ class ModelCall:
             attributes[names.OMITTED_MESSAGES] = new.start - len(new.earlier)
             if replayed := prompt.results_since_question():
                 attributes[names.REPLAYED_RESULTS] = replayed
+        if turn.number == 1 and run.implicit and prompt.follows_open_request():
+            attributes[names.MAY_RESUME] = True
         if self._model:
             attributes["gen_ai.request.model"] = self._model
         if self.streamed:

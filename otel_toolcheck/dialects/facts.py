@@ -100,6 +100,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     late_answers: list[Answer] | None = None  # results in its reply, of tools that the provider began in an earlier one
     unanswered: list[str] | None = None  # the ids (else names) of requests that its input replays with no result
     resumes: bool | None = None  # its input ends in a tool's result
+    may_resume: bool | None = None  # or in text that may be one
     replayed_results: int | None = None  # its input has at least this many results after the question
     earlier_turns: int | None = None
     said: list[str | None] | None = None  # the user's messages since the last reply, as in messages/user.py

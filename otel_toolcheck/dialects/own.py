@@ -38,6 +38,7 @@ def read(span: Span, facts: Facts) -> None:
         facts.tools_fingerprint = text(get(names.TOOLS_FINGERPRINT))
         facts.replayed_results = integer(get(names.REPLAYED_RESULTS))
         read_tool_choice(get(names.TOOL_CHOICE), facts)
+        facts.may_resume = flag(get(names.MAY_RESUME)) or None
         facts.asks_in_text = get(names.ASKS_IN_TEXT) if get(names.ASKS_IN_TEXT) in get_args(TextRequest) else None
     elif facts.kind == "other" and get(names.LOST_SPANS):
         facts.abandoned = True

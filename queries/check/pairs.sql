@@ -18,10 +18,10 @@ WITH candidates AS NOT MATERIALIZED (
     WHERE list_contains($contracts::INTEGER[], contract) AND input IS NOT DISTINCT FROM $input::VARCHAR AND labels_fit IS NOT false
 ), judged AS (
     SELECT contract, unit, labels_fit,
-        CASE WHEN wanted IS NOT NULL THEN list_transform(wanted, lambda pair: coalesce(
-            json_extract(attributes, pair.pointer)::VARCHAR IN pair.spellings,
-            if(candidates.labels_whole, false, NULL)
-        )) END AS each_attribute,
+        CASE WHEN wanted IS NOT NULL THEN list_transform(wanted, lambda pair: CASE
+            WHEN json_extract(attributes, pair.pointer)::VARCHAR = '"[masked]"' THEN NULL
+            ELSE coalesce(json_extract(attributes, pair.pointer)::VARCHAR IN pair.spellings, if(candidates.labels_whole, false, NULL))
+        END) END AS each_attribute,
         CASE
             WHEN wanted IS NULL THEN true
             WHEN list_contains(each_attribute, false) THEN false

@@ -2,8 +2,8 @@
 -- Reads:  facts, tree, members, turns, asked, answered, pairs, tool_definitions
 -- Writes: run_summaries, one row per run
 --         requests, one row per tool request; those with the outcome 'passed_over' are not stored
---         calls, one row per tool that ran: a tool span, or a request whose result shows that it ran; nor are those
---             that may be a later round of another
+--         calls, one row per tool that ran: a tool span, or a request whose result shows that it ran; those that
+--             may be a later round of an MCP call are not stored
 CREATE OR REPLACE TEMP TABLE run_summaries AS
 SELECT
     run,

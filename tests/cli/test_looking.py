@@ -134,3 +134,13 @@ def test_a_setting_names_the_attribute_that_holds_the_intent_of_stored_runs(cli)
     cli("settings", "intent_attribute=")
     assert cli("rebuild").stdout == "rebuilt 2 runs\n"
     assert answer(cli, "runs") == before
+
+
+def test_a_setting_names_the_tools_on_which_an_agent_ends(cli, tmp_path):
+    Inbox(db := tmp_path / "t.duckdb").add(agent_run("get_quote", "book_room")[:-1])
+    land(db)
+    (contracts := tmp_path / "c.yaml").write_text("contracts: [{name: c, forbidden: [refund]}]")
+    before = cli("check", contracts, "--db", db)
+    assert (before.returncode, "final_tools=book_room" in before.stdout) == (3, True)
+    cli("settings", "final_tools=escalate, book_room", "--db", db)
+    assert cli("check", contracts, "--db", db).returncode == 0

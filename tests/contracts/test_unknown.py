@@ -239,3 +239,11 @@ def test_a_conversation_whose_history_shows_a_run_that_we_lack(verdicts):
     contract = {"scope": "conversation", "order": [{"tool": "refund", "after": "lookup"}]}
     assert verdicts(contract, trace.spans) == ["unknown"]
     assert verdicts(contract, first, trace.spans) == ["unmatched", "fail"]
+
+
+def test_a_masked_attribute_may_be_the_one_that_when_wants(verdicts):
+    runs = [Trace() for _ in range(3)]
+    for trace, plan in zip(runs, ("pro", "free", "[REDACTED]"), strict=True):
+        trace.loop(trace.agent(attributes={"plan": plan}), "a")
+    contract = {"when": {"attributes": {"plan": "pro"}}, "forbidden": ["a"]}
+    assert verdicts(contract, *(trace.spans for trace in runs)) == ["fail", "unmatched", "unknown"]

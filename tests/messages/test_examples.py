@@ -69,6 +69,8 @@ EXAMPLES = {
     "responses question": Example(RESPONSES, said("user", {"type": "input_text", "text": "Hi"}), "user"),
     "responses reasoning": Example(RESPONSES, {"type": "reasoning", "summary": []}, "assistant"),
     "responses call": Example(RESPONSES, item("function_call", id="fc", call_id="c1"), "assistant", (ASKED,)),
+    "responses namespace": Example(RESPONSES, item("function_call", call_id="c1", namespace="met"), "assistant",
+        (RequestPart("c1", "met.weather", ARGS),)),
     "responses MCP call": Example(RESPONSES, item("mcp_call", id="c1"), "assistant", (ON_SERVER,)),
     "responses approval": Example(RESPONSES, item("mcp_approval_request", id="c1"), "assistant",
         (RequestPart("c1", "weather", ARGS, paused=True),)),
@@ -126,10 +128,9 @@ def test_read_by_capture(name):
             ("sql", {"input": "SELECT"}),
             ("sql", "SELECT"),
         ),
-        (item("function_call", namespace="met"), ("met.weather", ARGS), ("weather", ARGS)),
         ({"type": "web_search_call", "action": ARGS}, ("web_search", {"action": ARGS}), ("web_search", ARGS)),
     ],
-    ids=["custom tool", "namespace", "built-in tool"],
+    ids=["custom tool", "built-in tool"],
 )
 def test_where_the_two_differ(raw, captured, read):
     """Stored runs and users' contracts depend on both readings, so neither may change unnoticed."""

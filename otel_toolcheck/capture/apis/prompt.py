@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from otel_toolcheck.capture.apis.shapes import Api, text_of
 from otel_toolcheck.capture.values import Fields
+from otel_toolcheck.messages.text_requests import text_request
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
 from otel_toolcheck.messages.user import user_messages
 
@@ -61,6 +62,13 @@ class Prompt:
             reply = self.history[self.reply_start() : self.tail]
             self._echoes = [request for echo in reply for request in self.api.requests(echo)]
         return self._echoes
+
+    def follows_open_request(self) -> bool:
+        """Whether the model last asked for a tool, in a request or in its text, and no result follows as such."""
+        if self.results or not self.tail:
+            return False
+        asked = any(not request.on_server for request in self.echoes())
+        return asked or text_request(text_of(self.history[self.tail - 1].get("content"))) is not None
 
     def question(self, before: int | None = None) -> int | None:
         """A hash of the user's last message, or of the last one before that place."""
