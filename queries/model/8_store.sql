@@ -39,7 +39,7 @@ spans_of_runs AS (
             AND bool_and(facts.input_tokens + facts.output_tokens IS NOT NULL OR error IS true) FILTER (is_llm) AS tokens_missing,
         list(hash(returned)) FILTER (returned IS NOT NULL) AS agents_answers,
         bool_or(lossy) FILTER (members.kind <> 'duplicate') AS lossy,
-        bool_or(resumes OR may_resume) FILTER (is_llm AND turn = 1) AS starts_midway,
+        bool_or(resumes OR may_resume IS true) FILTER (is_llm AND turn = 1) AS starts_midway,
         max(replayed_results) AS replayed_results,
         bool_or(resumes IS NULL) FILTER (is_llm AND turn = 1) AS start_unrecorded,
         -- With no agent span, the parent that is missing may be the run's own span.

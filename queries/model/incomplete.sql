@@ -36,25 +36,25 @@ CASE
     -- Its agent's span counts more tokens, or has more steps, than the model calls that are here.
     WHEN tokens_missing AND coalesce(earlier_turns, 0) = 0 OR steps > llm_calls AND llm_calls > 0 THEN 'model_calls_missing'
 END AS incomplete_code,
--- For people only: no query may depend on this wording.
-CASE incomplete_code
-    WHEN 'spans_dropped' THEN 'spans of its trace were dropped before they could be stored'
-    WHEN 'span_unreadable' THEN 'toolcheck could not read one of its spans (`toolcheck rebuild` logs where it failed)'
-    WHEN 'trace_per_step' THEN 'it is one step of a run whose emitter starts a trace for each step'
-    WHEN 'end_missing' THEN 'its end has not arrived'
-    WHEN 'abandoned' THEN 'its end was never seen'
-    WHEN 'spans_missing' THEN format(
+-- For people only: no query may depend on this wording. A CASE would have DuckDB plan the code anew for each branch.
+MAP {
+    'spans_dropped': 'spans of its trace were dropped before they could be stored',
+    'span_unreadable': 'toolcheck could not read one of its spans (`toolcheck rebuild` logs where it failed)',
+    'trace_per_step': 'it is one step of a run whose emitter starts a trace for each step',
+    'end_missing': 'its end has not arrived',
+    'abandoned': 'its end was never seen',
+    'spans_missing': format(
         '{} of its {} model calls and {} of its {} tool calls have arrived',
         numbered_llm_calls, coalesce(counted_llm_calls, 0), numbered_tool_calls, coalesce(counted_tool_calls, 0)
-    )
-    WHEN 'attributes_dropped' THEN 'attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)'
-    WHEN 'result_without_request' THEN 'a model call is missing: a result answers a request that it does not hold'
-    WHEN 'call_without_request' THEN 'a model call is missing: a call has an id that no request holds'
-    WHEN 'resumes_request' THEN 'it resumes a request that it does not hold'
-    WHEN 'start_missing' THEN 'its start has not arrived: its first input ends in the result of an earlier request'
-    WHEN 'ends_on_tool' THEN format(
+    ),
+    'attributes_dropped': 'attributes were dropped from its spans (raise OTEL_SPAN_ATTRIBUTE_COUNT_LIMIT)',
+    'result_without_request': 'a model call is missing: a result answers a request that it does not hold',
+    'call_without_request': 'a model call is missing: a call has an id that no request holds',
+    'resumes_request': 'it resumes a request that it does not hold',
+    'start_missing': 'its start has not arrived: its first input ends in the result of an earlier request',
+    'ends_on_tool': format(
         'its end may be missing: no model call follows {0} (if the agent ends there: toolcheck settings final_tools={1})',
         coalesce(last_request, last_call.name, 'its last request')[:100], coalesce(last_request, last_call.name, 'TOOL')[:100]
-    )
-    WHEN 'model_calls_missing' THEN 'a model call is missing: its agent counts more tokens or steps than have arrived'
-END AS incomplete_reason
+    ),
+    'model_calls_missing': 'a model call is missing: its agent counts more tokens or steps than have arrived'
+}[incomplete_code] AS incomplete_reason
