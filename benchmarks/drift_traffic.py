@@ -52,7 +52,7 @@ class Pool:
         self.connection.execute("""
             CREATE TABLE pool AS SELECT *, row_number() OVER (ORDER BY start_time) - 1 AS pick FROM runs;
             CREATE TABLE pool_calls AS SELECT tool_calls.*, pick FROM tool_calls JOIN pool USING (run_id);
-            DROP TABLE spans""")
+            DELETE FROM padded_spans""")
 
     def _spans(self, first: int, rng: random.Random) -> Iterator:
         for number, run in enumerate(self.runs[first : first + _RUNS_PER_LANDING], first):

@@ -22,7 +22,11 @@ SELECT
 FROM runs
 WHERE start_time >= getvariable('since') AND start_time < getvariable('until') AND complete AND NOT paused
     AND (start_time >= coalesce(getvariable('recent'), getvariable('since')) OR list_contains(getvariable('small')::UBIGINT[], hash(service, agent)))
-    AND (getvariable('service') IS NULL OR service = getvariable('service')::VARCHAR);
+    AND (getvariable('service') IS NULL OR service = getvariable('service')::VARCHAR)
+-- Values are costly to read, so about 10,000 runs of an agent's block stand for the rest, unless one arm may be rare.
+QUALIFY getvariable('compare') IS NOT NULL OR hash(run_id, 'values') % count(*) OVER (
+    PARTITION BY service, agent, floor(epoch(start_time - getvariable('window_start')) / epoch(getvariable('block')))
+) < 10000;
 
 SET VARIABLE first_landed = (SELECT min(landed_at) FROM drift_measured);
 
@@ -88,6 +92,7 @@ WITH arguments AS (
         (greatest(input_tokens::DOUBLE - read - written, 0) * input_price + read * cache_read_price
             + written * cache_write_price + output_tokens * output_price) / 1e6 + request_price AS cost
     FROM llm_calls AS calls
+    SEMI JOIN drift_measured ON drift_measured.run = hash(run_id)
     LEFT JOIN drift_prices AS prices ON prices.model = calls.model AND prices.provider IS NOT DISTINCT FROM calls.provider
         AND input_tokens BETWEEN from_tokens AND to_tokens
     WHERE landed_at >= getvariable('first_landed') AND EXISTS (FROM drift_prices)
