@@ -101,5 +101,10 @@ class News:
         """For each question: its cosine with the likest in the baseline, and the share of its neighbours not in it."""
         cosines = self._likeness(places)
         likest = np.where(self._questions.baseline[places] > 0, 1.0, cosines[:, self._is_old].max(axis=1))
+        if self._questions.embedded:
+            # A model packs some languages and topics far closer than others, so the match is also judged where it lies.
+            matches = np.flatnonzero(self._is_old)[cosines[:, self._is_old].argmax(axis=1)]
+            nearby = np.sort(self._likeness(matches)[:, self._is_old], axis=1)[:, -_NEIGHBOURS]
+            likest[likest >= nearby] = 1
         neighbours = np.argpartition(-cosines, _NEIGHBOURS - 1, axis=1)[:, :_NEIGHBOURS]
         return likest, 1 - self._is_old[neighbours].mean(axis=1)
