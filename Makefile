@@ -7,7 +7,7 @@ ENVIRONMENTS := $(patsubst tests/stacks/environments/%.txt,.cache/environments/%
 # The tests start Python hundreds of times, and would compile everything each time.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-slow test-oldest test-newest test-stacks test-collector test-browser test-spark lint format bench
+.PHONY: demo test test-slow test-oldest test-newest test-stacks test-collector test-backends test-browser test-spark lint format bench
 
 demo: .venv/.product
 	$(BIN)/toolcheck demo
@@ -42,6 +42,9 @@ test-newest: .venv/.product
 test-collector: .venv/.dev
 	collector/build.sh
 	$(BIN)/pytest -q -m collector
+
+test-backends: .venv/.dev
+	$(BIN)/pytest -q -m backends
 
 test-browser: .venv/.dev
 	$(PIP) playwright

@@ -12,7 +12,7 @@ from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.store.rows import scalar
 
 State = Literal["open", "resolved", "accepted"]
-Source = Literal["drift", "contract", "landing", "query", "traffic"]
+Source = Literal["drift", "contract", "landing", "pull", "query", "traffic"]
 
 
 class Tracking(msgspec.Struct):

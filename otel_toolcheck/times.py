@@ -19,6 +19,10 @@ def from_ns(ns: int) -> datetime:
     return datetime(1970, 1, 1) + timedelta(microseconds=min(max(ns, 0), 2**63 - 1) // 1000)  # noqa: DTZ001
 
 
+def to_ns(time: datetime) -> int:
+    return (time - from_ns(0)) // timedelta(microseconds=1) * 1000
+
+
 def parse_duration(text: str, place: str) -> timedelta:
     """Read "90s" or "1h30m". `place` names the flag or key, for the error."""
     if not _DURATION.fullmatch(text.strip()):

@@ -7,7 +7,7 @@ from typer.core import TyperGroup
 # Every command belongs to one group. Its line in the list is the first line of its docstring.
 GROUPS = {
     "Try it": ("demo",),
-    "Collect spans": ("exec", "serve", "import", "doctor"),
+    "Collect spans": ("exec", "serve", "import", "pull", "doctor"),
     "Look at runs": ("runs", "show", "diff", "sql"),
     "Write contracts": ("learn", "convert", "lint"),
     "Check runs": ("check", "report", "eval"),

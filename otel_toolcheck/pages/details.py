@@ -58,6 +58,7 @@ class RunView:
     is_stored: bool
     alignments: dict[str, list[Alignment]]
     contracts: ContractSet
+    pulled_from: str | None = None  # the address of its trace in the backend
 
     @property
     def row(self) -> Row:
@@ -144,7 +145,8 @@ def view(
     applied = {verdict["contract"] for verdict in judged}
     sequences = [own for own in contracts.contracts if own.name in applied and own.sequence is not None]
     alignments = {own.name: _distinct(align(connection, own, details.run["run_id"])) for own in sequences}
-    return RunView(details, judged, stored, alignments, contracts)
+    pulled_from = scalar(connection, query("pages/pulled_from"), {"trace_id": details.run["trace_id"]})
+    return RunView(details, judged, stored, alignments, contracts, pulled_from)
 
 
 def _distinct(sides: list[Alignment]) -> list[Alignment]:

@@ -23,6 +23,7 @@ def title(event: str, alert: Alert) -> str:
         "drift": f"drift in {agent}",
         "contract": f"failures of {agent}",
         "landing": f"spans of {agent} are missing" if alert.service else "spans are missing",
+        "pull": "spans cannot be pulled",
         "query": "a contract's SQL times out or fails",
         "traffic": f"{agent} is silent",
     }[alert.source]

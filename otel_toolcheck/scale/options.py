@@ -9,7 +9,7 @@ Spans = Annotated[
     typer.Option(
         "--spans",
         metavar="PATH",
-        help="Read exports or OTLP files, not the store: a file, folder, pattern or s3:// address. May be repeated.",
+        help="Read trace files, not the store: a file, folder, pattern or s3:// address. May be repeated.",
     ),
 ]
 Spark = Annotated[

@@ -1,4 +1,4 @@
-"""The interface between whatever holds spans, such as a file or a tracing backend, and the code that loads them."""
+"""The interface between whatever holds spans, such as a file or an object in a bucket, and the code that loads them."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field

@@ -36,6 +36,8 @@ _is_number = re.compile(r"\d{1,20}(?:\.\d{1,20})?(?:[eE]\+?\d\d?)?", re.ASCII).f
 _FRACTION = re.compile(r":\d\d[.,](\d+)", re.ASCII)
 # What a spreadsheet leaves of a long id that has only digits.
 _is_rounded = re.compile(r"\d[.,]\d+e\+\d+").fullmatch
+# These hold an object as their value.
+_WHOLE_VALUES = ("metadata", "parameters", "json_schema", "arguments", ".result", ".value")
 
 
 @lru_cache(maxsize=1024)
@@ -84,6 +86,8 @@ def otel_id(written: Any, digits: int) -> tuple[str | None, bool]:
         raw = base64.b64decode(written, altchars=b"-_", validate=True)
         if written.endswith("=") and len(raw) * 2 == digits:
             return raw.hex() if any(raw) else None, False
+    if text.startswith("tr-") and len(text) == digits + 3 and _is_hex(text[3:]):  # MLflow's
+        return text[3:], True
     if _is_uuid(text) and 0 < len(bare := text.replace("-", "").lstrip("0")) <= digits:
         return bare.zfill(digits), True
     return hashlib.blake2b(plain_text(written).encode(), digest_size=digits // 2).hexdigest(), True
@@ -181,7 +185,3 @@ def flattened(attributes: Attributes, prefix: str = "") -> Iterator[tuple[str, A
             yield from flattened(value, f"{name}.")
         elif value is not None:
             yield name, value
-
-
-# These hold an object as their value.
-_WHOLE_VALUES = ("metadata", "parameters", "json_schema", "arguments", ".result", ".value")

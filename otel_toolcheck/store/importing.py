@@ -1,8 +1,8 @@
-"""Loading trace files into a store."""
+"""Loading spans into a store, from files or from wherever else they were read."""
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import chain
@@ -41,6 +41,16 @@ class Imported:
     skipped: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def outcome(self) -> str:
+        """What became of the records, such as "3 new, 1 already known"."""
+        new = self.landed.spans + self.landed.logs
+        known = self.spans + self.logs - new - self.waiting - self.landed.set_aside
+        counts = [f"{new:,} new", f"{known:,} already known"] if new or known else []
+        counts += [f"{self.waiting:,} waiting in the inbox"] if self.waiting else []
+        counts += [f"{self.landed.set_aside:,} set aside"] if self.landed.set_aside else []
+        return ", ".join(counts)
+
 
 def find_sources(arguments: Sequence[str], db: StorePath | None = None) -> list[LocalFile]:
     """The files that paths, folders and patterns stand for, less the store's own."""
@@ -55,25 +65,31 @@ def import_files(
     for source in sources:
         if _is_settings(source):
             _restore_settings(db, Path(source.name), imported)
-    # A pipe can stall, and the store must not be held meanwhile.
-    piped, path = any(source.size is None for source in sources), store_path(db)
-    with contextlib.closing(read_ahead(in_batches(_read_all(sources, imported, advance)))) as batches:
-        for first in batches:
-            _store(path, first, batches, imported, enough=lambda: piped or locks.is_wanted(path))
+    pieces = (piece for source in sources if not _is_settings(source) for piece in _read(source, imported, advance))
+    land_pieces(db, pieces, imported, may_stall=any(source.size is None for source in sources))
     return imported
 
 
+def land_pieces(
+    db: StorePath | None, pieces: Iterable[Decoded], imported: Imported, *, may_stall: bool = False
+) -> None:
+    """Store the records in order, and count them in `imported`. While `pieces` may stall, the store is not held."""
+    path = store_path(db)
+    with contextlib.closing(read_ahead(in_batches(_counted(pieces, imported)))) as batches:
+        for first in batches:
+            _store(path, first, batches, imported, enough=lambda: may_stall or locks.is_wanted(path))
+
+
 def _is_settings(source: Source) -> bool:
-    return os.path.basename(source.name) == SETTINGS_FILE
+    return isinstance(source, LocalFile) and os.path.basename(source.path) == SETTINGS_FILE
 
 
-def _read_all(sources: Sequence[Source], imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:
-    for source in sources:
-        for piece in () if _is_settings(source) else _read(source, imported, advance):
-            imported.spans += len(piece.spans)
-            imported.logs += len(piece.logs)
-            imported.ignored_logs += piece.ignored
-            yield piece
+def _counted(pieces: Iterable[Decoded], imported: Imported) -> Iterator[Decoded]:
+    for piece in pieces:
+        imported.spans += len(piece.spans)
+        imported.logs += len(piece.logs)
+        imported.ignored_logs += piece.ignored
+        yield piece
 
 
 def _read(source: Source, imported: Imported, advance: Callable[[int], None]) -> Iterator[Decoded]:

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck import names
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.masking import mask_text
 from otel_toolcheck.sql import query
@@ -57,13 +58,18 @@ class NoSuchRunError(ToolcheckError):
 
 
 def find_run(connection: Connection, given: str) -> str:
-    """The id of the run that `given` names: in full, or by the start of its trace id."""
+    """The id of the run that `given` names: in full, by the start of its trace id, or by its original id."""
     wanted = given.strip().lower().removeprefix("0x")
     found = connection.execute(
         """SELECT run_id FROM runs WHERE starts_with(run_id, $id) AND (run_id = trace_id OR contains($id, '-'))
         ORDER BY run_id LIMIT 4""",
         {"id": wanted},
     ).fetchall()
+    if not found and wanted:  # perhaps the id that another product gave the trace
+        original = (
+            """SELECT run_id FROM runs WHERE run_id = trace_id AND json_extract_string(attributes, ?) = ? LIMIT 4"""
+        )
+        found = connection.execute(original, [f'$."{names.ORIGINAL_TRACE_ID}"', given.strip()]).fetchall()
     if not found or not wanted:
         raise NoSuchRunError(f"no run has an id that starts with {given!r}; `toolcheck runs` lists them")
     if len(found) > 1:

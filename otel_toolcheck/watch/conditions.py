@@ -66,6 +66,14 @@ def _of_parts(
     return _alert("landing", kind, message, min(times), max(times), now, evidence=shown, **fields)
 
 
+def review_sources(connection: Connection, config: Config, errors: Sequence[str], now: datetime) -> list[Event]:
+    """One alert while any source cannot be read whole."""
+    message = f"{count(len(errors), 'source')} could not be read; drift and silence are not judged meanwhile"
+    evidence = [shorten(error, 2 * _REASON_WIDTH) for error in errors[:_MOST_EVIDENCE]]
+    current = [_alert("pull", "failed", message, now, now, now, evidence=evidence)] if errors else []
+    return _reconcile(connection, config, "pull", current, now, renews=False)
+
+
 def review_queries(connection: Connection, config: Config, stopped: Mapping[str, str], now: datetime) -> list[Event]:
     """One alert for each contract whose SQL had to be stopped, since it can raise none of its own."""
     current = [

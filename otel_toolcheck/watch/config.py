@@ -16,6 +16,10 @@ from otel_toolcheck.drift import plan as plans
 from otel_toolcheck.drift.plan import DAY, HOUR, WEEK, Plan
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.rules.documents import Strict, problem_at, read_document
+from otel_toolcheck.sources.backends import backend_of
+from otel_toolcheck.sources.backends.base import Backend, Options
+from otel_toolcheck.store import pulling
+from otel_toolcheck.times import parse_time
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
@@ -89,6 +93,30 @@ class Target(Strict):
         return self.name or ("slack" if self.slack else "webhook")
 
 
+class Source(Strict):
+    """A backend to pull from. The keys are the arguments of `toolcheck pull`."""
+
+    backend: Literal["langfuse", "phoenix", "jaeger", "clickhouse"]
+    url: Annotated[str, AfterValidator(_expanded)] = Field(repr=False)
+    project: str | None = None
+    service: str | None = None
+    table: str | None = None
+    trace_url: str | None = None
+    since: Annotated[datetime | None, _parsed_by(parse_time)] = None  # of the first pull only
+    overlap: Annotated[timedelta, _parsed_by(_length_or_zero)] = pulling.OVERLAP
+
+    @model_validator(mode="after")
+    def _is_valid(self) -> Self:
+        try:
+            self.opened()
+        except ToolcheckError as error:
+            raise ValueError(str(error)) from None
+        return self
+
+    def opened(self) -> Backend:
+        return backend_of(Options(self.backend, self.url, self.project, self.service, self.table, self.trace_url))
+
+
 class Failures(Strict):
     window: Length = HOUR
     tolerate: float = Field(default=0, ge=0, le=1, strict=True)
@@ -120,6 +148,7 @@ class Drift(Strict):
 class Config(Strict):
     version: Literal[1] = 1
     contracts: list[Path] = Field(default_factory=list)
+    sources: list[Source] = Field(default_factory=list)
     every: Length = timedelta(minutes=1)
     settle: Annotated[timedelta, _parsed_by(_length_or_zero)] = timedelta(minutes=5)
     keep: Length = timedelta(days=90)

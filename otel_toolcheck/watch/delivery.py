@@ -7,12 +7,13 @@ import urllib.request
 from datetime import datetime, timedelta
 from http import HTTPStatus
 from http.client import HTTPException
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
 from otel_toolcheck.alerts import Alert
 from otel_toolcheck.report.alerts import as_json, slack_message
+from otel_toolcheck.sources.backends.client import NoRedirects
 from otel_toolcheck.store.access import reading, writing
 from otel_toolcheck.store.paths import StorePath
 from otel_toolcheck.terminal import json_text
@@ -32,13 +33,6 @@ class _Failure(NamedTuple):
     reason: str
     transient: bool  # the target is down or busy, as opposed to refusing this message
     retry_after: timedelta | None = None
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """urllib would follow with a GET, which delivers nothing and takes the headers to another host."""
-
-    def redirect_request(self, *arguments: Any) -> None:
-        return None
 
 
 def deliver(db: StorePath | None, config: Config, now: datetime, stop: threading.Event) -> int:
@@ -99,7 +93,7 @@ def _post(target: Target, body: bytes) -> _Failure | None:
     headers = {"Content-Type": "application/json", "User-Agent": "toolcheck", **target.headers}
     request = urllib.request.Request(target.slack or target.webhook or "", body, headers, method="POST")
     try:
-        urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS).close()
+        urllib.request.build_opener(NoRedirects).open(request, timeout=_TIMEOUT_SECONDS).close()
     except urllib.error.HTTPError as refusal:
         with refusal:
             seconds = refusal.headers.get("Retry-After", "")

@@ -1,4 +1,4 @@
-"""The watch's main loop. A round lands spans, checks contracts, traffic and drift, and delivers alerts."""
+"""The watch's main loop. A round pulls and lands spans, checks contracts, traffic and drift, and delivers alerts."""
 
 import logging
 import threading
@@ -13,6 +13,7 @@ from otel_toolcheck.drift.results import Look
 from otel_toolcheck.errors import Exit, ToolcheckError
 from otel_toolcheck.report.alerts import title
 from otel_toolcheck.sql import query
+from otel_toolcheck.store import pulling
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.paths import StorePath, store_path
@@ -28,6 +29,7 @@ class RoundResult:
     """What one round did, and what it could not do."""
 
     judged: int = 0
+    unpulled: list[str] = field(default_factory=list)  # for each source that was not read whole, why
     looks: list[Look] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     open_alerts: list[Alert] = field(default_factory=list)
@@ -67,10 +69,14 @@ def tick(
 
     def check_traffic() -> None:
         with writing(db) as connection, transaction(connection):
-            result.events += conditions.review_traffic(connection, config, result.unlanded, moment)
+            if not halt.is_set():
+                result.events += conditions.review_sources(connection, config, result.unpulled, moment)
+            if not result.unpulled:
+                result.events += conditions.review_traffic(connection, config, result.unlanded, moment)
 
     def look_for_drift() -> None:
-        if config.drift.enabled:
+        # A window that lacks some of its runs could look like drift.
+        if config.drift.enabled and not result.unpulled:
             result.looks, events = looks.catch_up(db, config, result.unlanded, moment, halt)
             result.events += events
 
@@ -89,6 +95,8 @@ def tick(
                 progress.write(connection, state)
 
     with progress.only_watch(db):
+        result.unpulled = _pull(db, config, moment, halt)
+        result.problems += result.unpulled
         if not _land(db, config, moment, halt, result):
             return result
         # A broken contract must not stop drift, nor either of them the delivery of what has fired.
@@ -102,6 +110,18 @@ def tick(
                 _log.exception("The watch failed, through a fault of its own:")
                 result.problems.append(f"{type(error).__name__}: {error}")
     return result
+
+
+def _pull(db: StorePath | None, config: Config, now: datetime, stop: threading.Event) -> list[str]:
+    """Pull from each source, and say what went wrong with any."""
+    errors = []
+    for source in config.sources:
+        backend, wanted = source.opened(), pulling.Range(until=now, overlap=source.overlap, first=source.since)
+        try:
+            errors.append(pulling.pull(db, backend, wanted, stop=stop).error)
+        except (ToolcheckError, OSError) as error:
+            errors.append(f"{backend.name}: {error}")
+    return [error for error in errors if error]
 
 
 def _land(db: StorePath | None, config: Config, now: datetime, stop: threading.Event, result: RoundResult) -> bool:

@@ -79,3 +79,11 @@ CREATE TABLE set_aside_traces (trace_id VARCHAR NOT NULL);
 
 -- Traces that `toolcheck forget` erased. Whatever arrives of them later is dropped.
 CREATE TABLE forgotten_traces (trace_id VARCHAR NOT NULL);
+
+-- How far `toolcheck pull` has come in each backend: all that started in [since, until) has landed.
+CREATE TABLE pulls (
+    source VARCHAR NOT NULL,            -- the backend, its address, and the project, service or table
+    since TIMESTAMP NOT NULL,
+    until TIMESTAMP NOT NULL,
+    finished BOOLEAN NOT NULL           -- false while the first pull has not come to its end
+);

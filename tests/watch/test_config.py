@@ -73,6 +73,26 @@ def test_the_schedules_run_a_command_that_works(example, db, cli):
         assert cli(*words).returncode == 0
 
 
+def test_the_cron_job_is_deployed_with_its_image_its_config_and_a_deadline():
+    deployed = yaml.safe_load((SCHEDULE.parent / "kustomization.yaml").read_text())
+    job = yaml.safe_load((SCHEDULE / "cronjob.yaml").read_text())["spec"]["jobTemplate"]["spec"]
+    pod = job["template"]["spec"]
+    assert "schedule/cronjob.yaml" in deployed["resources"]
+    assert pod["containers"][0]["image"] == deployed["images"][0]["name"]
+    assert job["activeDeadlineSeconds"] > 0
+    made = {config["name"]: config.get("files") for config in deployed["configMapGenerator"]}
+    assert made[pod["volumes"][1]["configMap"]["name"]] == ["schedule/watch.yaml"]
+    assert load_config(SCHEDULE / "watch.yaml") == Config()
+
+
+def test_the_documented_sources_load(tmp_path):
+    [documented] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "pull.md").read_text(), re.DOTALL)
+    commented = re.findall(r"^# (sources:|  - {backend.*)", (SCHEDULE / "watch.yaml").read_text(), re.MULTILINE)
+    for text in (documented, "\n".join(commented)):
+        (tmp_path / "watch.yaml").write_text(text)
+        assert load_config(tmp_path / "watch.yaml").sources[0].opened().name == "phoenix http://phoenix:6006 support"
+
+
 def test_the_alert_rules_and_the_manual_name_real_metrics(example, db, cli):
     Inbox(db).add(steady(0, 1, 3))
     cli("watch", "--once", "--config", example)

@@ -24,8 +24,8 @@ def import_(
 ) -> None:
     """Load trace and log files into the store.
 
-    Reads OTLP JSON and protobuf, the Collector's files, Jaeger and Tempo JSON, the Python console exporter's output,
-    `toolcheck export`, message histories and agentsnap goldens, plain or compressed.
+    Reads OTLP, flat span dumps, console output, message histories, `toolcheck export`, and the exports of Langfuse,
+    LangSmith, Phoenix, MLflow, Jaeger, Tempo, ClickHouse and CloudWatch, plain or compressed.
     A bad record is reported, the rest is kept, and the exit status is 2. It is 3 if a trace had to be set aside.
     """
     from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeElapsedColumn
@@ -61,12 +61,7 @@ def _summary(imported: "Imported") -> str:
 
     records = [count(imported.spans, "span")] if imported.spans else []
     records += [count(imported.logs, "log event")] if imported.logs else []
-    new = imported.landed.spans + imported.landed.logs
-    known = imported.spans + imported.logs - new - imported.waiting - imported.landed.set_aside
-    counts = [f"{new:,} new", f"{known:,} already known"] if new or known else []
-    counts += [f"{imported.waiting:,} waiting in the inbox"] if imported.waiting else []
-    counts += [f"{imported.landed.set_aside:,} set aside"] if imported.landed.set_aside else []
-    return f"Imported {' and '.join(records)} from {count(imported.files, 'file')}: {', '.join(counts)}."
+    return f"Imported {' and '.join(records)} from {count(imported.files, 'file')}: {imported.outcome}."
 
 
 def _notes(imported: "Imported") -> list[str]:

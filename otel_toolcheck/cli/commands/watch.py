@@ -46,7 +46,7 @@ def watch(
         raise ToolcheckError("--metrics-port needs a watch that keeps running, so it cannot go with --once")
     config = load_config(config_file) if config_file else Config()
     if once:
-        if not inbox_path(db).exists():
+        if not inbox_path(db).exists() and not config.sources:
             with reading(db):
                 pass  # a misspelt --db is an error here, not a new and empty store that looks fine for ever
         outcome = loop.tick(db, config)

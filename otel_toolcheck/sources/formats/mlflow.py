@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from otel_toolcheck import names
 from otel_toolcheck.messages.values import first, mapping
 from otel_toolcheck.otlp.limits import DecodeError
 from otel_toolcheck.otlp.values import Decoded
@@ -32,7 +33,7 @@ def _add(document: Any, decoded: Decoded) -> None:
     details = attributes_of(first(info, "trace_metadata", "request_metadata")) | attributes_of(info.get("tags"))
     labels = {_RENAMED.get(key, key): value for key, value in details.items()}
     labels = {key: value for key, value in labels.items() if not key.startswith("mlflow.")}
-    labels["mlflow.trace_id"] = words(first(info, "trace_id", "request_id"))
+    labels[names.ORIGINAL_TRACE_ID] = words(first(info, "trace_id", "request_id"))
     # A span's resource comes back as tags.
     resource = {"service.name": labels.pop("service.name")} if "service.name" in labels else {}
     read = Decoded()

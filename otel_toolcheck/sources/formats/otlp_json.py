@@ -24,6 +24,9 @@ def _otlp_request(document: Any) -> Any:
 
 def _add_otlp(document: Any, decoded: Decoded) -> None:
     add_json_request(lenient_request(_otlp_request(document), decoded), decoded)
+    if "result" in document:  # Jaeger sorts a span's events by name, which would shuffle a history
+        for span in decoded.spans:
+            span.events.sort(key=lambda event: event.time_ns)
 
 
 FORMAT = Format("OTLP JSON", lambda document: _otlp_request(document) is not None, _add_otlp)

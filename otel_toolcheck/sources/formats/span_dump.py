@@ -8,6 +8,7 @@ import re
 from itertools import zip_longest
 from typing import Any
 
+from otel_toolcheck import names
 from otel_toolcheck.dialects import platforms
 from otel_toolcheck.messages.values import UNREADABLE, integer, parsed
 from otel_toolcheck.otlp.limits import DecodeError
@@ -62,6 +63,8 @@ _DURATIONS = {"durationnano": 1, "durationns": 1, "durationus": 1000, "durationm
 _ATTRIBUTES = ("attributes", "spanattributes", "tags")
 _SCOPE = ("scope", "instrumentationscope", "instrumentationlibrary", "instrumentationinfo")
 _CHILDREN = ("childspans", "children")
+_SDK_LIMIT = 128  # attributes on a span, by default
+_ADDED = {names.ORIGINAL_TRACE_ID, names.ORIGINAL_SPAN_ID}
 # The console exporter prints the trace state as Python shows it: ['{key=a, value=b}'].
 _TRACE_STATE_ENTRY = re.compile(r"\{key=([^,{}]*), value=([^,{}]*)\}")
 
@@ -118,6 +121,9 @@ def _span(record: dict[str, Any], fields: Fields, logs: list[LogEvent]) -> Span:
         span.attributes.setdefault("session.id", session)
     if "contextspanid" in fields or ("context" in fields and "spankind" in fields):
         phoenix_attributes.restore(span, words(fields.get("spankind")))
+    # Most dumps do not say that attributes were dropped. A span that is exactly full has almost surely lost some.
+    if len(span.attributes.keys() - _ADDED) == _SDK_LIMIT and "droppedattributescount" not in fields:
+        span.dropped_attributes = span.dropped_attributes or 1
     return span
 
 
@@ -210,8 +216,8 @@ def _dropped(fields: Fields, what: str) -> int:
     return integer(field(fields, f"dropped{what}count", f"dropped{what}")) or 0
 
 
-def _enum(written: Any, names: tuple[str, ...]) -> int:
-    return enum_number(words(written), names)
+def _enum(written: Any, values: tuple[str, ...]) -> int:
+    return enum_number(words(written), values)
 
 
 FORMAT = Format("span dump", _matches, add_span, wrapped=True)
