@@ -14,6 +14,7 @@ from jsonschema import Draft202012Validator
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.rules.editor_schema import editor_schema
 from otel_toolcheck.rules.language import Contract, Health
+from otel_toolcheck.rules.table import NOT_RULES
 from otel_toolcheck.sources.files import read_batches
 from otel_toolcheck.sql import QUERIES
 from otel_toolcheck.store.access import in_memory
@@ -27,7 +28,7 @@ EXAMPLES = [
     (contract, re.findall(r"\| `(.*)` \| (\w+) \| ?(.*?) ?\|\n", table))
     for contract, table in re.findall(r"```yaml\n([^`]*)```\n\n(\| run .*\n(?:\|.*\n)+)", PAGE + POLICIES)
 ]
-RULES = set(Contract.model_fields) - {"name", "description", "scope", "severity", "match", "tolerance", "examples"}
+RULES = Contract.model_fields.keys() - NOT_RULES | {"when"}
 
 
 def spans_in(*paths):
