@@ -54,10 +54,11 @@ def group_by_question(connection: Connection, looks: Sequence[Look], embeddings:
     grouped, rows = {}, []
     for number, own in groupby(asked, itemgetter(0)):
         look, every = by_number[number], list(own)
-        recorded = [row for row in every if row[2] is not None]
+        recorded = [row for row in every if row[2]]
         baseline, window = (sum(row[side] for row in recorded) > sum(row[side] for row in every) / 2 for side in (3, 4))
         if not (baseline and window):
-            look.ungrouped = "baseline" if window else "window"
+            unread = any(row[2] == 0 and row[4] for row in every)
+            look.ungrouped = "baseline" if window else "unread" if unread else "window"
             continue
         _, intents, ids, n0, n1 = zip(*recorded, strict=True)
         sketches = known.embedded(ids, embeddings) if embeddings else None

@@ -189,7 +189,7 @@ class Look:
     uncompared_contracts: list[str] = field(default_factory=list)  # that a pinned baseline has no verdict of
     labelled: bool = False  # most of the window's runs have the attribute that strata are made from
     grouping: Literal["words", "embeddings"] | None = None  # how runs were grouped by their questions
-    ungrouped: Literal["baseline", "window"] | None = None  # the side that lacks questions, if they were not
+    ungrouped: Literal["baseline", "window", "unread"] | None = None  # if they were not: what lacks questions
     same_question: int = 0  # the window's runs left out because their question was counted that day already
     window_days: int = 1
     new_questions: NewQuestions | None = None

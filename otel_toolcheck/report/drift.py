@@ -128,7 +128,7 @@ def _notes_on_questions(look: Look, plan: Plan) -> Iterator[str]:
     if plan.embeddings and look.grouping == "words":
         yield f"questions were grouped by their words, as the baseline was saved without {plan.embeddings}"
     if look.ungrouped and look.window_runs and not look.labelled:
-        if not plan.questions:
+        if look.ungrouped == "unread":
             why = "Spark does not read them"
         elif look.ungrouped == "window":
             why = "most are not recorded; toolcheck.instrument(questions=True) records them"

@@ -1,6 +1,5 @@
 """`drift` on Spark: each shard is counted as any store is, and the sum is decided once."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -35,7 +34,6 @@ def _time_ranges(selection: Selection, connection: Connection) -> list[dict[str,
 
 def drift_shards(shards: Shards, connection: Connection, plan: Plan, contracts: list[str] | None) -> Report:
     """What engine.drift() gives on one store, if that does not group runs by their questions."""
-    plan = replace(plan, questions=False)
     pinned = baselines.load_for(connection, plan)
     answers = shards.ask(partial(_count, plan, load_contracts(contracts) if contracts else None), merge=_merge)
     compared = [{"compared": value} for _, values in answers for value in values]

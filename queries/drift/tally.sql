@@ -11,7 +11,7 @@
 --   stratify_by       an attribute's name, such as 'intent'
 --   compare, arms     an attribute's name and its two values, or NULL
 --   suspects          a list of further attributes that may have caused a change
---   questions         true to count the runs of each question apart
+--   questions         true to count the runs of each question apart; otherwise every recorded question is 0
 -- It also reads drift_verdicts(run_id, contract, verdict) and drift_values (values.sql), which may be empty.
 
 CREATE TEMP TABLE IF NOT EXISTS drift_values (run UBIGINT, kind VARCHAR, tool VARCHAR, detail VARCHAR, basis VARCHAR);
@@ -78,7 +78,7 @@ SELECT
     list_position(getvariable('arms')::VARCHAR[], compared) - 1 AS side,
     coalesce(label, '') AS intent,
     -- Unlike hash(), MD5 is the same in every version of DuckDB, as a saved baseline needs.
-    CASE WHEN getvariable('questions') AND input <> '' THEN md5_number_lower(input) END AS question,
+    CASE WHEN input <> '' THEN CASE WHEN getvariable('questions') THEN md5_number_lower(input) ELSE 0 END END AS question,
     start_time,
     -- A run that waits for approval is half done, so it is left out like an incomplete one.
     complete AND NOT paused AND calls_recorded = 'whole' AS has_calls,
@@ -103,7 +103,7 @@ SELECT
     question, if(length(input) > 2000, left(input, 1000) || ' ' || right(input, 999), input) AS text,
     NULL::VARCHAR AS words, NULL::VARCHAR AS model, NULL::VARCHAR AS embedding
 FROM (SELECT hash(run_id) AS run, input FROM runs WHERE landed_at >= getvariable('first_landed'))
-JOIN (SELECT question, min(run) AS run FROM drift_runs WHERE question IS NOT NULL GROUP BY question) USING (run);
+JOIN (SELECT question, min(run) AS run FROM drift_runs WHERE question > 0 GROUP BY question) USING (run);
 
 CREATE OR REPLACE TEMP VIEW drift_calls AS
 SELECT

@@ -108,6 +108,8 @@ def test_a_baseline_without_questions_is_compared_ungrouped(store):
 def test_counts_for_spark_hold_no_questions(store):
     summed = counts.count(store, replace(PLAN, service="mix"))
     assert "drift_questions" not in {table for table, _ in summed.parts}
+    [agent] = as_json(engine.decide(summed, PLAN))["agents"]
+    assert "runs were not grouped by their questions, as Spark does not read them" in agent["notes"]
 
 
 def test_without_questions_the_baselines_own_swing_sets_the_bar():

@@ -71,6 +71,7 @@ def watch(
 
 def _print_round(outcome: "RoundResult", base_url: str | None, output: Format) -> None:
     from otel_toolcheck.report.alerts import as_json, print_alert
+    from otel_toolcheck.report.drift import agent_name
     from otel_toolcheck.terminal import note, print_json
     from otel_toolcheck.text import count
 
@@ -79,6 +80,11 @@ def _print_round(outcome: "RoundResult", base_url: str | None, output: Format) -
             {
                 "judged": outcome.judged,
                 "looks": len(outcome.looks),
+                "new_questions": [
+                    {"service": look.service, "agent": look.agent, "message": new.message, "examples": new.examples}
+                    for look in outcome.looks
+                    if (new := look.new_questions)
+                ],
                 "events": [{"event": event.name, "alert": as_json(event.alert, base_url)} for event in outcome.events],
                 "open_alerts": [alert.id for alert in outcome.open_alerts],
                 "undelivered": outcome.undelivered,
@@ -89,6 +95,9 @@ def _print_round(outcome: "RoundResult", base_url: str | None, output: Format) -
         return
     for event in outcome.events:
         print_alert(event.name, event.alert, base_url)
+    for look in outcome.looks:
+        if new := look.new_questions:  # by run id alone, as this often goes to a log
+            note(f"{agent_name(look.service, look.agent)}: {new.message}. Example runs: {' '.join(new.examples)}")
     too_few = sum(look.status == "too_few" for look in outcome.looks)
     looked = count(len(outcome.looks), "look") + " for drift" + (f" ({too_few} with too few runs)" if too_few else "")
     waiting = f"; {count(outcome.undelivered, 'notification')} not delivered yet" if outcome.undelivered else ""
