@@ -46,6 +46,7 @@ def install(folder, distribution, version, *modules):
     (info / "METADATA").write_text(f"Name: {distribution}\nVersion: {version}\n")
 
 
+@pytest.mark.slow
 def test_exec_says_that_it_recorded_nothing(said):
     assert said("pass") == [NOTHING]
 
@@ -58,6 +59,7 @@ def test_exec_counts_the_runs_of_children_and_names_what_they_loaded(said, tmp_p
     assert last == "toolcheck: recorded 2 runs; loaded but not covered: cohere"
 
 
+@pytest.mark.slow
 def test_exec_does_not_count_on_spans_that_were_lost(said, monkeypatch):
     monkeypatch.setenv("TOOLCHECK_MIN_FREE_MB", "1000000000")
     assert said(ONE_RUN)[-1] == "toolcheck: recorded 1 run, but not all spans were delivered"

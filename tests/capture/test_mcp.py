@@ -5,7 +5,8 @@ import json
 import openai
 import pytest
 from mcp import Client
-from mcp.server.mcpserver import MCPServer
+from mcp.server.mcpserver import Context, MCPServer
+from mcp.types import InputRequiredResult
 
 import otel_toolcheck as toolcheck
 from tests.capture import wire
@@ -30,7 +31,7 @@ def server():
 
 
 @pytest.mark.parametrize("prefix", ["", "rooms__"])
-@pytest.mark.parametrize("through_session", [False, True])
+@pytest.mark.parametrize("through_session", [False, pytest.param(True, marks=pytest.mark.slow)])
 async def test_a_loop_that_passes_a_failure_on_as_plain_text(spans, landed, server, through_session, prefix):
     model = wire.client(openai.OpenAI, *([(id, prefix + name, args)] for id, name, args in (QUOTE, BOOK)), "Done")
     tools = [{"type": "function", "function": {"name": prefix + name}} for name in wire.NAMES]
@@ -61,3 +62,18 @@ async def test_a_tool_that_passes_the_call_on_counts_once_and_one_that_does_more
             await toolcheck.tool(book, name="plan_day")("Focus")
     assert spans.shapes() == [(0, ["rooms_book_room", "book_room", "plan_day"])]
     assert spans.values("error.type") == ["tool_error", "tool_error", None]
+
+
+async def test_the_rounds_of_a_call_that_needs_input_are_one_call(spans):
+    rooms, rounds = MCPServer("rooms"), []
+
+    @rooms.tool()
+    def book_room(room: str, context: Context) -> str | InputRequiredResult:
+        rounds.append(room)
+        return "booked" if context.request_state else InputRequiredResult(request_state="held")
+
+    async with Client(rooms) as client, toolcheck.run("desk"):
+        await client.call_tool("book_room", {"room": "Focus"})
+    assert rounds == ["Focus", "Focus"]
+    assert spans.shapes() == [(0, ["book_room"])]
+    assert spans.values("toolcheck.paused") == spans.values("error.type") == [None]

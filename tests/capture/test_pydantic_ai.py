@@ -67,6 +67,7 @@ async def test_tools_and_an_output_tool(spans, landed, ask):
 
 
 @pytest.mark.parametrize("model", [on_openai, on_anthropic])
+@pytest.mark.slow
 async def test_the_turn_after_a_structured_answer_is_whole_and_in_the_same_conversation(spans, landed, model):
     agent = Agent(model([ANSWER], [QUOTE], [ANSWER]), tools=[get_quote], output_type=Offer)
     first = await agent.run("Price Focus.")
@@ -86,6 +87,7 @@ async def test_an_unnamed_agent_is_still_named_after_its_variable(spans):
     assert spans.values("gen_ai.agent.name", "run") == ["concierge"]
 
 
+@pytest.mark.slow
 async def test_invalid_arguments_are_a_failed_call_and_an_unknown_tool_is_none(spans, landed):
     turns = [("call_1", "get_quote", {"room": "Focus", "hours": "many"})], [("call_2", "teleport", {})], "Sorry"
     await plain(Agent(on_openai(*turns), tools=[get_quote]))
@@ -97,6 +99,7 @@ def needs_approval(room: str) -> str:
 
 
 @pytest.mark.parametrize("tool", [Tool(needs_approval, name="book_room"), Tool(book_room, requires_approval=True)])
+@pytest.mark.slow
 async def test_waiting_for_approval_is_a_pause(spans, landed, tool):
     await plain(Agent(on_openai([BOOK]), tools=[tool], output_type=[str, DeferredToolRequests]))
     assert landed(spans, "SELECT outcome FROM tool_requests") == [("paused",)]
@@ -123,6 +126,7 @@ async def test_a_failure_ends_the_run_and_reaches_the_caller(spans):
     assert spans.values("error.type") == spans.values("error.type", "run") == ["LookupError"]
 
 
+@pytest.mark.slow
 async def test_beside_its_own_instrumentation_each_call_counts_once(spans, landed):
     provider = TracerProvider()
     foreign.watch(provider)

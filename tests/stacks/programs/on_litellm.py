@@ -34,23 +34,36 @@ async def chat(complete, model, stream):
         history += [message, {"role": "tool", "tool_call_id": call.id, "content": result}]
 
 
-async def responses(model, stream):
+async def responses(respond, model, stream):
     history = [{"role": "user", "content": QUESTION}]
     tools = [{"type": "function", **function} for function in FUNCTIONS]
     while True:
-        reply = await litellm.aresponses(input=history, model=model, tools=tools, api_base=URL, stream=stream)
-        item = ((await drained(reply, True))[-1].response if stream else reply).model_dump()["output"][-1]
+        reply = await settled(respond(input=history, model=model, tools=tools, api_base=URL, stream=stream))
+        item = ((await drained(reply, respond is litellm.aresponses))[-1].response if stream else reply).model_dump()[
+            "output"
+        ][-1]
         if item["type"] != "function_call":
             return done(f"responses {model} {stream=}", item)
         result, _ = run_tool(item["name"], json.loads(item["arguments"]))
         history += [item, {"type": "function_call_output", "call_id": item["call_id"], "output": result}]
 
 
-async def messages():
+async def first_block(reply):
+    if isinstance(reply, dict):
+        return reply["content"][0]
+    lines = b"".join(await drained(reply, True)).splitlines()
+    events = [json.loads(line[5:]) for line in lines if line.startswith(b"data:")]
+    block, deltas = events[1]["content_block"], [e["delta"] for e in events if e["type"] == "content_block_delta"]
+    if block["type"] == "text":
+        return block | {"text": deltas[0]["text"]}
+    return block | {"input": json.loads("".join(delta["partial_json"] for delta in deltas))}
+
+
+async def messages(stream):
     history = [{"role": "user", "content": QUESTION}]
     tools = [{"name": name, "input_schema": schema} for name, schema in SCHEMAS.items()]
-    request = {"model": "anthropic/m", "max_tokens": 9, "tools": tools, "api_base": URL}
-    while (block := (await litellm.anthropic.acreate(messages=history, **request))["content"][0])["type"] != "text":
+    request = {"model": "anthropic/m", "max_tokens": 9, "tools": tools, "api_base": URL, "stream": stream}
+    while (block := await first_block(await litellm.anthropic.acreate(messages=history, **request)))["type"] != "text":
         result, failed = run_tool(block["name"], block["input"])
         answer = {"type": "tool_result", "tool_use_id": block["id"], "content": result, "is_error": failed}
         history += [{"role": "assistant", "content": [block]}, {"role": "user", "content": [answer]}]
@@ -64,9 +77,9 @@ async def main():
             await chat(litellm.completion, model, stream)
             await chat(litellm.acompletion, model, stream)
         await chat(router.acompletion, "desk", stream)
-        await responses("openai/m", stream)
-        await responses("anthropic/m", stream)
-    await messages()
+        await responses(litellm.responses, "openai/m", stream)
+        await responses(litellm.aresponses, "anthropic/m", stream)
+        await messages(stream)
 
 
 asyncio.run(main())
