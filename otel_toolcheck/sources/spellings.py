@@ -119,6 +119,10 @@ def unit_of(time: Decimal) -> int:
 def time_ns(written: Any) -> int:
     """From ISO 8601 (UTC unless it has a zone), a number since 1970 in any unit, or [seconds, nanoseconds]."""
     if (number := number_of(written)) is not None:
+        if isinstance(written, str) and 40_000 < number < 60_000:
+            raise InvalidRecordError(
+                f"the time {quoted(written)} is a spreadsheet's day number; use the original export"
+            )
         return checked_time(int(number * unit_of(number)))
     match written:
         case [int(seconds), int(nanoseconds)]:

@@ -23,7 +23,7 @@ def delimiter_of(head: str) -> str | None:
 def rows(chunks: Iterator[bytes], delimiter: str) -> Iterator[tuple[Document, int]]:
     """Each row, or the error found there, with its length."""
     csv.field_size_limit(MAX_RECORD_BYTES)
-    reader = csv.reader(_lines(chunks), delimiter=delimiter, strict=True)
+    reader = csv.reader(_lines(chunks), delimiter=delimiter, strict=True, skipinitialspace=True)
     header: list[str] = []
     line = 1
     try:

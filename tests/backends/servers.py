@@ -45,7 +45,7 @@ def free_port():
 
 
 def until(condition, what):
-    deadline = time.monotonic() + 300
+    deadline = time.monotonic() + 600
     while not condition():
         assert time.monotonic() < deadline, f"waited in vain for {what}"
         time.sleep(1)

@@ -135,6 +135,13 @@ def test_rate_limits_and_large_replies(pull, backend, db):
     assert stored(db) == ids(spans)
 
 
+def test_a_long_pull_shows_progress_without_a_terminal(pull, backend, monkeypatch):
+    monkeypatch.setattr("otel_toolcheck.cli.commands.pull._LINE_SECONDS", 0)
+    backend.add(agent_run("a"))
+    said = pull("--since", "2026-09-01", "--until", "2026-09-01T01:00").stderr
+    assert said.endswith("Pulling: 4 spans, up to 2026-09-01 01:00\n")
+
+
 def test_a_crowded_window_is_split(backend, db, monkeypatch):
     monkeypatch.setattr(pulling, "_WINDOW_SPANS", 2)
     runs = [agent_run("a", start_ns=START_NS + minutes * MINUTE) for minutes in (1, 20, 40)]

@@ -100,6 +100,11 @@ def test_csv(encoding, delimiter):
     assert read(data.encode(encoding)) == ([MEANT], [], ["f:4: the row has 2 cells, and the header 7"])
 
 
+def test_csv_with_a_space_after_each_comma():
+    (span,) = read(f"trace_id, span_id, name, start_time, duration\n{TRACE}, {SPAN}, step, 1, 1".encode())[0]
+    assert span.name == "step"
+
+
 def test_a_clickhouse_row():
     row = {
         "Timestamp": "2026-09-01 00:00:00.000000001",
@@ -139,6 +144,7 @@ def test_other_ids_map_stably_and_apart_and_nested_spans_get_their_parent():
     [
         (PLAIN | {"span_id": 1.8e30}, "neither text nor a whole number"),
         (PLAIN | {"start_time": "01/02/2026"}, "the time '01/02/2026' is not ISO 8601"),
+        (PLAIN | {"start_time": "46266.5"}, "a spreadsheet's day number"),
         (PLAIN | {"attributes": '{"cut": '}, "neither a map nor a list"),
         (without("span_id"), "found the fields trace_id, parent_span_id, name"),
     ],

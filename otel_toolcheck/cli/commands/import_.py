@@ -44,7 +44,7 @@ def import_(
         imported = import_files(db, sources, lambda size: progress.advance(task, size))
 
     problems = imported.problems
-    for line in [*problems.first, *_notes(imported)]:
+    for line in [*problems.first, *notes_on(imported)]:
         note(printable(line))
     if not imported.spans and not imported.logs:
         raise ToolcheckError("nothing was imported: no span or GenAI log event was found")
@@ -64,7 +64,7 @@ def _summary(imported: "Imported") -> str:
     return f"Imported {' and '.join(records)} from {count(imported.files, 'file')}: {imported.outcome}."
 
 
-def _notes(imported: "Imported") -> list[str]:
+def notes_on(imported: "Imported") -> list[str]:
     from otel_toolcheck.text import count
 
     notes = list(imported.notes)

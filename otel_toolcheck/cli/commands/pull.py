@@ -1,10 +1,15 @@
 """toolcheck pull"""
 
+import time
 from typing import Annotated
 
 import typer
 
+from otel_toolcheck.cli.commands.import_ import notes_on
 from otel_toolcheck.cli.options import Db
+
+# Where there is no terminal for a progress bar, a long pull prints a line this often.
+_LINE_SECONDS = 30
 
 
 def register(app: typer.Typer) -> None:
@@ -59,11 +64,16 @@ def pull(
     columns = (TextColumn("Pulling"), BarColumn(), TextColumn("{task.description}"), TimeElapsedColumn())
     with Progress(*columns, console=stderr, transient=True, disable=not stderr.is_terminal) as progress:
         task = progress.add_task("", total=1)
+        last_line = time.monotonic()
 
         def show(so_far: pulling.Pulled) -> None:
+            nonlocal last_line
             done = (so_far.reached - so_far.since) / (so_far.until - so_far.since)
             said = f"{count(so_far.received, 'span')}, up to {so_far.reached:%Y-%m-%d %H:%M}"
             progress.update(task, completed=done, description=said)
+            if not stderr.is_terminal and time.monotonic() - last_line >= _LINE_SECONDS:
+                note(f"Pulling: {said}")
+                last_line = time.monotonic()
 
         def say_pause(seconds: float, reason: str) -> None:
             note(f"Trying again in {seconds:.3g} s: {reason}")
@@ -71,15 +81,15 @@ def pull(
         pulled = pulling.pull(db, source, wanted, restart=restart, on_progress=show, on_pause=say_pause)
 
     imported = pulled.imported
-    period = " to ".join(iso(time.replace(microsecond=0)) for time in (pulled.since, pulled.reached))
+    period = " to ".join(iso(end.replace(microsecond=0)) for end in (pulled.since, pulled.reached))
     if imported.spans:
         print(f"Pulled {count(imported.spans, 'span')} from {source.name}, {period}: {imported.outcome}.")
     elif not pulled.error:
         print(f"Pulled no span from {source.name}, {period}. --since reads further back.")
     if pulled.gap_since:
         note(f"The next pull still goes on from {iso(pulled.gap_since)}, to leave no gap; --restart skips that time.")
-    if imported.busy:
-        note(f"{imported.busy}. What waits is safe in the inbox, and the next command will land it.")
+    for line in notes_on(imported):
+        note(printable(line))
     if pulled.error:
         raise NotJudgedError(printable(f"{pulled.error}. Pull again to read the rest"))
     if imported.landed.set_aside:
