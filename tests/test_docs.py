@@ -67,7 +67,7 @@ def test_the_store_page_names_real_columns():
     page = text_of("docs/store.md")
     join_keys = re.findall(r"^\| `(\w+)` \| [^|`]+ \| (`\w+`, .*) \|$", page, re.MULTILINE)
     all_columns = re.findall(r"^\| `(\w+)` \| (`\w+`, [^|]*) \|$", page, re.MULTILINE)
-    assert (len(join_keys), len(all_columns)) == (7, 2)
+    assert (len(join_keys), len(all_columns)) == (8, 2)
     with in_memory([]) as connection:
         for table, listed in join_keys:
             assert set(re.findall(r"`(\w+)`", listed)) <= set(connection.table(table).columns)
