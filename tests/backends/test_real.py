@@ -82,9 +82,7 @@ def pull_and_compare(cli, db, name, url, spans):
     direct, pulled = verdicts(cli, direct_db), verdicts(cli, db)
     assert direct.keys() == pulled.keys()
     assert {"pass", "fail"} <= set(direct.values())
-    differing = {key: (direct[key], pulled[key]) for key in direct if direct[key] != pulled[key]}
-    print(f"{name}: {len(direct) - len(differing)} of {len(direct)} verdicts on {len({run for run, _ in direct})} runs")
-    return differing
+    return {key: (direct[key], pulled[key]) for key in direct if direct[key] != pulled[key]}
 
 
 @pytest.mark.parametrize("name", ["phoenix", "jaeger", "clickhouse"])
