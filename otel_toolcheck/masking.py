@@ -11,6 +11,7 @@ from otel_toolcheck.names import MASKED
 HINTS = (
     *("pass", "key", "credential", "authorization", "secret", "pwd", "cookie", "ssn", "cvv", "cvc", "jwt", "bearer"),
     *("card", "token", "://", "curl", "sk-", "_live_", "ghp_", "gho_", "ghs_", "_pat_", "xox", "akia", "aiza", "eyj"),
+    *("mysql", "mariadb", "@tcp", "oracle:", "identified by"),
 )
 _DEEPEST = 64
 
@@ -18,6 +19,7 @@ _SECRET_KEY = re.compile(
     r"passw(or)?d|passphrase|apikey|credential|authorization|(^|_)(secrets?|pwd|cookies?|ssn|cv[vc]|jwt|bearer)($|_)"
     r"|(api|access|private|secret|signing|encryption|subscription)_keys?($|_)|(credit_?card|card_?number)($|_)"
     r"|(?<!page_)(?<!next_)(?<!page)(?<!next)token$"
+    r"|(^|_)(db|database|pg|postgres|mysql|mongo|redis|smtp|e?mail|ftp|ssh|proxy|admin|root)_?pass$"  # no boarding_pass
 )
 _WORD_BREAK = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|[^A-Za-z0-9]+")
 _PATH_BREAK = re.compile(r"""[.\[\]'"]""")
@@ -41,14 +43,24 @@ _NO_SECRET = re.compile(rf"""\\?["']?(?:\w+ )?(?:{re.escape(MASKED)}|\$[{{(]|\$[
 # Secrets that no key announces. A group of each alternative is the secret. "…" ends a text that was shortened.
 _SHAPES = re.compile(
     r"""://[^\s:/@"']{0,100}:([^\s/"']{1,200}(?=@)|(?!\d+…)[^\s/"'@]{1,200}(?=…))
+    | ://[^\s:/@"'\[]{0,100}:(?!\d*[/?\#])([^\s"'@]{1,200}(?=@))  # a password with a slash, as base64 has
+    | \bhttps?://(\w{20,200})(?=@)  # a token as the user
+    | \b\w{1,60}:([^\s"':]{1,200}(?=@tcp\())  # Go's MySQL driver
+    | \boracle:(?:thin|oci):\w{1,60}/([^\s"'@]{1,200}(?=@))
     | \b[Bb]earer[ ](?![A-Z]?[a-z]+\b(?![-.~+/]\w))([\w.~+/-]{4,}=*)
-    | \bcurl\b[^\n|;]{0,500}?[ ](?:-u|--user)[ ]["']?[^\s:]{0,100}:([^\s"'\\]+)
+    | \bcurl\b[^\n|;]{0,500}?[ ](?:-u[ ]?|--user[ =])["']?[^\s:]{0,100}:([^\s"'\\]+)
+    | \b(?:(?:mysql|mariadb)[\w-]{0,10}(?=[ ])[^\n|;&]{0,200}?[ ]-p | sshpass[ ]-p[ ]?)
+        ["']?((?<=')[^'\n]+ | (?<=")[^"\n]+ | [^\s"'\\]+)
+    | \b(?i:password|identified[ ]by)[ ]'((?:[^'\n]|'')+)  # SQL
+    | \baws_(?:secret_access_key|session_token)[ ]([\w/+=]{16,})
+    | <(?i:(?:\w{1,20}:)?(?:password|(?:client_?)?secret|api_?key|(?:access_?)?token))>([^<]{1,2000}(?=</))
     | (?:[?&](?:key|sig|signature|X-Amz-Signature)|\b(?:Account|SharedAccess)Key)=([\w%+/=-]{16,})
     | (?<![\w-])(sk-(?=[\w-]{0,40}\d)[\w-]{20,} | [sr]k_live_\w{16,} | gh[pos]_\w{30,} | github_pat_\w{30,}
         | xox[abps]-[\w-]{10,} | AKIA[A-Z0-9]{16}\b | AIza[\w-]{35} | eyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]*)
     | -----BEGIN[ A-Z]{0,20}PRIVATE[ ]KEY-----((?:[\w+/=\s:,\\]|-(?!-))+)""",
     re.VERBOSE,
 )
+_HEADER = re.compile(r"(?:Proxy-)?Authorization|Cookie|[Xx]-[\w-]+")
 _PAIR_NAMES = ("name", "Name", "key", "Key", "header")
 _PAIR_VALUES = ("value", "Value", "values")
 
@@ -71,9 +83,15 @@ def is_secret_in(owner: dict[Any, Any], key: str) -> bool:
     return is_secret(key)
 
 
-def is_secret_option(word: Any) -> bool:
-    """Whether the next word of a command that is given as a list is a secret."""
-    return type(word) is str and word.startswith("--") and word.replace("-", "").isalnum() and is_secret(word)
+def is_secret_at(items: list[Any], index: int) -> bool:
+    """Whether the item before says that this one is a secret: an option of a command, or a header's name in a pair."""
+    if not index or type(before := items[index - 1]) is not str:
+        return False
+    if before in ("-u", "--user"):
+        return type(items[0]) is str and items[0].endswith("curl")
+    if before.startswith("--"):
+        return before.replace("-", "").isalnum() and is_secret(before)
+    return len(items) == 2 and _HEADER.fullmatch(before) is not None and is_secret(before)
 
 
 def mask_text(text: str) -> str:
@@ -125,8 +143,7 @@ def _mask_value(value: Any, depth: int, *, is_schema: bool = False) -> Any:
             for key, item in value.items()
         }
     if isinstance(value, list):
-        pairs = zip([None, *value], value, strict=False)
-        return [MASKED if is_secret_option(before) else _mask_value(item, depth - 1) for before, item in pairs]
+        return [MASKED if is_secret_at(value, at) else _mask_value(item, depth - 1) for at, item in enumerate(value)]
     return value
 
 

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from otel_toolcheck.capture.values import Policy
 from otel_toolcheck.masking import mask_sentence, mask_text, mask_value
 from otel_toolcheck.names import MASKED
 
@@ -20,6 +21,20 @@ SECRETS = [
     "postgresql://app:«p@ss:word»@db:5432/orders",
     "https://x-access-token:«abc»@git.test/a.git",
     "redis://:«hunter2»@cache",
+    "postgres://app:«a1/b+c#d»@db/orders",
+    "git clone https://«0123456789abcdef01234567»@git.test/a.git",
+    "app:«hunter2»@tcp(db:3306)/orders",
+    "jdbc:oracle:thin:app/«hunter2»@db:1521/orders",
+    "mysql -u root -p«hunter2» orders; mysqldump -p'«two words»' orders",
+    "sshpass -p «hunter2» ssh -p 22 host",
+    "DB_PASS=«hunter2» ./migrate",
+    "curl --user=bob:«hunter2» x.test; curl -ubob:«hunter2» x.test",
+    "CREATE USER app WITH PASSWORD '«it''s»' LOGIN",
+    "create user app identified by '«hunter2»';",
+    "aws configure set aws_secret_access_key «0123456789/abcdef+»",
+    "<user>bob</user><wsse:Password>«hunter2»</wsse:Password>",
+    '["curl","-u","«bob:hunter2»","--token","«abc»","x.test"]',
+    '[["Authorization","«abc»"],["x-api-key","«abc»"],["X-Trace","1"]]',
     "could not reach postgres://app:«hunt»…",
     "Server=db;User Id=sa;Password=«hunter2»;Encrypt=true",
     "host=db password=«hunter2» dbname=orders",
@@ -49,6 +64,10 @@ def test_a_secret_goes_and_the_rest_stays(marked):
         "I forgot my password, and my card is blocked",
         "Buy Bearer Bonds for the bearer of this letter",
         "https://x.test:8080/a@b?page_token=abc&key=name&max_tokens=5",
+        "http://[::1]/a@b file://C:/users/a@b https://x.test:8080/?to=a@b",
+        "mysql -u root -p orders -P 3306 && mkdir -p out",
+        "boarding_pass=12A, and run it with --password <password>",
+        '[["docker","run","-u","1000:1000","--key-file"],["authorization","billing"]]',
         "ssh://git@host:22/a.git and mailto:a@b.c",
         'curl -H "Authorization: Bearer $TOKEN" && API_KEY=${KEY} make',
         "if password == given: sort(key=len)",
@@ -64,6 +83,12 @@ def test_ordinary_text_is_unchanged(text):
 def test_a_sentence_may_name_a_tool_that_sounds_secret():
     said = "the arguments of reset_password: url breaks maxLength: 5 (got /?token={})"
     assert mask_sentence(said.format("abc ")) == said.format(f"{MASKED} ")
+
+
+@pytest.mark.parametrize("marked", [marked for marked in SECRETS if marked.startswith(('["', "[["))])
+def test_capture_masks_a_list_as_its_text_is_masked(marked):
+    written = marked.replace("«", "").replace("»", "")
+    assert Policy("args").keep(json.loads(written), "command") == json.loads(mask_text(written))
 
 
 def test_a_value_is_masked_by_its_path():

@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import msgspec
 
 from otel_toolcheck.capture.logs import warn_once
-from otel_toolcheck.masking import is_secret_in, is_secret_option, mask_text
+from otel_toolcheck.masking import is_secret_at, is_secret_in, mask_text
 from otel_toolcheck.names import CUT, MASKED
 from otel_toolcheck.otlp.sdk import plain_float, sound_text
 from otel_toolcheck.rules.patterns import matches
@@ -222,7 +222,7 @@ class Policy:
             for item in value:
                 if allowance[0] <= 0 or not depth:
                     return [*listed, CUT]
-                secret = listed and is_secret_option(listed[-1])
+                secret = is_secret_at(value, len(listed))
                 listed.append(MASKED if secret else self._keep(item, key, allowance, depth - 1, hook))
             return listed
         if hook and self._mask:
