@@ -20,6 +20,8 @@ _QUIET = [
     "--disable-sync",
 ]
 PHONE = {"width": 375, "height": 700}
+# The mix of tasks swings too, so other steps have also risen.
+SKIP = 'a.edge.up[href*="list_rooms"][href*="book_room"]'
 
 
 @pytest.fixture(scope="module")
@@ -73,7 +75,7 @@ def test_alert_to_path_to_run(browser, week):
         page.goto(f"{week}/alerts/1")
         assert "1.5.0" in page.inner_text(".cause")
         page.locator(".actions").get_by_role("link", name="Paths").click()
-        page.locator("a.edge.up text").click()
+        page.locator(f"{SKIP} text").click()
         page.locator("a.id").first.click()
         page.wait_for_selector(".timeline")
         assert "expected get_quote" in page.inner_text(".verdicts")
@@ -83,7 +85,7 @@ def test_alert_to_path_to_run(browser, week):
 def test_the_same_by_keyboard(browser, week):
     with tab(browser, week) as page:
         page.goto(week)
-        for selector in (".alerts a", "a.edge.up", "a.id"):
+        for selector in (".alerts a", SKIP, "a.id"):
             tab_to(page, selector)
         assert "expected get_quote" in page.inner_text(".verdicts")
 
