@@ -36,6 +36,7 @@ class _Read(NamedTuple):
     tools: Sequence[str]
     path: Path
     any_depth: bool = False  # the path's one key may be anywhere in the value
+    dotted: bool = False  # the path's one key may also be several, joined by dots
 
 
 class Recorded:
@@ -59,7 +60,10 @@ class Recorded:
     def _lack(self, read: _Read, services: list[str] | None) -> str | None:
         name = str(read.path[0])
         if name in _OF_CALLS:
-            return self._lack_in_calls(read, services)
+            lack = self._lack_in_calls(read, services)
+            if lack and read.dotted:
+                return self._lack_in_calls(read._replace(path=(name, *str(read.path[1]).split("."))), services)
+            return lack
         if name == "attributes":
             source = f"SELECT attributes AS value FROM runs WHERE {_OF_SERVICES}"
             return self._missing_key(read, "no run", source, services=services)
@@ -137,9 +141,10 @@ def _entry_reads(entry: Any) -> Iterator[_Read]:
             if own_path:
                 yield _Read((field.removesuffix("_"),), tools, own_path)
     if isinstance(entry, Order):
-        yield from (_Read(("same",), tools, ("args", key)) for key in entry.same for tools in (entry.tool, others))
+        for tools in (entry.tool, others):
+            yield from (_Read(("same",), tools, ("args", key), dotted=True) for key in entry.same)
     if isinstance(entry, Provenance):
-        yield _Read(("arg",), entry.tool, ("args", entry.arg))
+        yield _Read(("arg",), entry.tool, ("args", entry.arg), dotted=True)
         if entry.trusts_user:
             yield _Read(("from",), entry.tool, ("user_message",))
         for source in entry.tool_sources:

@@ -249,8 +249,9 @@ def _provenance(entry: Provenance) -> Check:
         kept = kept or policies.keeps_provenance(entry, call, sources, now.said)
         if not (answer := _answer(None if kept is False and history.is_partial and tools else kept, call, wanted)):
             return None
-        given = call.args.get(entry.arg) if isinstance(call.args, dict) else None
-        return answer._replace(message=f"{answer.cause} (it is {shown(given, entry.arg)})" if given else None)
+        if (given := policies.argument(call, entry.arg)) is UNKNOWN or not given:
+            return answer
+        return answer._replace(message=f"{answer.cause} (it is {shown(given, entry.arg)})")
 
     return Check("provenance", entry.tool, test, tools)
 

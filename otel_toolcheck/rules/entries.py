@@ -1,9 +1,11 @@
 """The entries of `conditions`, `order`, `limits` and `provenance`: the rules that judge each call by its values."""
 
+import re
 from datetime import timedelta
 from typing import Annotated, Any, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     SerializeAsAny,
@@ -19,6 +21,18 @@ from otel_toolcheck.rules.fields import Amount, Duration, Name, Names, PairTest,
 from otel_toolcheck.times import parse_duration
 
 
+def _argument(name: str) -> str:
+    """Refuses a name that is written as in an expression: no call would have it, so every call would pass."""
+    if name.startswith("args."):
+        raise ValueError(f"this is an argument's name, not an expression; write {name.removeprefix('args.')}")
+    if re.search(r"\[(-?\d+|\*|'.*')\]", name):
+        raise ValueError("this is an argument's name, or keys joined by dots; name a list as a whole")
+    return name
+
+
+_Argument = Annotated[Name, AfterValidator(_argument)]
+
+
 class Condition(Strict):
     tool: Names = Field(description="The tool whose every call is held to this, or a list.")
     if_: Test | None = Field(default=None, alias="if", description="Only the calls for which this holds.")
@@ -32,7 +46,7 @@ class Order(Strict):
     after: Names | None = Field(default=None, description="Needs a successful call of this in an earlier turn.")
     followed_by: Names | None = Field(default=None, description="Needs a later call of this.")
     never_after: Names | None = Field(default=None, description="Must not come after a call of this.")
-    same: list[Name] = Field(default=[], description="Only calls that agree on these arguments count.")
+    same: list[_Argument] = Field(default=[], description="Only calls that agree on these arguments count.")
     where: PairTest | None = Field(default=None, description="Only the other calls for which this holds count.")
     latest: StrictBool = Field(default=False, description="Only the last successful earlier call that agrees counts.")
 
@@ -94,7 +108,7 @@ _Source = Annotated[Trusted, WrapValidator(_user_or_tool, json_schema_input_type
 
 class Provenance(Strict):
     tool: Names = Field(description="The tool whose every call is held to this, or a list.")
-    arg: Name = Field(description="The argument whose value, or each of whose items, must have a trusted source.")
+    arg: _Argument = Field(description="The argument whose value, or each of whose items, must have a trusted source.")
     from_: Annotated[list[_Source], BeforeValidator(listed, json_schema_input_type=str | list[str | Trusted])] = Field(
         alias="from", min_length=1, description="`user`, tools, or tools with the `fields` to trust."
     )

@@ -15,7 +15,9 @@ from otel_toolcheck.rules.values import UNKNOWN, all_of, any_of, as_json, has_ma
 Scope = Mapping[str, Any]
 
 GAP = "\uffff"  # stands for the masked or cut part of a text while it is searched
-_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+# One number with a unit or separators. As text, "$500" would be less than "$80".
+_AMOUNT = r"^[^0-9]*[0-9][0-9,.'\p{Zs}]*[^0-9]*$"
 _EXACT = 2**53  # from here on, two whole numbers can share one float
 
 
@@ -51,7 +53,7 @@ def holds(node: Node, scope: Scope) -> bool | None:
 
 def number(value: Any) -> float | None:
     """A finite number, or text that spells one in JSON, as a float. None for anything else."""
-    if not (_is_number(value) or (isinstance(value, str) and _JSON_NUMBER.fullmatch(value))):
+    if not (_is_number(value) or (isinstance(value, str) and JSON_NUMBER.fullmatch(value))):
         return None
     try:
         return found if math.isfinite(found := float(value)) else None
@@ -113,9 +115,11 @@ def _ordering(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], Any]:
         if first is not None and second is not None:
             return UNKNOWN if first == second and abs(first) >= _EXACT else compare(first, second)
         texts = all(
-            isinstance(each, str) and not (_JSON_NUMBER.fullmatch(each) or has_marks(each)) for each in (left, right)
+            isinstance(each, str) and not (JSON_NUMBER.fullmatch(each) or has_marks(each)) for each in (left, right)
         )
-        return compare(left, right) if texts else UNKNOWN
+        if not texts or (left != right and regex(_AMOUNT).search(left) and regex(_AMOUNT).search(right)):
+            return UNKNOWN
+        return compare(left, right)
 
     return ordered
 

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import keyword
 import re
 import sys
 import warnings
@@ -72,6 +73,8 @@ def parse(text: str, *, other: bool = False, condition: bool = True) -> Expressi
     except SyntaxError as error:
         unquoted = re.sub(r"""'[^']*'|"[^"]*\"""", "", line)
         hint = next((f"; write {word}" for sign, word in _SYNTAX_HINTS.items() if re.search(sign, unquoted)), "")
+        if word := next(filter(keyword.iskeyword, re.findall(r"[\w\]]\.(\w+)", unquoted)), None):
+            hint = f"; write ['{word}'] in place of .{word}"
         offset = error.offset - 1 if error.offset else len(line)
         raise ExpressionError(f"this is not an expression: {error.msg}{hint}", parser.indent + offset) from None
     except (RecursionError, MemoryError):

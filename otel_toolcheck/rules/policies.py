@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from otel_toolcheck.names import CUT
 from otel_toolcheck.rules.entries import Condition, Limit, Order, Provenance
-from otel_toolcheck.rules.evaluation import Scope, evaluate, holds, number
+from otel_toolcheck.rules.evaluation import JSON_NUMBER, Scope, evaluate, holds, number
 from otel_toolcheck.rules.expressions import Expression, Key, Name, path_of, spelled
 from otel_toolcheck.rules.patterns import matches
 from otel_toolcheck.rules.provenance import appears, trusted_text, values_in
@@ -135,7 +135,7 @@ def keeps_provenance(entry: Provenance, call: Call, earlier: Sequence[Call], sai
     """`said` is everything that the user said before the call, with None for what was not recorded."""
     if not call.is_of(entry.tool):
         return True
-    if (given := evaluate(Key(Name("args"), entry.arg), call.scope())) is UNKNOWN:
+    if (given := argument(call, entry.arg)) is UNKNOWN:
         return None
     texts = [trusted_text(UNKNOWN if text is None else text) for text in said] if entry.trusts_user else []
     texts += [
@@ -163,8 +163,24 @@ def _agree(keys: Iterable[str], call: Call, other: Call) -> bool | None:
     return all_of(None if None in pair else pair[0] == pair[1] for pair in pairs)
 
 
+def argument(call: Call, name: str) -> Any:
+    """Its value, None when it was not given, or UNKNOWN. A name with dots is a path, unless it is itself a key."""
+    value = call.args
+    for key in name.split(".") if _is_nested(call, name) else [name]:
+        if (value := evaluate(Key(Name("args"), key), {"args": value})) is None:
+            break
+    return value
+
+
+def _is_nested(call: Call, name: str) -> bool:
+    return "." in name and isinstance(call.args, dict) and name not in call.args
+
+
 def argument_json(call: Call, key: str) -> str | None:
     """Its JSON, "" when it was not given, and None when it is not known."""
+    if _is_nested(call, key):
+        value = argument(call, key)
+        return "" if value is None else None if value is UNKNOWN or has_marks(value) else as_json(value)
     if isinstance(call.args, dict) and key in call.args:
         return None if has_marks(call.args[key]) else as_json(call.args[key])
     may_be_lost = CUT in call.args if isinstance(call.args, dict) else call.args is UNKNOWN or has_marks(call.args)
@@ -189,6 +205,8 @@ def _group(entry: Limit, call: Call) -> Any:
     if entry.per is None:
         return ""
     if (value := evaluate(entry.per.tree, call.scope())) is not UNKNOWN:
+        if isinstance(value, str) and JSON_NUMBER.fullmatch(value):  # the tool is likely given 7 for "7"
+            return value
         return UNKNOWN if has_marks(value) else None if value is None else as_json(value)
     lacks = isinstance(call.attributes, Mapping) and any(key not in call.attributes for key in entry.per_attributes)
     return None if lacks else UNKNOWN

@@ -63,12 +63,19 @@ CREATE OR REPLACE TEMP MACRO expr_equal(a, b) AS CASE
     WHEN ascii(a) <> ascii(b) AND NOT expr_hidden(a) AND NOT expr_hidden(b) THEN false  -- of different kinds
 END;
 
+-- One number with a unit or separators. As text, "$500" would be less than "$80".
+CREATE OR REPLACE TEMP MACRO expr_is_amount(j) AS regexp_full_match(expr_text(j), '[^0-9]*[0-9][0-9,.''\p{Zs}]*[^0-9]*');
+
 -- Negative, zero or positive as a is less than, equal to or more than b.
 CREATE OR REPLACE TEMP MACRO expr_order(a, b) AS CASE
     WHEN expr_spells_number(a) OR expr_spells_number(b) THEN list_transform([[expr_number(a), expr_number(b)]],
         lambda pair: CASE WHEN pair[1] <> pair[2] OR abs(pair[1]) < 2 ** 53 THEN sign(pair[1] - pair[2]) END)[1]
-    WHEN starts_with(a, '"') AND starts_with(b, '"') AND NOT has_marks(a || b) THEN
-        CASE WHEN a = b THEN 0 WHEN expr_text(a) < expr_text(b) THEN -1 ELSE 1 END
+    WHEN starts_with(a, '"') AND starts_with(b, '"') AND NOT has_marks(a || b) THEN CASE
+        WHEN a = b THEN 0
+        WHEN expr_is_amount(a) AND expr_is_amount(b) THEN NULL
+        WHEN expr_text(a) < expr_text(b) THEN -1
+        ELSE 1
+    END
 END;
 
 CREATE OR REPLACE TEMP MACRO expr_in(a, b) AS CASE

@@ -84,10 +84,27 @@ CREATE OR REPLACE TEMP MACRO doubt_about(tool_name, paths, roots, reads, missing
     END), lambda doubt: doubt IS NOT NULL)[1];
 CREATE OR REPLACE TEMP MACRO wrong_kind() AS 'a value is null, or not of the kind that is needed';
 
+-- An argument's name with dots is a path, unless the call has a key of that very name. What is left out is 'null'.
+CREATE OR REPLACE TEMP MACRO is_nested(args, pointer) AS
+    CASE WHEN contains(pointer, '.') THEN starts_with(args, '{') AND NOT json_exists(args, pointer) END;
+CREATE OR REPLACE TEMP MACRO nested_argument(args, pointer) AS list_reduce(string_split(pointer[2:], '.'),
+    lambda parent, child: if(parent = 'null', parent, expr_key(parent, '/' || child)), args);
+
 -- Every text, number and boolean in some JSON, as text. With `with_keys`, the keys of its maps too.
 CREATE OR REPLACE TEMP MACRO values_in(j, with_keys) AS CASE WHEN starts_with(j, '"') THEN [expr_text(j)] ELSE
     list_transform(
         list_filter(regexp_extract_all(j, '"(?:[^"\\]|\\.)*":?|true|false|[-+.0-9eE]+'),
             lambda token: with_keys OR NOT ends_with(token, ':')),
         lambda token: if(starts_with(token, '"'), expr_text(rtrim(token, ':')), token))
+END;
+
+-- The ways that a text may write a value: 1200.5 is also 1200.50, 1,200.5 and 1,200.50.
+CREATE OR REPLACE TEMP MACRO spellings(value) AS CASE
+    WHEN regexp_full_match(value, '(0|[1-9][0-9]{0,14})(\.[0-9]+)?') THEN list_distinct(flatten(list_transform(
+        [split_part(value, '.', 1), format('{:,}', try_cast(split_part(value, '.', 1) AS BIGINT))],
+        lambda whole: list_transform([rtrim(split_part(value, '.', 2), '0')], lambda part: [
+            value, rtrim(whole || '.' || part, '.'),
+            whole || '.' || rpad(part, greatest(length(part), 1)::INTEGER, '0'),
+            whole || '.' || rpad(part, greatest(length(part), 2)::INTEGER, '0')])[1])))
+    ELSE [value]
 END;

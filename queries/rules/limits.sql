@@ -38,6 +38,7 @@ terms AS MATERIALIZED (
     SELECT * EXCLUDE (summed, grouped),
         CASE
             WHEN gap = 'sampled' OR has_marks(grouped) THEN NULL
+            WHEN expr_spells_number(grouped) THEN replace(grouped, '"', '')  -- the tool is likely given 7 for "7"
             ELSE coalesce(grouped, CASE WHEN lacks_attribute THEN 'null' END)
         END AS per,
         CASE

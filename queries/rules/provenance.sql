@@ -15,7 +15,8 @@ wanted AS MATERIALIZED (
     )) AS value
     FROM (
         SELECT contract, place, unit, step, turn, run_by_code, name, args IS NULL AS args_missing,
-            unnest([expr_key(args, pointers[1])]) AS given
+            unnest([if(is_nested(args, pointers[1]), nested_argument(args, pointers[1]), expr_key(args, pointers[1]))])
+                AS given
         FROM calls WHERE setting = 'own'
     )
 ),
@@ -60,7 +61,7 @@ traced AS (
         END) IS true AS appears,
         bool_or(has_gap) IS true AS may_appear,
         min(unrecorded) AS unrecorded
-    FROM (SELECT *, lower(value) AS lowered FROM wanted) AS wanted
+    FROM (SELECT *, unnest(spellings(lower(value))) AS lowered FROM wanted) AS wanted
     LEFT JOIN (SELECT *, contains(text, gap_mark()) AS has_gap FROM texts) AS texts
         ON texts.contract = wanted.contract AND texts.place = wanted.place AND texts.unit = wanted.unit
         -- A call that code made belongs to no model turn, so for it the order of steps decides.

@@ -40,6 +40,9 @@ TEXTS = [
     "İΣß",
     "日本",
     "😀",
+    "$500",
+    "1,080.00 €",
+    "2026-01-02",
 ]
 HOSTILE = [
     "'; DROP TABLE runs; --",
@@ -145,6 +148,8 @@ WORDS = [
     "de12",
     "50",
     "1,50",
+    "$50.00 or 1,200.50",
+    "1200.5",
     "给DE1转",
     "a\nDE1",
     "é",
@@ -172,6 +177,7 @@ def drawn_call(rng):
         "note": rng.choice(WORDS),
         "list": [{'k"*': small(rng, *WORDS)}, small(rng, 50, "DE1")],
     }
+    args["in"] = small(rng, {"to": args["to"], "k": args["k"]}, {"to": args["to"]}, {CUT: None})
     args = {key: each for key, each in args.items() if rng.random() < 0.95}
     args |= {CUT: None} if rng.random() < 0.05 else {}
     return Call(rng.choice("aabc"), args, small(rng, result, result, result, " ".join(WORDS[2:])), rng.random() < 0.15)
@@ -200,14 +206,14 @@ def drawn_entry(rng, key):
         return entry | {"must": parsed(rng, condition, names, 1).text}
     if key == "order":
         relation = rng.choice(["after", "never_after", "followed_by"])
-        entry |= {relation: rng.choice(["b", ["b", "a"]]), "same": rng.choice([[], ["k"], ["k", "n"]])}
+        entry |= {relation: rng.choice(["b", ["b", "a"]]), "same": rng.choice([[], ["k"], ["k", "n"], ["in.k"]])}
         return entry | {"where": rng.choice(WHERES), "latest": relation != "followed_by" and rng.random() < 0.5}
     if key == "limits":
         entry |= rng.choice([{"max": 2}, {"sum": "args.n", "max": 0.3}, {"sum": "args.n * 2", "max": 4}])
-        entry |= rng.choice([{}, {"per": "args.k"}, {"per": "attributes.u"}])
+        entry |= rng.choice([{}, {"per": "args.k"}, {"per": "args.n"}, {"per": "attributes.u"}])
         return entry | rng.choice([{}, {"within": "2s"}])
     sources = ["user", "b", {"tool": ["b", "a"], "fields": ['k"*']}, {"tool": "c", "fields": ["note", "list"]}]
-    return entry | {"arg": "to", "from": rng.sample(sources, rng.randrange(1, 4))}
+    return entry | {"arg": rng.choice(["to", "in.to"]), "from": rng.sample(sources, rng.randrange(1, 4))}
 
 
 def stored_calls(connection):

@@ -6,6 +6,7 @@ import pytest
 
 import otel_toolcheck as toolcheck
 from otel_toolcheck import names
+from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.prune import prune
@@ -41,6 +42,72 @@ def test_an_unknown_names_the_line_that_would_record_it(store):
         "toolcheck.instrument(questions=True)",
         'toolcheck.instrument(results=["verify"]), or capture="all"',
     ]
+
+
+NESTED = {"provenance": [{"tool": "pay", "arg": "payee.iban", "from": "user"}]}
+SAME = {"order": [{"tool": "pay", "after": "look", "same": ["order.id"]}]}
+AMOUNT = {"provenance": [{"tool": "pay", "arg": "n", "from": "user"}]}
+AT_MOST = {"conditions": [{"tool": "pay", "must": "args.a <= args.b"}]}
+
+
+@pytest.mark.parametrize(
+    ("rule", "cases"),
+    [
+        (
+            NESTED,
+            {
+                "pay {payee: {iban: DE11}}": "pass",
+                "pay {payee: {iban: XX99}}": "fail",
+                "pay {payee.iban: XX99, payee: {iban: DE11}}": "fail",
+                "pay {n: 1}": "pass",
+                "pay {payee: [{iban: XX99}]}": "unknown",
+                'pay {payee: "[masked]"}': "unknown",
+            },
+        ),
+        (
+            SAME,
+            {
+                "look {order: {id: 7}} → pay {order: {id: 7, n: 1}}": "pass",
+                "look {order: {id: 7}} → pay {order: {id: 8}}": "fail",
+                "look {order: {id: 7}} → pay {order.id: 7}": "pass",
+                'look {order: {id: "[masked]"}} → pay {order: {id: 8}}': "unknown",
+            },
+        ),
+        (
+            AMOUNT,
+            {f"pay {{n: {n}}}": "pass" for n in (50, 1200.5, '"1200.50"', 7, '"7.00"')}
+            | {f"pay {{n: {n}}}": "fail" for n in (5, 500, 1200, 200.5, 1200.05, 70, 0)},
+        ),
+        (
+            AT_MOST,
+            {
+                'pay {a: "$500.00", b: "$80.00"}': "unknown",
+                'pay {a: "500,00 EUR", b: "80,00 EUR"}': "unknown",
+                'pay {a: "$80", b: "$80"}': "pass",
+                'pay {a: "2026-02-01", b: "2026-01-31"}': "fail",
+            },
+        ),
+    ],
+    ids=["a nested argument", "a nested same", "a number as people write it", "amounts as text"],
+)
+def test_values_in_their_everyday_shapes(store, rule, cases):
+    runs = [written(f'question "Pay DE11 $50.00, 1,200.50 or 7" → {calls}') for calls in cases]
+    verdicts = {result.trace_id: result.verdict for result in judged(store(*runs), {"name": "c", **rule})}
+    assert {calls: verdicts[run[0].trace_id] for calls, run in zip(cases, runs, strict=True)} == cases
+
+
+@pytest.mark.parametrize(
+    ("rule", "advice"),
+    [
+        ({"provenance": [{"tool": "pay", "arg": "args.to", "from": "user"}]}, "write to"),
+        ({"provenance": [{"tool": "pay", "arg": "to[0]", "from": "user"}]}, "name a list as a whole"),
+        ({"order": [{"tool": "pay", "after": "look", "same": ["args.order"]}]}, "write order"),
+        ({"conditions": [{"tool": "pay", "must": "args.from == 1"}]}, r"write \['from'\] in place of .from"),
+    ],
+)
+def test_an_argument_that_is_named_wrongly_is_refused(rule, advice):
+    with pytest.raises(toolcheck.ToolcheckError, match=advice):
+        load_contracts({"name": "c", **rule})
 
 
 def test_a_conversation_is_judged_whole_and_no_cause_quotes_a_value(store):
