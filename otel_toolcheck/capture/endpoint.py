@@ -34,6 +34,7 @@ _RETRIED_GRPC = ("CANCELLED", "DEADLINE_EXCEEDED", "ABORTED", "OUT_OF_RANGE", "U
 _COMPRESSORS: dict[str, Callable[[bytes], bytes]] = {"gzip": gzip.compress, "deflate": zlib.compress}
 # gRPC has one code for a message that is too large and for a quota that is used up.
 _ABOUT_SIZE = re.compile("large|size")
+_WEB_PAGE = re.compile(rb"(?:\xef\xbb\xbf)?\s*<(?:!doctype html|html|!--)", re.IGNORECASE)
 
 
 class Endpoint(Destination):
@@ -95,6 +96,8 @@ class _Http:
         if answer.request.method != "POST":
             raise BatchRefusedError("redirect", "it redirected the request, as to a login page")
         if 200 <= answer.status_code < 300:
+            if _WEB_PAGE.match(answer.content):  # a tracing UI answers any path so
+                raise BatchRefusedError("page", "it answered with a web page, so it is no OTLP receiver; check the URL")
             return _parsed(ExportTraceServiceResponse, answer.content)
         said = _quoted(_parsed(Status, answer.content).message)
         if answer.status_code in _RETRIED_HTTP:
@@ -154,12 +157,15 @@ def _session_with_credentials() -> Any:
 
 
 def _parsed(message: Any, body: bytes) -> Any:
-    """An empty message if the body is something else, such as a proxy's page."""
+    """An empty message if the body is something else, such as a proxy's page. Some servers always answer in JSON."""
+    from google.protobuf import json_format
     from google.protobuf.message import DecodeError
 
     try:
+        if body.startswith(b"{"):
+            return json_format.Parse(body, message(), ignore_unknown_fields=True)
         return message.FromString(body)
-    except DecodeError:
+    except (DecodeError, json_format.ParseError, ValueError):
         return message()
 
 

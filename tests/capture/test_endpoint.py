@@ -156,6 +156,25 @@ def test_a_partial_success_is_a_loss(receiver, landed, caplog):
     assert landed(receiver.kept, "SELECT complete FROM runs") == [(False,)]
 
 
+@pytest.mark.parametrize("receiver", ["http/protobuf"], indirect=True)
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        (b"\n<!DOCTYPE html><title>Traces</title>", "it answered with a web page"),
+        (b'{"partialSuccess": {"rejectedSpans": "1", "errorMessage": "too old"}}', "1 span of a batch: too old"),
+        (b'{"id": "job-1"}', None),
+        (b"{\xff", None),
+        (b"OK", None),
+    ],
+)
+def test_a_200_that_is_not_protobuf(receiver, monkeypatch, caplog, body, said):
+    queue_without_sending(monkeypatch)
+    receiver.answers.append((200, body))
+    one_run()
+    assert toolcheck.flush() == (said is None)
+    assert said in caplog.text if said else not caplog.text
+
+
 def test_a_burst_of_chinese_arguments_fits_in_4_mib(receiver, monkeypatch):
     monkeypatch.setattr(delivery.SpanQueue, "_wake", lambda _: None)
     for _ in range(300):
