@@ -2,7 +2,6 @@
 
 import atexit
 import contextlib
-import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Self, TypeVar, overload
@@ -81,7 +80,7 @@ def instrument(
         db, endpoint, service, capture, mask, sample, land, room, tracer_provider, processors, results, questions
     )
     with _changing:
-        if _recording or os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true":
+        if _recording or settings.is_switched_off():
             return
         ending.set_flush_on_sigterm(settings.flushes_on_sigterm(flush_on_sigterm))
         if wanted == _current_settings:

@@ -312,11 +312,16 @@ def _must_wait_for(destination: Destination) -> bool:
     return destination.is_local or (destination.is_remote and not serving)
 
 
-def drain_all(timeout: float) -> None:
-    """Every queue, those of earlier sessions too, and nothing slower: the process is about to end."""
+def drain_all(timeout: float, *, is_last: bool) -> None:
+    """Every queue, those of earlier sessions too, and nothing slower: the process may be about to end.
+
+    If it `is_last`, what is still queued counts as lost in the line that `exec` ends with.
+    """
     deadline = time.monotonic() + timeout
     for queue in list(_queues):
         queue.final_drain(deadline - time.monotonic())
+        if is_last and (queue._lost or queue._queue):
+            summary.note_undelivered()
 
 
 def _after_fork() -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from otel_toolcheck.capture import delivery, state
+from otel_toolcheck.capture import delivery, state, summary
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.logs import warn_once
 
@@ -18,7 +18,7 @@ _LAST_FLUSH_SECONDS = 5.0
 def _last_flush(*, close_runs: bool) -> None:
     if close_runs and state.session:
         state.session.close_runs()
-    delivery.drain_all(_LAST_FLUSH_SECONDS)
+    delivery.drain_all(_LAST_FLUSH_SECONDS, is_last=close_runs)
 
 
 def flushing_first(original: Callable[[int], Any]) -> Callable[[int], Any]:
@@ -28,6 +28,7 @@ def flushing_first(original: Callable[[int], Any]) -> Callable[[int], Any]:
     def _exit(status: int) -> Any:
         try:
             _last_flush(close_runs=True)
+            summary.say()
         finally:
             original(status)
 

@@ -88,6 +88,10 @@ def level(asked: str | None) -> str:
     return "names"
 
 
+def is_switched_off() -> bool:
+    return os.environ.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+
+
 def flushes_on_sigterm(asked: bool | None) -> bool:
     if asked is not None:
         return bool(asked)

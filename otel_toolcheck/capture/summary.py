@@ -13,6 +13,7 @@ from pathlib import Path
 
 from otel_toolcheck import names
 from otel_toolcheck.capture.output import Outlet
+from otel_toolcheck.capture.settings import is_switched_off
 from otel_toolcheck.otlp.records import Span
 from otel_toolcheck.text import count
 
@@ -22,20 +23,21 @@ WANTED = "wanted"
 _UNDELIVERED = "!"
 
 _path: str | None = None
+_owner = ""  # the id of the process that writes the line
 
 
 def begin() -> None:
     """Call before instrument(), so that the line is written after its last delivery."""
-    global _path
+    global _owner, _path
     if os.environ.get(VARIABLE) == WANTED:
         with contextlib.suppress(OSError):  # with no folder to write in, recording goes on without the line
             descriptor, path = tempfile.mkstemp(prefix="toolcheck-exec-")
             os.close(descriptor)
             os.environ[VARIABLE] = f"{os.getpid()}:{path}"
-    owner, _, path = os.environ.get(VARIABLE, "").partition(":")
+    _owner, _, path = os.environ.get(VARIABLE, "").partition(":")
     if path:
         _path = path
-        atexit.register(_say, owner, Path(path))
+        atexit.register(say)
 
 
 def outlets() -> list[Outlet]:
@@ -78,12 +80,14 @@ class _RunCounter:
         pass
 
 
-def _say(owner: str, path: Path) -> None:
-    if owner == str(os.getpid()):
+def say() -> None:
+    """Write the line, if that is for this process to do and it has not done so."""
+    if _path and _owner == str(os.getpid()):
+        path = Path(_path)
         with contextlib.suppress(OSError, ValueError):  # the program may have closed stderr
             lines = path.read_text(encoding="utf-8").splitlines()
             path.unlink()
-            print(_sentence(lines), file=sys.stderr or sys.__stderr__)
+            print(_sentence(lines), file=sys.stderr or sys.__stderr__, flush=True)
 
 
 def _sentence(lines: list[str]) -> str:
@@ -91,6 +95,8 @@ def _sentence(lines: list[str]) -> str:
     said = f"toolcheck: recorded {count(runs, 'run') if runs else 'no runs'}"
     if _UNDELIVERED in lines:
         said += ", but not all spans were delivered"
+    if not runs and is_switched_off():
+        return f"{said}, as OTEL_SDK_DISABLED is true"
     if uncovered:
         return f"{said}; loaded but not covered: {', '.join(uncovered)}"
     return said if runs else f"{said}; it saw no call through a library that is covered"

@@ -60,9 +60,16 @@ def test_exec_counts_the_runs_of_children_and_names_what_they_loaded(said, tmp_p
 
 
 @pytest.mark.slow
-def test_exec_does_not_count_on_spans_that_were_lost(said, monkeypatch):
+def test_exec_says_that_capture_is_switched_off(said, monkeypatch):
+    monkeypatch.setenv("OTEL_SDK_DISABLED", "true")
+    assert said(ONE_RUN) == ["toolcheck: recorded no runs, as OTEL_SDK_DISABLED is true"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["", "import os\nos._exit(0)"])
+def test_exec_does_not_count_on_spans_that_were_lost(said, monkeypatch, ending):
     monkeypatch.setenv("TOOLCHECK_MIN_FREE_MB", "1000000000")
-    assert said(ONE_RUN)[-1] == "toolcheck: recorded 1 run, but not all spans were delivered"
+    assert said(ONE_RUN + ending)[-1] == "toolcheck: recorded 1 run, but not all spans were delivered"
 
 
 def test_a_service_logs_each_library_once_by_name(said, tmp_path):
