@@ -73,6 +73,14 @@ def origin(kind: str | None = None, name: str | None = None) -> Origin:
     return Origin(context.trace_id, parent, sampled)
 
 
+def traced_tool() -> object:
+    """The application's tool span that has just ended in this context and frame, if any. Compare it by identity."""
+    started = _newest.get()
+    while started and not (started.kind == "tool" and started.frame is state.frame.get()):
+        started = started.parent
+    return started
+
+
 def has_genai_spans(origin: Origin) -> bool:
     return origin.in_agent or origin.trace in _genai_traces
 

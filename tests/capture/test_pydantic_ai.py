@@ -78,6 +78,27 @@ async def test_the_turn_after_a_structured_answer_is_whole_and_in_the_same_conve
     ]
 
 
+def make_offer(price: int) -> int:
+    if price < 50:
+        raise ModelRetry("too cheap")
+    return price
+
+
+@pytest.mark.parametrize("traced", [False, True])
+async def test_an_answer_that_is_turned_down_is_a_failed_call(spans, landed, traced):
+    provider = TracerProvider()
+    foreign.watch(provider)
+    tracing = [Instrumentation(InstrumentationSettings(tracer_provider=provider))] * traced
+    turns = [[(f"call_{price}", "final_result", {"price": price})] for price in ("low", 1, 50)]
+    assert await plain(Agent(on_openai(*turns), output_type=make_offer, retries=2, capabilities=tracing)) == 50
+    calls = "SELECT args->>'price', error IS TRUE, complete, calls_recorded FROM tool_calls JOIN runs USING (run_id)"
+    assert landed(spans, f"{calls} ORDER BY step") == [
+        ("low", True, True, "whole"),
+        ("1", True, True, "whole"),
+        ("50", False, True, "whole"),
+    ]
+
+
 async def test_an_unnamed_agent_is_still_named_after_its_variable(spans):
     concierge = Agent(on_openai("Hello"))
     async with concierge.iter("Hi") as run:

@@ -5,7 +5,7 @@ import functools
 from collections.abc import AsyncIterator, Callable
 from typing import Any
 
-from otel_toolcheck.capture import state
+from otel_toolcheck.capture import foreign, state
 from otel_toolcheck.capture.agent_calls import Agent, begin_agent
 from otel_toolcheck.capture.decorator import keep_result
 from otel_toolcheck.capture.faults import never_raises
@@ -72,7 +72,54 @@ def _begin_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | Non
     return begin_tool(request.tool_name, parse_arguments(request.args), function, call_id=request.tool_call_id)
 
 
+@never_raises
+def _output_failed(request: Any, error: BaseException | None) -> None:
+    """An output tool's call is otherwise inferred from its request, which does not show that it was turned down."""
+    frame = state.current_frame()
+    if isinstance(error, Exception) and frame and request.tool_name in frame.output_tools:
+        arguments = parse_arguments(request.args)
+        ToolCall(frame.run, frame, request.tool_name, arguments, request.tool_call_id, None).end(error)
+
+
+@never_raises
+def _output_raised(validated: Any, error: Exception, traced_before: object) -> None:
+    # pydantic-ai's own instrumentation, if it is on, has a span for an output function.
+    if not validated.ctx.partial_output and foreign.traced_tool() is traced_before:
+        _output_failed(validated.call, error)
+
+
+def _validating_output(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    async def validate(manager: Any, call: Any, **kwargs: Any) -> Any:
+        if kwargs.get("allow_partial"):  # a part of a stream
+            return await original(manager, call, **kwargs)
+        try:
+            validated = await original(manager, call, **kwargs)
+        except Exception as error:
+            _output_failed(call, error)
+            raise
+        _output_failed(call, getattr(validated, "validation_error", None))
+        return validated
+
+    return validate
+
+
+def _executing_output(original: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    async def execute(manager: Any, validated: Any, **kwargs: Any) -> Any:
+        before = foreign.traced_tool()
+        try:
+            return await original(manager, validated, **kwargs)
+        except Exception as error:
+            _output_raised(validated, error, before)
+            raise
+
+    return execute
+
+
 PATCHES = [
+    Patch("pydantic_ai.tool_manager", "ToolManager.validate_output_tool_call", _validating_output),
+    Patch("pydantic_ai.tool_manager", "ToolManager.execute_output_tool_call", _executing_output),
     Patch("pydantic_ai.agent", "_PreparedAgentRun.open", _opening),
     Patch(
         "pydantic_ai.tool_manager",
