@@ -101,6 +101,7 @@ class Facts(msgspec.Struct, omit_defaults=True, gc=False):
     unanswered: list[str] | None = None  # the ids (else names) of requests that its input replays with no result
     resumes: bool | None = None  # its input ends in a tool's result
     may_resume: bool | None = None  # or in text that may be one
+    result_in_text: bool | None = None  # and that text reads as one, such as "Observation: 4"
     replayed_results: int | None = None  # its input has at least this many results after the question
     earlier_turns: int | None = None
     said: list[str | None] | None = None  # the user's messages since the last reply, as in messages/user.py

@@ -9,10 +9,10 @@ from otel_toolcheck.dialects.facts import Answer, Facts, Request
 from otel_toolcheck.dialects.history import History, listed_history, written_history
 from otel_toolcheck.dialects.memory import memory
 from otel_toolcheck.dialects.said import read_continuation, read_said
-from otel_toolcheck.messages.billing import billing_of
+from otel_toolcheck.messages.billing import billing_of, unless_standard
 from otel_toolcheck.messages.failures import reports_error, reports_not_run
 from otel_toolcheck.messages.reading import arguments_of, read_message
-from otel_toolcheck.messages.text_requests import text_request
+from otel_toolcheck.messages.text_requests import is_text_result, text_request
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
 from otel_toolcheck.messages.values import canonical, fingerprint, first, mapping, parsed, text, tool_result
 
@@ -30,6 +30,7 @@ def read_output(messages: list[Any] | None, facts: Facts, *, one_reply: bool = F
     requests: list[Request] = []
     texts: list[str] = []
     results: list[ResultPart] = []
+    masked = False
     for number, raw in enumerate(messages):
         if not isinstance(raw, dict):
             return
@@ -39,6 +40,7 @@ def read_output(messages: list[Any] | None, facts: Facts, *, one_reply: bool = F
             requests.append(request)
         texts += message.texts
         results += message.results
+        masked = masked or message.masked
         one_reply = one_reply or "role" not in raw
         facts.first_request_only = facts.first_request_only or message.first_request_only or None
     if one_reply or results:
@@ -50,6 +52,8 @@ def read_output(messages: list[Any] | None, facts: Facts, *, one_reply: bool = F
     facts.output = "\n".join(texts) or None
     if facts.output and not requests:
         facts.asks_in_text = facts.asks_in_text or text_request(facts.output)
+    elif masked and not requests:
+        facts.asks_in_text = facts.asks_in_text or "masked"
 
 
 def _read_own_results(results: list[ResultPart], requests: list[Request], facts: Facts) -> None:
@@ -121,6 +125,8 @@ def read_history(history: History, facts: Facts) -> None:
         # Any text after a request may be its result, unless its neighbours' results came as such.
         if len(results) < len(asked) and (results or replies[-1].requests):
             facts.unanswered = _unanswered(asked, facts.answers)
+    elif end and tail[-1].texts and is_text_result(tail[-1].texts[-1]):
+        facts.may_resume = facts.result_in_text = True
     if facts.resumes:
         _read_resumed_question(history, facts)
     else:
@@ -221,6 +227,15 @@ def read_tool_choice(choice: Any, facts: Facts) -> None:
         named = first(mapping(details.get("function")) or details, "name", "toolName")
         choice = named or first(details, "mode", "type")
     facts.tool_choice = "required" if choice in ("any", "ANY") else text(choice)
+
+
+def read_price_level(request: dict[str, Any], response: Any, facts: Facts) -> None:
+    """The service tier and the speed that a request asked for, unless the response says which it got."""
+    for key in ("service_tier", "speed"):
+        if level := unless_standard(request.get(key)):
+            body = mapping(response)
+            if not body.get(key) and not mapping(body.get("usage")).get(key):
+                facts.billing = {key: level} | (facts.billing or {})
 
 
 def read_request_body(body: Any, facts: Facts) -> None:

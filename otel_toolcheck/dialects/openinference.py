@@ -11,6 +11,7 @@ from otel_toolcheck.dialects.history import flattened_history
 from otel_toolcheck.dialects.model_calls import (
     read_history,
     read_output,
+    read_price_level,
     read_request_body,
     read_response_body,
     read_tool_choice,
@@ -111,6 +112,7 @@ def _read_model_call(span: Span, facts: Facts) -> None:
     if facts.answers is None:
         read_request_body(get("input.value"), facts)
     read_response_body(get("output.value"), facts)
+    read_price_level(parameters, get("output.value"), facts)
     if facts.requests is not None:
         facts.lossy = None
     else:
@@ -142,7 +144,9 @@ def _message(flattened: Any) -> dict[str, Any]:
         "role": message.get("role", "assistant"),
         "name": message.get("name"),
         "tool_call_id": message.get("tool_call_id"),
-        "content": message.get("content") or "\n".join(piece for piece in map(text, texts) if piece),
+        "content": message.get("content")
+        or "\n".join(filter(None, map(text, texts)))
+        or next(filter(is_mask, texts), ""),
         # Anthropic's calls are listed in both places.
         "tool_calls": calls or [item["tool_call"] for item in contents if "tool_call" in item],
         "function_call": {

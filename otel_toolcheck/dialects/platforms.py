@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 
 from otel_toolcheck.dialects.definitions import read_tool_set
 from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
-from otel_toolcheck.dialects.model_calls import read_output, read_request_body, read_response_body, read_tool_choice
+from otel_toolcheck.dialects.model_calls import (
+    read_output,
+    read_price_level,
+    read_request_body,
+    read_response_body,
+    read_tool_choice,
+)
 from otel_toolcheck.dialects.tools import read_arguments, read_result
 from otel_toolcheck.messages.values import UNREADABLE, first, integer, mapping, parsed, text
 from otel_toolcheck.otlp.records import Attributes, Span
@@ -161,6 +167,7 @@ def _read_model_call(span: Span, metadata: dict[str, Any], facts: Facts) -> None
     read_tool_set(offered or None, facts)
     read_tool_choice(parameters.get("tool_choice"), facts)
     _read_reply(_unwrapped(returned, "messages"), facts)
+    read_price_level(request | parameters, returned, facts)
     _read_usage(mapping(_value(span, "usage")), mapping(returned), facts)
 
 

@@ -36,7 +36,7 @@ from otel_toolcheck.dialects.facts import Dialect, Facts, Kind
 from otel_toolcheck.dialects.memory import Memory, memory
 from otel_toolcheck.dialects.model_calls import settle_requests
 from otel_toolcheck.messages.masks import mark_masks
-from otel_toolcheck.messages.values import mapping, text
+from otel_toolcheck.messages.values import flag, mapping, text
 from otel_toolcheck.otlp.records import STATUS_ERROR, Span
 
 # The conventions fill in only what the more specific dialects left unset, and a platform's record what is left then.
@@ -180,10 +180,15 @@ class Reader:
             if facts.args is not None:
                 facts.lossy = None
         failed = span.status_code == STATUS_ERROR or bool(attributes.get("error.type"))
+        if span.events and kind == "tool" and not failed:
+            failed = any(flag(event.attributes.get("exception.escaped")) for event in span.events)
         if failed or span.events:
             _read_error_or_pause(span, facts, failed)
         if kind == "llm":
             settle_requests(facts)
+            # No reply costs nothing: emitters write zeros where a stream gave no usage.
+            if facts.input_tokens == 0 and not facts.output_tokens and not (facts.error or facts.cache_read_tokens):
+                facts.input_tokens = facts.output_tokens = None
         elif kind == "tool":
             if facts.result is None and scope.endswith(_AGENTS_SDK) and facts.args and not facts.handoff:
                 facts.unfinished = True

@@ -31,6 +31,8 @@ _HINTS = ("rror", "RROR", "xception", "raceback", "ailed", "outcome", "return_co
 _OPENS_WITH_ERROR = re.compile(r"""\{\s*(["'])error\1\s*:\s*["'{][^"'}]""")
 _SAYS_NOTHING = re.compile(rf"(?i)\s*{_NOTHING}?\s*")
 _WRAPPERS = ("result", "output", "content", "response", "text", "json")
+_ERROR_MESSAGES = ("errors", "error_message", "errorMessage")  # GraphQL and JSON:API, ADK, AWS Lambda
+_ERROR_KEYS = (*_ERROR_MESSAGES, "error_code", "error_type", "errorCode", "errorType", "stackTrace", "requestId")
 _DEEPEST = 6
 
 _IGNORED_HANDOFF = "Multiple handoffs detected, ignoring this one"  # the OpenAI Agents SDK's words
@@ -78,9 +80,14 @@ def _text_reports_error(text: str, depth: int) -> bool:
 def _map_reports_error(value: dict[Any, Any], depth: int) -> bool:
     error = value.get("error") or value.get("Error")
     # A fraction is a measurement.
-    if error and not isinstance(error, float) and not (isinstance(error, str) and _SAYS_NOTHING.fullmatch(error)):
+    if _is_filled(error) and not isinstance(error, float):
         return True
     if value.get("is_error") is True or value.get("isError") is True or value.get("status") in ("error", "ERROR"):
+        return True
+    # Beside other data, these keys are findings, as of a linter.
+    if any(_is_filled(value.get(key)) for key in _ERROR_MESSAGES) and not any(
+        item for key, item in value.items() if key not in _ERROR_KEYS
+    ):
         return True
     kind = value.get("type")
     if isinstance(kind, str):
@@ -93,6 +100,10 @@ def _map_reports_error(value: dict[Any, Any], depth: int) -> bool:
     if isinstance(value.get("content"), list):  # MCP
         return _reports_error(value["content"], depth - 1)
     return len(value) == 1 and any(_reports_error(value[key], depth - 1) for key in _WRAPPERS if key in value)
+
+
+def _is_filled(value: Any) -> bool:
+    return bool(value) and not (isinstance(value, str) and _SAYS_NOTHING.fullmatch(value))
 
 
 def _command_failed(command: dict[Any, Any]) -> bool:

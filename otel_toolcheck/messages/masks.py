@@ -20,13 +20,13 @@ _NAMED = re.compile(
 # These only as a whole value, since they also occur in prose and markup.
 _ALONE = re.compile(
     rf"(?i:[\[<(](?:{_WORD}|filtered|hidden|elided|omitted|censored|sensitive|secret)[\]>)])"
-    rf"|\[{_ENTITY}(?:_\d+)?\]|[*•]{{3,}}|(?:X{{2,4}}-){{2,3}}\d{{4}}"
+    rf"|\[{_ENTITY}(?:_\d+)?\]|\{{{{1,2}}{_ENTITY}\}}{{1,2}}|[*•█]{{3,}}|(?:X{{2,4}}-){{2,3}}\d{{4}}"
 )
 _STARRED_WORD = re.compile(r"[^\s=:]*[*•]{3}\S*")
 _EMPHASIS = re.compile(r"(?<!\S)\*{3,}[^*]*[^\W\d][^*]*\*{3}")
 _LONGEST_STARRED = 100
 # Lower-case JSON that has none of these holds no mask.
-_HINTS = ("redacted", "masked", "scrubbed", "***", "•••", "xx-", "<", '"[', '"(')
+_HINTS = ("redacted", "masked", "scrubbed", "***", "•••", "███", "xx-", "<", '"[', '"(', '"{')
 
 
 def is_mask(value: Any) -> bool:

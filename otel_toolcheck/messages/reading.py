@@ -89,6 +89,8 @@ def _read_text(content: Any, message: Message) -> None:
     message.has_content, message.ends_in_result = True, False
     if written := text(content):
         message.texts.append(written)
+    elif content and isinstance(content, str):
+        message.masked = True
 
 
 def _read_part(part: dict[str, Any], message: Message) -> None:

@@ -4,8 +4,8 @@ import re
 from typing import Literal
 
 # action: a ReAct step. code: a code agent's step, which may call any number of tools. markup: a model's own syntax
-# for a call, or a printed request object.
-TextRequest = Literal["action", "code", "markup"]
+# for a call, or a printed request object. masked: the whole text is a mask, so it may be any of these.
+TextRequest = Literal["action", "code", "markup", "masked"]
 
 _READ_AT_EACH_END = 4000
 _HINTS = ("action", "thought", "tool", "function", "argu", "args", "parameters", "<code>", "<invoke")
@@ -30,6 +30,16 @@ _FORMS: tuple[tuple[TextRequest, re.Pattern[str]], ...] = (
         ),
     ),
 )
+# How loops introduce a result that they send back as the user's text.
+_RESULT = re.compile(
+    r"(?i)\W{0,4}(?:(?:observation(?: \d+)?|(?:tool|function|code|execution)[ _](?:result|output|response|log)s?)"
+    r"(?: (?:of|from|for) \S{1,80}?)?[*\s]{0,3}[:>\]]|exitcode: \d|\w+(?: for [^\n]{1,200})?\] Result:)"
+)
+
+
+def is_text_result(said: str) -> bool:
+    """Whether a user message opens as a tool's result does, such as "Observation: 4"."""
+    return bool(_RESULT.match(said))
 
 
 def text_request(reply: str) -> TextRequest | None:

@@ -36,5 +36,6 @@ class Message(msgspec.Struct, gc=False):
     requests: list[RequestPart] = []
     results: list[ResultPart] = []
     has_content: bool = False  # it holds text or media besides requests and results, even if that was not recorded
+    masked: bool = False  # a mask stands in place of one of its texts
     ends_in_result: bool = False
     first_request_only: bool = False  # its request is in a field that has no room for a second

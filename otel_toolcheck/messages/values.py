@@ -16,7 +16,7 @@ ArgsState = Literal["whole", "partial", "invalid", "missing"]
 
 _LARGEST_COUNT = 2**31 - 1
 _DEEPEST_ENCODING = 3
-_MASK_STARTS = "[<({_*•RX"
+_MASK_STARTS = "[<({_*•█RX"
 # Text that starts like this is neither JSON nor a mask.
 _is_prose = re.compile(r"(?!true|false|null|REDACTED)[A-Za-z]").match
 

@@ -7,7 +7,7 @@ SELECT
     arg_min(COLUMNS([
         'provider', 'response_id', 'answers', 'resumes', 'earlier_turns', 'tool_choice', 'system_fingerprint', 'input',
         'output', 'call_id', 'result', 'error_message', 'function', 'numbered_turn', 'handoff',
-        'replayed_results', 'asks_in_text', 'late_answers', 'unanswered', 'single_round', 'may_resume'
+        'replayed_results', 'asks_in_text', 'late_answers', 'unanswered', 'single_round', 'may_resume', 'result_in_text'
     ]), (id <> kept_id, id)),
     -- The innermost span saw the provider's own answer.
     arg_max(COLUMNS(['model', 'input_tokens', 'output_tokens', 'cache_read_tokens', 'cache_write_tokens']), id),
@@ -36,7 +36,7 @@ UPDATE facts SET
     cache_write_tokens = m.cache_write_tokens, requests = m.requests, args = m.arguments.args,
     args_state = m.arguments.args_state, error = m.error, paused = m.paused, lossy = m.lossy, numbered = m.numbered,
     asks_in_text = m.asks_in_text, late_answers = m.late_answers, unanswered = m.unanswered,
-    single_round = m.single_round, may_resume = m.may_resume, first_request_only = m.first_request_only,
+    single_round = m.single_round, may_resume = m.may_resume, result_in_text = m.result_in_text, first_request_only = m.first_request_only,
     tool_set_id = m.tool_set_id, stops_for_tools = m.stops_for_tools, replayed_results = m.replayed_results,
     said = m.user_messages.said, said_earlier = m.user_messages.earlier
 FROM merged AS m WHERE facts.id = m.id;

@@ -31,7 +31,8 @@ spans_of_runs AS (
 
         count(requests) FILTER (is_turn) AS outputs_seen,
         count(*) FILTER (is_turn AND requests IS NULL AND error IS NOT true) AS outputs_missing,
-        bool_or(is_turn AND (asks_in_text <> 'markup' OR asks_in_text IS NOT NULL AND NOT is_last)) AS any_asks_in_text,
+        bool_or(is_turn AND (asks_in_text IN ('action', 'code') OR asks_in_text IS NOT NULL AND NOT is_last)) AS any_asks_in_text,
+        bool_or(is_turn AND result_in_text) AS any_result_in_text,
         bool_or(is_turn AND first_request_only) AS any_first_request_only,
         -- An agent's totals exceed what the model calls that are here used.
         max(total_input_tokens) > sum(facts.input_tokens) FILTER (is_llm)
@@ -119,6 +120,7 @@ new_runs AS (
         -- The outputs are there, and yet the run shows that they do not carry every request.
         any_asks_in_text OR any_in_doubt OR any_request_unseen
             OR any_unasked AND coalesce(request_total, 0) = 0 AND NOT (own_run AND offers_tools)
+            OR any_result_in_text AND coalesce(request_total, 0) = 0
             OR any_first_request_only AND (any_unasked OR any_unknown) AS requests_hidden,
         CASE
             WHEN outputs_whole AND requests_hidden IS NOT true THEN 'whole' WHEN outputs_seen > 0 THEN 'partial' ELSE 'none'

@@ -16,6 +16,15 @@ ONE_HOUR = {
     "anthropic.usage.cache_creation.ephemeral_1h_input_tokens": 5000,
 }
 ADVISOR = '{"advisors": [{"model": "%s", "input_tokens": 7000, "output_tokens": 900}]}'
+SERVED_AS_USUAL = {"output.value": '{"service_tier": "default"}'}
+
+
+def asked_for(model, **parameters):
+    return {
+        "openinference.span.kind": "LLM",
+        "llm.model_name": model,
+        "llm.invocation_parameters": json.dumps(parameters),
+    }
 
 
 def hosted(name):
@@ -51,6 +60,9 @@ def test_the_cost_is_the_librarys(store):
             price("gpt-5"),
         ),
         ("gpt-5.4", {"openai.request.service_tier": "flex"}, price("gpt-5.4", {"service_tier": "flex"})),
+        ("gpt-5", asked_for("gpt-5", service_tier="priority"), 2 * price("gpt-5")),
+        ("gpt-5", asked_for("gpt-5", service_tier="priority") | SERVED_AS_USUAL, price("gpt-5")),
+        ("claude-opus-4-8", asked_for("claude-opus-4-8", speed="fast"), price("claude-opus-4-8", {"speed": "fast"})),
         ("gpt-5", hosted("web_search"), price("gpt-5", web_searches=1)),
         ("gpt-5", hosted("file_search"), price("gpt-5", storage_searches=1)),
         ("claude-haiku-4-5", ONE_HOUR, price("claude-haiku-4-5", cache_write_tokens=9000, cache_write_1h_tokens=5000)),

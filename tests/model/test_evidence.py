@@ -49,6 +49,46 @@ def a_request_in_text_with_no_tool_span(trace, text):
     return {"requests_recorded": "partial", "executed": None}
 
 
+@scene.each(
+    observation="Observation: 4",
+    tag="<tool_response>4</tool_response>",
+    named="Tool result for a: 4",
+    exit_code="exitcode: 0 (execution succeeded)",
+    bracketed="[read_file for 'a.py'] Result:\n4",
+)
+def a_result_in_text_after_a_request_of_unknown_form(trace, text):
+    root = trace.agent()
+    trace.chat(root, [], [user("go")], "<a/>")
+    trace.chat(root, [], [user("go"), reply(text="<a/>"), user(text)])
+    return {"requests_recorded": "partial", "executed": None}
+
+
+@scene
+def a_masked_reply_before_another_turn(trace):
+    trace.chat(root := trace.agent(), text="__REDACTED__")
+    trace.chat(root)
+    return {"requests_recorded": "partial", "executed": None}
+
+
+@scene
+def a_masked_answer(trace):
+    trace.chat(trace.agent(), text="__REDACTED__")
+    return DECIDED | {"executed": []}
+
+
+@scene
+def token_counts_of_zero(trace):
+    trace.chat(trace.agent(), attributes={"gen_ai.usage.input_tokens": 0, "gen_ai.usage.output_tokens": 0})
+    return DECIDED | {"input_tokens": None}
+
+
+@scene.each(escaped=True, handled=False)
+def an_exception_with_no_error_status(trace, escaped):
+    trace.tool(trace.agent(), Call("a"))
+    trace.spans[-1].events = [Event("exception", attributes={"exception.escaped": escaped})]
+    return {"calls.error": [escaped]}
+
+
 @scene.each(prose="Action: none is needed today.", code="Use this:\n```py\nprint(1)\n```", plain="A draft")
 def a_chain_of_plain_answers(trace, text):
     root = trace.agent()

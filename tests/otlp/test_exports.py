@@ -11,6 +11,7 @@ import duckdb
 import pytest
 
 from otel_toolcheck import names
+from otel_toolcheck.dialects.reader import Reader
 from otel_toolcheck.otlp.records import Event, Span
 from otel_toolcheck.store.access import in_memory
 from otel_toolcheck.store.runs import find_run
@@ -421,6 +422,12 @@ def test_a_langsmith_run_with_no_end_is_left_for_a_later_export():
     spans, _, (problem,) = read(jsonl([runs[0] | {"end_time": None}, *runs[1:]]))
     assert len(spans) == 3
     assert f"the run {runs[0]['id']!r} has no end" in problem
+
+
+def test_langsmiths_hidden_content_is_not_empty_arguments():
+    hidden, _, _ = read(jsonl([run | {"inputs": {}, "outputs": {}} for run in langsmith(1)]))
+    empty, _, _ = read(jsonl([run | {"inputs": {}} for run in langsmith(1)]))
+    assert [facts.args for facts in Reader().read_all(hidden + empty) if facts.kind == "tool"] == [None, "{}"]
 
 
 def test_a_first_verdict_takes_one_command(cli, db, tmp_path):

@@ -98,7 +98,8 @@ def _span(run: Fields, trace_id: str) -> Span:
     usage = {"input": run.get("prompttokens"), "output": run.get("completiontokens")}
     record = {
         LANGSMITH.kind: words(run["runtype"]).lower(),
-        LANGSMITH.input: run.get("inputs"),
+        # Hidden content is written as empty maps.
+        LANGSMITH.input: run.get("inputs") if mapping(run.get("inputs")) or mapping(run.get("outputs")) else None,
         LANGSMITH.output: run.get("outputs") or None,
         LANGSMITH.usage: usage if any(usage.values()) else None,
         LANGSMITH.parameters: extra.get("invocation_params"),
