@@ -101,19 +101,26 @@ def _steps(steps: Sequence[ExampleStep], model: str | None) -> Iterator[Attribut
         ran = {call_id: call for call_id, call in calls.items() if call.ran}
         yield from (_tool_call(call_id, call) for call_id, call in ran.items())
         given = [{"role": "tool", "parts": [{"type": "tool_call_response", "id": call_id}]} for call_id in ran]
-        given = given or [{"role": "system", "content": ""}]
+        if len(ran) < len(calls):
+            # A request is known not to have run only if it is replayed with no result, and with no text after it.
+            yield _model_call(model, [_reply(calls), *given], {})
+            given = [{"role": "system", "content": ""}]
     yield _model_call(model, given, {})
 
 
-def _model_call(model: str | None, given: list[dict[str, Any]], calls: dict[str, ExampleCall]) -> Attributes:
+def _reply(calls: dict[str, ExampleCall]) -> dict[str, Any]:
     asked = [
         {"type": "tool_call", "id": key, "name": c.tool, "arguments": canonical(c.args)} for key, c in calls.items()
     ]
+    return {"role": "assistant", "parts": asked}
+
+
+def _model_call(model: str | None, given: list[dict[str, Any]], calls: dict[str, ExampleCall]) -> Attributes:
     return {
         "gen_ai.operation.name": "chat",
         "gen_ai.request.model": model,
         "gen_ai.input.messages": canonical(given),
-        "gen_ai.output.messages": canonical([{"role": "assistant", "parts": asked}]),
+        "gen_ai.output.messages": canonical([_reply(calls)]),
     }
 
 

@@ -40,6 +40,21 @@ def test_the_example_in_the_reference(tmp_path):
     assert (len(merged(parts).contracts[0].examples), list(failures(parts))) == (2, [])
 
 
+def test_a_request_that_never_ran_leaves_the_rest_known():
+    drop = {"tool": "drop", "ran": False}
+    examples = [
+        {"passes": ["find", drop]},
+        {"fails": [{"tool": "find", "ran": False}]},
+        {"passes": [{"parallel": ["find", drop]}]},
+        {"passes": [{"user": "yes"}, "find", drop, "close"]},
+        {"fails": [{"user": "no"}, "find", drop, "close"]},
+        {"passes": [{"user": "no"}, "find", drop, {"user": "yes"}, "close"]},
+    ]
+    confirmed = [{"tool": "close", "must": "user_message == 'yes'"}]
+    rules = {"required": ["find"], "max_calls": {"drop": 0}, "conditions": confirmed, "examples": examples}
+    assert list(failures(parts_of(c=rules))) == []
+
+
 def test_an_example_with_another_verdict_is_reported():
     said = [{"tool": "verify", "result": {"ok": ok}} for ok in (True, False)]
     examples = [
