@@ -13,9 +13,13 @@ from otel_toolcheck.drift.values import read_values
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import load_lines
 
-NO_VERDICTS = "(SELECT NULL::VARCHAR AS run_id, NULL::VARCHAR AS contract, NULL::VARCHAR AS verdict WHERE false)"
+NO_VERDICTS = "(FROM (VALUES ('', '', '', '')) AS verdicts(run_id, contract, verdict, severity) WHERE false)"
+# The verdicts of the last judge(). One that is no failure has its contract's severity.
+CHECKED = """(SELECT run_id, results.contract, verdict, coalesce(results.severity, contracts.severity) AS severity
+    FROM check_results AS results JOIN check_contracts AS contracts ON contracts.name = results.contract)"""
 
 _CELL = {"service": "VARCHAR", "agent": "VARCHAR", "side": "INTEGER", "intent": "VARCHAR", "slot": "TIMESTAMP"}
+_SIDE = {"service": "VARCHAR", "agent": "VARCHAR", "side": "INTEGER"}
 _IDS = dict.fromkeys(("profile", "setup", "tool_set", "bindings"), "UBIGINT")
 _MARKS = "STRUCT(kind VARCHAR, tool VARCHAR, detail VARCHAR, basis VARCHAR)[]"
 _TABLES = {
@@ -27,6 +31,12 @@ _TABLES = {
     "drift_questions": {"question": "UBIGINT"} | dict.fromkeys(("text", "words", "model", "embedding"), "VARCHAR"),
     "drift_choices": {"choice": "VARCHAR", "digest": "VARCHAR"},
     "drift_folded": {name: kind for name, kind in _CELL.items() if name != "intent"} | {"runs": "BIGINT"},
+    "drift_amounts": _SIDE
+    | dict.fromkeys(("intent", "kind", "tool", "key"), "VARCHAR")
+    | {"question": "UBIGINT", "runs": "BIGINT", "total": "DOUBLE", "squares": "DOUBLE"},
+    "drift_judged": _SIDE
+    | dict.fromkeys(("contract", "verdict", "severity"), "VARCHAR")
+    | {"runs": "BIGINT", "examples": "VARCHAR[]"},
 }
 _ROWS_AT_ONCE = 20_000
 _PART_BYTES = 8 << 20
@@ -52,6 +62,8 @@ def tally(connection: Connection, variables: Mapping[str, Any], verdicts: str = 
     )
     read_values(connection)
     connection.execute(query("drift/tally"))
+    compared = verdicts if variables.get("compare") else NO_VERDICTS  # only then must they have a severity
+    connection.execute(query("drift/judged").replace("{verdicts}", compared))
 
 
 def count(connection: Connection, plan: Plan, verdicts: str = NO_VERDICTS) -> Counts:
@@ -74,7 +86,7 @@ def export(connection: Connection, cells: str, embeddings: str | None = None) ->
             SEMI JOIN (SELECT unnest([setup, tool_set, bindings]) AS id FROM {cells}) USING (id)""",
     }
     if cells == "drift_tally":  # a kept baseline has no use for them
-        relations["drift_folded"] = "drift_folded"
+        relations |= {table: table for table in ("drift_folded", "drift_amounts", "drift_judged")}
         relations["drift_choices"] = "(SELECT DISTINCT choice, digest FROM drift_choices)"
     parts = []
     for table, relation in relations.items():

@@ -14,6 +14,7 @@ from otel_toolcheck.drift.findings import group_findings, name_tools
 from otel_toolcheck.drift.plan import Plan
 from otel_toolcheck.drift.results import Look, Report
 from otel_toolcheck.drift.shifts import find_shifts
+from otel_toolcheck.drift.upgrade import compare_sides
 from otel_toolcheck.drift.values import name_values
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import connections
@@ -68,6 +69,8 @@ def decide_in_place(
         look.absent_attributes = [name for name in plan.suspects if name not in present]
     explain(connection, report.findings, over_time=plan.compare is None)
     name_values(connection, report.findings)
+    if plan.compare:
+        compare_sides(connection, report)
     return report
 
 

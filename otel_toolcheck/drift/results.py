@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
+from otel_toolcheck.drift.intervals import Estimate
 from otel_toolcheck.drift.plan import Plan
 from otel_toolcheck.drift.statistics import Table, score
 from otel_toolcheck.errors import Exit
@@ -133,7 +134,7 @@ class Finding:
         """The headline's size, as a share of the window's runs."""
         headline = self.shifts[0]
         of_all = headline.feature == INCOMPLETE or headline.feature.basis == ANY_INTENT
-        return headline.size / (headline.runs if of_all else self.look.window_runs)
+        return headline.size / (headline.runs if of_all else self.look.window_runs or headline.runs)
 
 
 @dataclass(frozen=True)
@@ -145,6 +146,36 @@ class NewQuestions:
     message: str
     examples: list[str]
     questions: list[str]  # of the examples
+
+
+class Side(NamedTuple):
+    """What was observed on one side of `--compare`."""
+
+    runs: int
+    found: int | None  # those that have the feature; None for a mean
+    estimate: Estimate | None  # None with no runs
+    unknown: int = 0  # further runs that a contract could not judge
+
+
+@dataclass
+class Measure:
+    """A row of the side-by-side table: a share of runs, or the mean of a number."""
+
+    kind: str  # as in Feature
+    tool: str
+    name: str  # of the contract or the argument
+    old: Side
+    new: Side
+    change: Estimate | None  # between like runs; None if there are none
+    missable: float | None  # a smaller change would often not show
+    is_finding: bool = False
+    value: str | None = None  # of a choice
+
+    @property
+    def differs(self) -> bool:
+        """Whether the change's interval leaves out zero."""
+        _, low, high = self.change or (0, None, None)
+        return low is not None and high is not None and not low <= 0 <= high
 
 
 @dataclass(frozen=True)
@@ -197,6 +228,7 @@ class Look:
     # The agent's accumulated look, or for that one, its ordinary look.
     counterpart: "Look | None" = field(default=None, repr=False, compare=False)
     findings: list[Finding] = field(default_factory=list)
+    measures: list[Measure] = field(default_factory=list)  # with `--compare`
 
     @property
     def service(self) -> str | None:

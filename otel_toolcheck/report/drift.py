@@ -10,6 +10,7 @@ from otel_toolcheck.drift.results import Cause, Finding, Look, Report
 from otel_toolcheck.drift.sentences import percent
 from otel_toolcheck.drift.shifts import detectable
 from otel_toolcheck.drift.statistics import p_value
+from otel_toolcheck.report import upgrade
 from otel_toolcheck.terminal import console, plain
 from otel_toolcheck.text import count, shorten
 from otel_toolcheck.times import iso
@@ -79,7 +80,7 @@ def _look_json(look: Look, plan: Plan) -> dict[str, Any]:
         },
         "detectable": {"new_behaviour": round(new, 4), "common_behaviour": round(common, 4)},
         "notes": list(notes(look, plan)),
-    }
+    } | ({"comparison": list(map(upgrade.measure_json, look.measures))} if plan.compare else {})
 
 
 def notes(look: Look, plan: Plan) -> Iterator[str]:
@@ -219,6 +220,11 @@ def print_report(report: Report) -> None:
                 line(f"    {run} {shorten(' '.join(question.split()), 100)}")
         for note in notes(look, plan):
             line(f"  {note}", "dim")
+        if plan.compare and upgrade.rows(look):
+            line()
+            out.print(upgrade.terminal_table(look, plan.compare))
+            for text in filter(None, (upgrade.LEGEND, upgrade.left_out(look))):
+                line(f"  {text}", "dim")
     if report.not_judged:
         line()
         line(f"Not judged: {report.not_judged}. The above covers only the rest.", "bold cyan")

@@ -47,7 +47,7 @@ def _count(plan: Plan, contracts: ContractSet | None, connection: Connection) ->
         judge(connection, contracts, Selection(plan.service, plan.since, plan.until), health=False, sees="conversation")
         for name, reason in stopped_queries(connection).items():
             raise NotJudgedError(f"the contract {name} is unknown: {reason}")
-    counted = counts.count(connection, plan, "check_results" if contracts else counts.NO_VERDICTS)
+    counted = counts.count(connection, plan, counts.CHECKED if contracts else counts.NO_VERDICTS)
     return counted, ranges.compared_values(connection)
 
 

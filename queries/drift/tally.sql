@@ -14,7 +14,9 @@
 --   questions         true to count the runs of each question apart; otherwise every recorded question is 0
 -- It also reads drift_verdicts(run_id, contract, verdict) and drift_values (values.sql), which may be empty.
 
-CREATE TEMP TABLE IF NOT EXISTS drift_values (run UBIGINT, kind VARCHAR, tool VARCHAR, detail VARCHAR, basis VARCHAR);
+CREATE TEMP TABLE IF NOT EXISTS drift_values (
+    run UBIGINT, kind VARCHAR, tool VARCHAR, detail VARCHAR, basis VARCHAR, amount DOUBLE
+);
 
 CREATE OR REPLACE TEMP MACRO drift_pointer(name) AS '/' || replace(replace(name, '~', '~0'), '/', '~1');
 
@@ -229,6 +231,16 @@ WITH setups AS (
         FROM (SELECT DISTINCT ON (bindings) bindings, run FROM drift_described) JOIN drift_calls USING (run)
 )
 SELECT * FROM conditions WHERE value IS NOT NULL;
+
+-- With `compare`, numbers are also summed, for their means. They are bounded so that their squares stay finite.
+CREATE OR REPLACE TEMP TABLE drift_amounts AS
+SELECT
+    service, agent, side::INTEGER AS side, intent, question, kind, tool, regexp_replace(detail, ' \S+$', '') AS key,
+    count(*) AS runs, sum(bounded) AS total, sum(bounded * bounded) AS squares
+FROM (SELECT *, greatest(-1e15, least(amount, 1e15)) AS bounded FROM drift_values WHERE amount IS NOT NULL)
+JOIN drift_runs USING (run)
+WHERE getvariable('compare') IS NOT NULL
+GROUP BY ALL;
 
 DROP TABLE drift_values;
 DROP TABLE drift_picked;

@@ -1,7 +1,7 @@
 -- Before tally.sql: what each run's arguments, tokens, cost and time were, coarsely enough to be counted.
 --
 -- Reads the variables of tally.sql, `unread` (the marks of masked and cut text), and drift_prices.
--- Makes drift_values(run, kind, tool, detail, basis), whose rows become marks of the run's profile. `detail` is the
+-- Makes drift_values(run, kind, tool, detail, basis, amount), whose rows become marks of the run's profile. `detail` is the
 -- argument's key, if any, then a space, then a number's level or a choice's hash. No value is kept as text, except
 -- in drift_choices, which no baseline keeps.
 
@@ -67,7 +67,8 @@ WITH RECURSIVE nodes(service, name, given, depth, key, value) AS (
 )
 SELECT
     service, name, given, key,
-    CASE WHEN regexp_full_match(text, '-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?') THEN drift_level(try_cast(text AS DOUBLE), -2) END AS level,
+    CASE WHEN regexp_full_match(text, '-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?') THEN try_cast(text AS DOUBLE) END AS amount,
+    drift_level(amount, -2) AS level,
     -- Text with a digit is more often a date or an identifier than a choice.
     CASE WHEN NOT regexp_matches(text, '\d') THEN text END AS choice
 FROM leaves SEMI JOIN keys USING (key)
@@ -80,10 +81,10 @@ QUALIFY count(*) OVER (PARTITION BY service, name, key) <= 12;
 
 CREATE OR REPLACE TEMP TABLE drift_values AS
 WITH arguments AS (
-    SELECT run, name, key, source, level, digest
+    SELECT run, name, key, source, amount, level, digest
     FROM (SELECT run, source, hash(service, name, args) AS given FROM drift_given)
     JOIN (
-        SELECT given, name, key, level, digest FROM drift_leaves LEFT JOIN drift_choices USING (service, name, key, choice)
+        SELECT given, name, key, amount, level, digest FROM drift_leaves LEFT JOIN drift_choices USING (service, name, key, choice)
         WHERE level IS NOT NULL OR digest IS NOT NULL
     ) USING (given)
 ), priced AS (
@@ -96,21 +97,21 @@ WITH arguments AS (
     LEFT JOIN drift_prices AS prices ON prices.model = calls.model AND prices.provider IS NOT DISTINCT FROM calls.provider
         AND input_tokens BETWEEN from_tokens AND to_tokens
     WHERE landed_at >= getvariable('first_landed') AND EXISTS (FROM drift_prices)
-), usage(run, kind, level) AS (
-    SELECT run, 'tokens', drift_level(tokens, 1) FROM drift_measured WHERE tokens IS NOT NULL
+), usage(run, kind, amount, level) AS (
+    SELECT run, 'tokens', tokens, drift_level(tokens, 1) FROM drift_measured WHERE tokens IS NOT NULL
     UNION ALL
-    SELECT run, 'time', drift_level(seconds, -1) FROM drift_measured
+    SELECT run, 'time', seconds, drift_level(seconds, -1) FROM drift_measured
     UNION ALL
     -- A run has a cost only if each of its model calls has one.
-    SELECT run, 'cost', drift_level(sum(cost), -6) FROM priced WHERE NOT (error AND input_tokens IS NULL)
+    SELECT run, 'cost', sum(cost), drift_level(sum(cost), -6) FROM priced WHERE NOT (error AND input_tokens IS NULL)
     GROUP BY run HAVING count(cost) = count(*)
 )
-SELECT run, kind, '' AS tool, ' ' || level AS detail, 'runs with ' || kind AS basis FROM usage
+SELECT run, kind, '' AS tool, ' ' || level AS detail, 'runs with ' || kind AS basis, amount FROM usage
 UNION ALL
-SELECT run, 'number', name, key || ' ' || max(level), concat_ws(' ', 'numbers for', key, 'in', source, 'of', name)
+SELECT run, 'number', name, key || ' ' || max(level), concat_ws(' ', 'numbers for', key, 'in', source, 'of', name), max(amount)
 FROM arguments WHERE level IS NOT NULL GROUP BY run, name, key, source
 UNION ALL
-SELECT DISTINCT run, 'choice', name, key || ' ' || digest, concat_ws(' ', 'choices for', key, 'in', source, 'of', name)
+SELECT DISTINCT run, 'choice', name, key || ' ' || digest, concat_ws(' ', 'choices for', key, 'in', source, 'of', name), NULL
 FROM arguments WHERE digest IS NOT NULL;
 
 DROP TABLE drift_measured;

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.cli.outputs import Markdown, write_file
 from otel_toolcheck.scale.options import Spans, Spark
 
 if TYPE_CHECKING:
@@ -49,7 +50,7 @@ def drift(
     ] = None,
     compare: Annotated[
         str | None,
-        typer.Option("--compare", metavar="ATTRIBUTE=OLD,NEW", help="Compare two values, as for a canary."),
+        typer.Option("--compare", metavar="ATTRIBUTE=OLD,NEW", help="Two values side by side: is an upgrade safe?"),
     ] = None,
     by: By = None,
     season: Annotated[
@@ -78,6 +79,7 @@ def drift(
     since: Since = None,
     until: Until = None,
     output: OutputFormat = Format.TEXT,
+    markdown: Markdown = None,
 ) -> None:
     """Find changes in each agent's tool use, and their likely causes.
 
@@ -88,6 +90,7 @@ def drift(
     from otel_toolcheck.drift import plan as plans
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.report.drift import as_json, print_report
+    from otel_toolcheck.report.drift_markdown import drift_markdown
     from otel_toolcheck.scale.source import Source
     from otel_toolcheck.store.rows import scalar
     from otel_toolcheck.store.selection import Selection
@@ -124,7 +127,7 @@ def drift(
             lacking = _stopped(connection) if contracts else []
             if unlanded := source.unlanded.affecting(ranges.covered(report, selection, window is not None)):
                 lacking.insert(0, str(unlanded))
-            report.not_judged = "; ".join(lacking) or None
+            report.not_judged = "; ".join(lacking) or report.not_judged
         if arms and not any(look.window_runs for look in report.looks):
             values = ", ".join(ranges.compared_values(connection))
             note(f"The values of {arms.attribute} are: {values}" if values else f"No run has {arms.attribute}.")
@@ -133,6 +136,8 @@ def drift(
     else:
         print_report(report)
     source.require_whole()
+    if markdown:
+        write_file(markdown, drift_markdown(report))
     raise typer.Exit(report.exit_status)
 
 
@@ -213,8 +218,8 @@ def delete(name: Name, db: Db = None) -> None:
 
 
 def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan") -> str:
-    """Check the plan's runs against the contracts, and return the name of the relation with the verdicts."""
-    from otel_toolcheck.drift.counts import NO_VERDICTS
+    """Check the plan's runs against the contracts, and return the relation with the verdicts."""
+    from otel_toolcheck.drift.counts import CHECKED, NO_VERDICTS
 
     if not contracts:
         return NO_VERDICTS
@@ -223,7 +228,7 @@ def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan
     from otel_toolcheck.store.selection import Selection
 
     judge(connection, load_contracts(contracts), Selection(plan.service, plan.since, plan.until), health=False)
-    return "check_results"
+    return CHECKED
 
 
 def _stopped(connection: "Connection") -> list[str]:
