@@ -11,7 +11,7 @@ GROUPS = {
     "Look at runs": ("runs", "show", "diff", "sql"),
     "Write contracts": ("learn", "convert", "lint"),
     "Check runs": ("check", "report", "eval"),
-    "Detect drift and alert": ("drift", "baseline", "watch", "alerts", "accept"),
+    "Detect drift and alert": ("drift", "outliers", "baseline", "watch", "alerts", "accept"),
     "Maintain the store": ("export", "prune", "forget", "retry", "rebuild", "settings"),
 }
 

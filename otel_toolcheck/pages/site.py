@@ -8,7 +8,7 @@ from pathlib import Path
 
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
-from otel_toolcheck.pages import changes, details, listing, summaries
+from otel_toolcheck.pages import changes, details, listing, reviews, summaries
 from otel_toolcheck.pages.links import Links
 from otel_toolcheck.pages.rendering import compile_templates, render
 from otel_toolcheck.pages.scope import NotFoundError, Query, extent, read_agents
@@ -27,6 +27,8 @@ _VIEWS: dict[str, _View] = {
     "contracts": summaries.contracts,
     "contract": summaries.contract,
     "paths": changes.paths,
+    "outliers": reviews.outliers,
+    "upgrade": reviews.upgrade,
     "runs": listing.runs,
     "compare": details.compare,
 }
