@@ -19,6 +19,13 @@ for name in ("TOOLCHECK_DB", "TOOLCHECK_ENDPOINT"):
     os.environ.pop(name, None)
 
 
+@pytest.fixture(autouse=True)
+def _no_tool_is_decorated_yet():
+    """Tests share tools' names, and one test's @tool must not speak for another's plain function."""
+    if decorated := sys.modules.get("otel_toolcheck.capture.decorated"):
+        decorated._last_unmatched.clear()
+
+
 @pytest.fixture
 def db(tmp_path):
     return tmp_path / "traces.duckdb"

@@ -9,7 +9,7 @@ from otel_toolcheck.capture.apis.shapes import Reply, text_of
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.recorded import NewMessages
 from otel_toolcheck.capture.values import Policy, parse_arguments, plain, snapshot, to_json
-from otel_toolcheck.messages.failures import reports_error, reports_not_run
+from otel_toolcheck.messages.failures import reports_error, reports_not_run, reports_refusal
 from otel_toolcheck.messages.types import RequestPart, ResultPart
 from otel_toolcheck.messages.user import bounded
 from otel_toolcheck.names import CUT
@@ -145,8 +145,10 @@ def _result_part(
         part["is_error"] = True
     elif result.is_error is not None:
         part["is_error"] = result.is_error
-    if reports_not_run(result.content):
+    if result.not_run or reports_not_run(result.content):
         part["not_run"] = True
+    if reports_refusal(result.content):
+        part["refused"] = True
     if policy.keeps_result_of(result.name or next((r.name for r in asked() if r.id == result.id), None)):
         content = result.content
         content = (text_of(content) or content) if isinstance(content, list) else content

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from otel_toolcheck.capture import state
+from otel_toolcheck.capture import decorated, state
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
 from otel_toolcheck.capture.scopes import scoped
@@ -24,6 +24,7 @@ def recorded(function: Any, name: str | None) -> Any:
             f"tool() takes a function or a dict of functions, but {what} is a {type(function).__name__}"
         )
     tool_name = name or _own_name(function)
+    decorated.note_decorated(tool_name)
     behind = real_function(function, tool_name)
     parameters = _positional_names(function)
 

@@ -4,7 +4,7 @@ import time
 from typing import Any, Protocol
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import conventions, foreign, forksafe, state
+from otel_toolcheck.capture import conventions, decorated, foreign, forksafe, state
 from otel_toolcheck.capture.agent_calls import Agent, note_failure
 from otel_toolcheck.capture.apis.offered import fingerprint, offered
 from otel_toolcheck.capture.apis.prompt import Prompt
@@ -111,6 +111,7 @@ class ModelCall:
             run.note_tools_changed()
         attributes[names.TURN] = turn.number
         new = run.recorded.new_messages(prompt) if policy.content else None
+        decorated.mark_not_run(results, self._answered)
         attributes["gen_ai.input.messages"] = conventions.input_messages(prompt, results, policy, new)
         if new and new.start:
             attributes[names.OMITTED_MESSAGES] = new.start - len(new.earlier)

@@ -3,7 +3,7 @@
 import time
 import weakref
 from collections import OrderedDict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from otel_toolcheck import names
@@ -51,6 +51,7 @@ class PendingRequest:
     name: str
     arguments: Any
     started: bool = False  # a tool call has been matched with it
+    noted_at: float = field(default_factory=time.monotonic)
 
     @property
     def key(self) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import foreign, forksafe, state
+from otel_toolcheck.capture import decorated, foreign, forksafe, state
 from otel_toolcheck.capture.agent_calls import Agent, note_failure
 from otel_toolcheck.capture.conventions import is_error
 from otel_toolcheck.capture.faults import never_raises
@@ -87,6 +87,7 @@ def begin_tool(
     """None when the call is not to be recorded, or already is. `owner` is the wrapper that asks."""
     session = state.session
     if session is None or foreign.suppressed():
+        decorated.note_unmatched_call(name)
         return None
     outer = state.frame.get()
     if owner and isinstance(outer, ToolCall) and not outer.ended and outer.owner is not owner:  # noqa: SIM102
@@ -109,6 +110,8 @@ def begin_tool(
         else:
             asked = [pending for run in runs for pending in sorted(run.pending, key=lambda p: -p.turn.number)]
         request = _best_request([pending for pending in asked if not pending.started], name, arguments, call_id, runs)
+        if request is None:
+            decorated.note_unmatched_call(name)
         if request is None and frame is None:
             if runs and not call_id:
                 if any(pending.turn.run is not runs[0] and _matches(pending, name, arguments) for pending in asked):

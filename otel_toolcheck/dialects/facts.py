@@ -39,6 +39,7 @@ class Answer(msgspec.Struct, omit_defaults=True, gc=False):
     result: str | None = None
     fresh: bool = True  # it follows the last reply; an older one may still answer that turn
     not_run: bool = False  # the framework wrote it, for a request that it passed over
+    refused: bool = False  # it reads as a guard's refusal
 
 
 class Facts(msgspec.Struct, omit_defaults=True, gc=False):

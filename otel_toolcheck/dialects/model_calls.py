@@ -10,7 +10,7 @@ from otel_toolcheck.dialects.history import History, listed_history, written_his
 from otel_toolcheck.dialects.memory import memory
 from otel_toolcheck.dialects.said import read_continuation, read_said
 from otel_toolcheck.messages.billing import billing_of, unless_standard
-from otel_toolcheck.messages.failures import reports_error, reports_not_run
+from otel_toolcheck.messages.failures import reports_error, reports_not_run, reports_refusal
 from otel_toolcheck.messages.reading import arguments_of, read_message
 from otel_toolcheck.messages.text_requests import is_text_result, text_request
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
@@ -161,7 +161,9 @@ def _answers(results: list[ResultPart], asked: list[RequestPart]) -> list[Answer
 def _answer(result: ResultPart) -> Answer:
     value, said = tool_result(result.content)
     error = said if said or result.is_error is None else result.is_error
-    return Answer(result.id, result.name, error, value, not_run=result.not_run or reports_not_run(result.content))
+    not_run = result.not_run or reports_not_run(result.content)
+    refused = result.refused or reports_refusal(result.content)
+    return Answer(result.id, result.name, error, value, not_run=not_run, refused=refused)
 
 
 def _unanswered(asked: list[RequestPart], answers: list[Answer]) -> list[str] | None:

@@ -6,6 +6,7 @@ from otel_toolcheck.text import shorten
 
 # Of shifts that are about as large, the plainest to read heads the finding.
 _PLAINEST_FIRST = (
+    "refusal",
     "error",
     "uses",
     "repeat",
@@ -35,8 +36,8 @@ def group_findings(look: Look, shifts: list[Shift]) -> list[Finding]:
         return [shift for shift in shifts if shift.feature.kind in kinds and shift.feature.tools]
 
     groups = _with_replaced(_linked(with_tools("uses", "next", "repeat")))
-    for errors in _linked(with_tools("error")):
-        # Retries and detours follow from errors.
+    for errors in _linked(with_tools("error", "refusal")):
+        # Retries and detours follow from errors and refusals.
         followed = [group for group in groups if _tools(group) & _tools(errors) and _size(group) <= 2 * _size(errors)]
         groups = [group for group in groups if group not in followed]
         groups.append(errors + [shift for group in followed for shift in group])
@@ -130,7 +131,7 @@ def _attach(groups: list[Group], shifts: Group) -> None:
 
 def _could_be_lost_spans(group: Group, unpaired: Shift) -> bool:
     """Spans lost without a mark leave requests and calls unpaired. Loss can take calls away, but never adds any."""
-    adds = any(shift.rose and shift.feature.kind in ("uses", "error", "length") for shift in group)
+    adds = any(shift.rose and shift.feature.kind in ("uses", "error", "refusal", "length") for shift in group)
     adds |= any(shift.rose and shift.feature.kind == "repeat" and shift.feature.tool for shift in group)
     of_paths = any(shift.feature.basis == "paths" for shift in group)
     return unpaired.rose and of_paths and not adds and _ABOUT_AS_LARGE * _size(group) <= unpaired.size

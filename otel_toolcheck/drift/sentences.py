@@ -60,6 +60,8 @@ def sentence(shift: Shift, source: str) -> str:
             return f"{after} of runs {amount.format(*_bound(shift))}, up from {before}"
         case "error":
             fact = f"{tool} fails in {after} of the runs that call it" if tool else f"a call fails in {runs} with calls"
+        case "refusal":
+            fact = f"a guard refuses {tool} in {runs}"
         case "contract":
             fact = f"the contract {detail} fails in {after} of the runs that it judges"
         case "unpaired":

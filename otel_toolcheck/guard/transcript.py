@@ -6,12 +6,11 @@ from typing import Any
 
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.guard.history import History, Situation, read_arguments, read_result
-from otel_toolcheck.messages.failures import reports_not_run
+from otel_toolcheck.messages.failures import reports_not_run, reports_refusal
 from otel_toolcheck.messages.histories import as_messages
 from otel_toolcheck.messages.reading import read_message
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
 from otel_toolcheck.messages.user import user_messages
-from otel_toolcheck.names import REFUSAL
 from otel_toolcheck.rules.policies import Call
 from otel_toolcheck.rules.values import UNKNOWN
 
@@ -97,7 +96,7 @@ def _paired(requests: list[RequestPart], results: list[ResultPart]) -> Iterator[
 def _add(now: Situation, request: RequestPart, result: ResultPart | None, is_named: bool) -> None:
     if request.paused or (result and reports_not_run(result.content)):
         return
-    value, failed, is_refusal = UNKNOWN, False, result is not None and _is_refusal(result.content)
+    value, failed, is_refusal = UNKNOWN, False, result is not None and reports_refusal(result.content)
     if not is_named:
         call = Call(request.name, turn=now.turn)
     else:
@@ -113,13 +112,3 @@ def _add(now: Situation, request: RequestPart, result: ResultPart | None, is_nam
             history.add(call)
         else:
             history.unfinished.append(call)
-
-
-def _is_refusal(content: Any) -> bool:
-    """As text, as a first text block, or as the only value of a map."""
-    for _ in range(3):
-        if type(content) is list and content:
-            content = content[0]
-        elif type(content) is dict and content:
-            content = content.get("text") or (next(iter(content.values())) if len(content) == 1 else None)
-    return type(content) is str and content.startswith(REFUSAL)

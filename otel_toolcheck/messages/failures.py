@@ -8,6 +8,7 @@ import re
 from typing import Any
 
 from otel_toolcheck.messages.literals import UNREADABLE, parsed
+from otel_toolcheck.names import REFUSAL
 
 _NOTHING = r"(?:none|null|nil|false|n/a|0|no errors?)"
 _ERROR_TEXT = re.compile(
@@ -50,6 +51,24 @@ def reports_error(result: Any) -> bool:
 def reports_not_run(result: Any) -> bool:
     """Whether a framework wrote this result itself, for a request that it passed over."""
     return isinstance(result, str) and result.startswith(_IGNORED_HANDOFF)
+
+
+def reports_refusal(result: Any) -> bool:
+    """Whether it starts as a guard's refusal does: as text, as a first text block, or as the only value of a map."""
+    for _ in range(_DEEPEST):
+        if isinstance(result, str):
+            if result.startswith(REFUSAL):
+                return True
+            if not result.startswith(("{", "[", '"')) or REFUSAL not in result:
+                return False
+            result = parsed(result)
+        elif isinstance(result, list) and result and isinstance(result[0], dict):
+            result = result[0].get("text") or result[0].get("content")
+        elif isinstance(result, dict):
+            result = next(iter(result.values())) if len(result) == 1 else result.get("text") or result.get("content")
+        else:
+            break
+    return False
 
 
 def _reports_error(value: Any, depth: int) -> bool:

@@ -159,6 +159,6 @@ def _add_result(part: dict[str, Any], message: Message) -> None:
             failed = True
     call_id = text(first(part, "call_id", "tool_use_id", "toolCallId", "toolUseId", "tool_call_id", "id"))
     result = ResultPart(call_id, text(first(part, "name", "toolName")), value, None if failed is None else flag(failed))
-    result.not_run = "not_run" in part
+    result.not_run, result.refused = "not_run" in part, "refused" in part
     message.results.append(result)
     message.ends_in_result = True

@@ -27,7 +27,8 @@ class ResultPart(msgspec.Struct, gc=False):
     content: Any = None
     is_error: bool | None = None  # None: the message does not say
     approval: bool = False  # it answers a request for approval, and is not what a tool returned
-    not_run: bool = False  # our capture noted that the framework passed over the request
+    not_run: bool = False  # our capture noted that the request was answered without its tool
+    refused: bool = False  # our capture noted that it reads as a guard's refusal
 
 
 class Message(msgspec.Struct, gc=False):

@@ -137,6 +137,8 @@ def _request(request: Row | None, width: int | None) -> Text:
 
 
 def _call(request: Row | None, call: Row | None, width: int | None) -> Text:
+    if call is None and request and request["refusal"]:
+        return Text("refused by a guard", "yellow")
     if call is None:
         return Text(_NO_CALL[request["outcome"]] if request else "", "yellow")
     lines = [_named(call, width)]

@@ -168,6 +168,7 @@ class Health(Strict):
     )
     not_executed: Level = Field(default="warning", description="A request that nothing answered.")
     not_requested: Level = Field(default="warning", description="A call that no model asked for.")
+    refused: Level = Field(default="warning", description="A request that a guard refused.")
     tool_error: Level = Field(default="warning", description="A call that failed.")
     loop: Level = Field(default="warning", description="One tool in more than three turns running.")
     no_tool: Level = Field(default="warning", description="No request, though one was forced or the answer needed one.")

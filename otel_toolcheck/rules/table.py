@@ -132,6 +132,7 @@ HEALTH_CHECKS = (
     Rule("invalid_args", judge=judges.invalid_args),
     Rule("not_executed"),
     Rule("not_requested"),
+    Rule("refused"),
     Rule("tool_error"),
     Rule("loop"),
     Rule("no_tool"),

@@ -121,7 +121,7 @@ def _is_same_regression(alert: Alert, finding: Finding) -> bool:
             for shift in finding.shifts
             if shift.feature.is_value
         )
-    if finding.kind in ("new_tool", "error", "argument") and headline.tool:
+    if finding.kind in ("new_tool", "error", "refusal", "argument") and headline.tool:
         return any((feature.kind, feature.tool) == (headline.kind, headline.tool) for feature in known)
     if any(shift.feature in known for shift in finding.shifts if shift.feature.tools or not headline.tools):
         return True

@@ -35,6 +35,13 @@ _FROM_SQL = [
         WHERE window_end = (SELECT max(window_end) FROM drift_looks) GROUP BY ALL""",
     ),
     (
+        "toolcheck_refused_requests",
+        "Stored tool requests that a guard refused.",
+        ["service", "agent"],
+        f"""SELECT {_AGENT}, count(*) FROM runs
+        JOIN (SELECT run_id FROM tool_requests WHERE refusal IS NOT NULL) USING (run_id) GROUP BY ALL""",
+    ),
+    (
         "toolcheck_notifications_waiting",
         "Notifications that their target has not taken yet.",
         ["target"],

@@ -42,6 +42,21 @@ WITH calling AS NOT MATERIALIZED (FROM variant_runs(wanted, wanted_variant))
 SELECT * FROM (SELECT * EXCLUDE (result) FROM variant_calls('calling', wanted, wanted_variant))
 LEFT JOIN (FROM check_read_results WHERE reads_result) USING (call_row);
 
+-- The requests that only their result's text shows as refused, as failed calls of the tools that `never_after` names.
+-- `step` is that of the last call before it.
+CREATE OR REPLACE TEMP MACRO said_refused(wanted_variant) AS TABLE
+SELECT contract, place, setting, pointers, names, applies, complete, unit, run_row, name, agent, args::VARCHAR AS args,
+    args_state, true AS failed, turn + turns_before AS turn, turn AS turn_in_run, true AS was_requested,
+    calls_before + (
+        SELECT count(*) FROM tool_calls AS made
+        WHERE made.run_id = request.run_id
+            AND (made.turn < request.turn OR made.turn = request.turn AND made.request_step < request.step)
+    ) AS step
+FROM (FROM check_tools WHERE rule = 'order' AND variant = wanted_variant AND setting = 'other')
+SEMI JOIN (FROM check_rules WHERE rule = 'order' AND setting = 'never_after') USING (contract, place)
+JOIN (FROM tool_requests WHERE refusal = 'text') AS request USING (name)
+JOIN variant_runs('order', wanted_variant) USING (contract, run_id, landed_at);
+
 -- The rows of the table `source` with the other names that an expression can read. The flags spare needless joins.
 -- A lost span may hold an agent's name or a later message, so those are known only in a complete run.
 CREATE OR REPLACE TEMP MACRO with_names(source, reads_args, reads_result, reads_run, reads_user) AS TABLE

@@ -6,7 +6,7 @@ WITH members AS (
         OR ($conversation AND runs.conversation_id = own.conversation_id AND runs.service IS NOT DISTINCT FROM own.service)
 ), sides AS (
     SELECT 'requests' AS side, run_id, landed_at, step, turn, name, args, args_state
-    FROM tool_requests WHERE outcome <> 'paused'
+    FROM tool_requests WHERE outcome <> 'paused' AND refusal IS DISTINCT FROM 'unrequested'
     UNION ALL
     SELECT 'calls', run_id, landed_at, step, turn, name, args, args_state FROM tool_calls
 )

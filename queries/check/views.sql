@@ -70,7 +70,7 @@ FROM tool_calls JOIN check_members USING (run_id, landed_at);
 CREATE OR REPLACE TEMP VIEW check_requests AS
 SELECT unit, tool_requests.* REPLACE (turn + turns_before AS turn)
 FROM tool_requests JOIN check_members USING (run_id, landed_at)
-WHERE outcome <> 'paused';
+WHERE outcome <> 'paused' AND refusal IS DISTINCT FROM 'unrequested';
 
 CREATE OR REPLACE TEMP VIEW check_llm_calls AS
 SELECT unit, llm_calls.* FROM llm_calls JOIN check_members USING (run_id, landed_at);

@@ -136,6 +136,10 @@ SEMI JOIN (
     SELECT run FROM drift_runs LEFT JOIN drift_call_sums USING (run) WHERE NOT (has_calls AND coalesce(has_args, false))
 ) USING (run);
 
+CREATE OR REPLACE TEMP VIEW drift_refusals AS
+SELECT DISTINCT hash(run_id) AS run, name FROM tool_requests
+WHERE landed_at >= getvariable('first_landed') AND refusal IS NOT NULL;
+
 CREATE OR REPLACE TEMP TABLE drift_described AS
 WITH requests AS (
     SELECT run, sum(hash(hash(name, keys))) AS requests FROM drift_requests GROUP BY run
@@ -143,6 +147,8 @@ WITH requests AS (
     SELECT hash(run_id) AS run, sum(hash(hash(contract, verdict))) AS verdicts FROM drift_verdicts GROUP BY ALL
 ), measured AS (
     SELECT run, sum(hash(hash(detail, basis))) AS measures FROM drift_values GROUP BY run
+), refused AS (
+    SELECT run, sum(hash(name)) AS refusals FROM drift_refusals GROUP BY run
 ), first_turns AS (
     SELECT hash(run_id) AS run, system_fingerprint AS prompt, tool_set_id FROM llm_calls
     WHERE landed_at >= getvariable('first_landed') AND turn = 1
@@ -151,7 +157,7 @@ WITH requests AS (
 SELECT
     run, run_id, service, agent, side, intent, question, start_time, has_calls, has_requests,
     model, service_version, prompt, others, tool_set_id,
-    hash(has_calls, has_requests, paths, calls, requests, verdicts, measures) AS profile,
+    hash(has_calls, has_requests, paths, calls, requests, verdicts, refusals, measures) AS profile,
     hash('setup', model, service_version, prompt, others) AS setup,
     hash('tools', tool_set_id) AS tool_set,
     hash('functions', functions) AS bindings
@@ -160,6 +166,7 @@ LEFT JOIN drift_call_sums USING (run)
 LEFT JOIN requests USING (run)
 LEFT JOIN judged USING (run)
 LEFT JOIN measured USING (run)
+LEFT JOIN refused USING (run)
 LEFT JOIN first_turns USING (run);
 
 -- Runs that did the same, under the same conditions, at about the same time.
@@ -193,6 +200,7 @@ WITH samples AS (
 ), marks(profile, kind, tool, detail, basis) AS (
     SELECT profile, 'argument', name, unnest(keys), basis FROM arguments
     UNION SELECT profile, 'error', name, '', basis FROM outcomes WHERE failed
+    UNION SELECT profile, 'refusal', name, '', 'paths' FROM samples JOIN drift_refusals USING (run)
     UNION SELECT profile, 'contract', '', contract, basis FROM judged WHERE verdict = 'fail'
     UNION SELECT profile, 'basis', '', '', basis FROM arguments
     UNION SELECT profile, 'basis', '', '', basis FROM outcomes

@@ -62,7 +62,8 @@ evidence AS (
             -- Emitters often leave hand-offs and the provider's own tools out of the list.
             WHEN tree.tool_set_id IS NOT NULL AND server IS NULL AND asked.paused IS NULL AND NOT hands_off(asked.name) THEN false
         END AS offered,
-        ran.refused OR answered.not_run AND span IS NULL AS turned_down,
+        CASE WHEN ran.refused THEN 'span' WHEN answered.refused OR ran.reads_as_refusal THEN 'text' END AS refusal,
+        refusal IS NOT NULL OR answered.not_run AND span IS NULL AS turned_down,
         ran.error AND ran.name = asked.name AS span_failed,
         len([tool FOR tool IN paused_tools IF tool.name = asked.name AND coalesce(tool.call_id = asked.call_id, true)]) > 0
             AS span_paused,
@@ -77,7 +78,13 @@ evidence AS (
     JOIN (SELECT id, agent, tool_set_id, stopped FROM tree) AS tree USING (id)
     LEFT JOIN pairs ON pairs.request = asked.item
     LEFT JOIN answered ON answered.item = pairs.answer
-    LEFT JOIN (SELECT id AS span, name, error, refused FROM facts WHERE error OR refused) AS ran USING (span)
+    LEFT JOIN (
+        -- The text is names.REFUSAL. Emitters put an exception's class before its message.
+        SELECT id AS span, name, error, refused,
+            starts_with(result, '"Error: refused by policy')
+                OR regexp_matches(error_message, '^([\w.]*Refused(: |\(.))?Error: refused by policy') AS reads_as_refusal
+        FROM facts WHERE error OR refused
+    ) AS ran USING (span)
     LEFT JOIN tool_definitions AS definition ON definition.tool_set_id = tree.tool_set_id AND definition.name = asked.name
     LEFT JOIN replayed_bare AS bare
         ON bare.run = asked.run AND bare.turn = asked.turn AND bare.key = coalesce(asked.call_id, asked.name)
@@ -122,7 +129,7 @@ decided AS (
 )
 SELECT
     id, run, run_id, turn, position, agent, name, call_id, args, args_state, result, error, span, answer, tool_set_id,
-    offered, outcome, server, follows_result, helper,
+    offered, outcome, refusal, server, follows_result, helper,
     row_number() OVER (PARTITION BY run, outcome = 'passed_over' ORDER BY turn, position)::INTEGER AS step,
     -- Nothing shows that it was passed over, so the application may have acted on it.
     outcome = 'passed_over' AND is_structured IS NOT true AND (helper OR choices_taken IS NULL) AS in_doubt,

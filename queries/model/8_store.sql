@@ -169,10 +169,23 @@ ORDER BY run, turn;
 INSERT INTO tool_requests BY NAME
 SELECT
     run_id, step, turn, agent, name, call_id, args, coalesce(args_state, 'missing') AS args_state, outcome, offered,
-    tool_set_id, landed_at
+    tool_set_id, landed_at, refusal
 FROM requests JOIN arrivals ON trace_id = run_id[:32]
 WHERE outcome <> 'passed_over'
 ORDER BY run, step;
+
+-- A refused call that no recorded request stands for would otherwise leave no row.
+INSERT INTO tool_requests BY NAME
+SELECT
+    run_id, coalesce(last_step, 0) + row_number() OVER (PARTITION BY run ORDER BY id) AS step, turn,
+    coalesce(facts.agent, run_summaries.agent) AS agent, name, call_id, args, coalesce(args_state, 'missing') AS args_state,
+    'refused' AS outcome, 'unrequested' AS refusal, landed_at
+FROM (SELECT id, trace_id, agent, name, call_id, args, args_state FROM facts WHERE refused AND name IS NOT NULL) AS facts
+JOIN (SELECT id, run, turn FROM turns WHERE kind = 'tool') USING (id)
+JOIN (SELECT run, run_id, agent FROM run_summaries) AS run_summaries USING (run)
+JOIN arrivals USING (trace_id)
+LEFT JOIN (SELECT run, max(step) FILTER (outcome <> 'passed_over') AS last_step FROM requests GROUP BY run) USING (run)
+WHERE id NOT IN (SELECT span FROM requests WHERE span IS NOT NULL);
 
 INSERT INTO tool_calls BY NAME
 SELECT calls.* EXCLUDE (run, may_be_round, was_asked_for, in_loop) REPLACE (coalesce(args_state, 'missing') AS args_state), landed_at

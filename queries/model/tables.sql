@@ -75,12 +75,15 @@ CREATE OR REPLACE TABLE tool_requests (
     args JSON,
     args_state VARCHAR NOT NULL,
     -- executed (a tool span), inferred (its result went back to the model), refused (answered without running: no
-    -- such tool was offered, a guardrail stopped it, or a hand-off was ignored), paused, unanswered (a later input
+    -- such tool was offered, a guard stopped it, or a hand-off was ignored), paused, unanswered (a later input
     -- shows it with no result), or unknown (nothing records whether it was answered)
     outcome VARCHAR NOT NULL,
     offered BOOLEAN,                    -- NULL when the offered tools are not known
     tool_set_id VARCHAR,
-    landed_at TIMESTAMP NOT NULL
+    landed_at TIMESTAMP NOT NULL,
+    -- What shows that a guard refused it: span (its tool span), text (only its result, which a tool could imitate) or
+    -- unrequested (a tool span with no recorded request; these come last, and are not in runs.requested); else NULL
+    refusal VARCHAR
 );
 
 CREATE OR REPLACE TABLE tool_calls (

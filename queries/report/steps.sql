@@ -5,7 +5,7 @@ WITH chosen AS MATERIALIZED (
     FROM runs WHERE $run_ids::VARCHAR IS NULL OR list_contains(string_split($run_ids::VARCHAR, ','), run_id)
 ), steps AS (
     SELECT run_id, true AS asked, step, name, args, NULL AS function, false AS failed
-    FROM tool_requests WHERE outcome <> 'paused'
+    FROM tool_requests WHERE outcome <> 'paused' AND refusal IS DISTINCT FROM 'unrequested'
     UNION ALL
     SELECT run_id, false, step, name, args, function, $errors AND error IS TRUE FROM tool_calls
 ), sides AS (

@@ -11,9 +11,12 @@
 --
 -- In every step, a NULL condition means "not known", because a value was masked, cut or not recorded.
 
--- 1. One row per entry and call of either of its tools.
+-- 1. One row per entry and call of either of its tools. A tool could imitate a refusal, so one that only its text
+-- shows still counts for never_after. Steps are doubled, to make room for those between the calls.
 WITH named AS NOT MATERIALIZED (
-    FROM judged_calls('order', $variant, $reads_result)
+    SELECT * REPLACE (2 * step AS step) FROM judged_calls('order', $variant, $reads_result)
+    UNION ALL BY NAME
+    SELECT * REPLACE (2 * step + 1 AS step) FROM said_refused($variant)
 ),
 with_reads AS (
     SELECT contract, place, setting, unit, step, turn, name, failed, was_requested, run_by_code, missing,
@@ -175,7 +178,7 @@ described AS (
             WHEN of_other IS NULL THEN concat(cause, '; ' || told)
             WHEN setting = 'never_after' THEN concat(cause, '; ', told || ', and ', of_other)
             ELSE concat(clipped(name, 100), ': ', coalesce(told, 'expected ' || $where::VARCHAR), ', but ', of_other)
-        END, ' (call ', step, ')') END AS message,
+        END, ' (call ', step // 2, ')') END AS message,
         CASE WHEN doubt IS NOT NULL THEN doubt.unrecorded
             WHEN verdict = 'unknown' AND may_have_match AND args_missing THEN 'arguments' END
             AS unrecorded
