@@ -10,7 +10,7 @@ GROUPS = {
     "Collect spans": ("exec", "serve", "import", "pull", "doctor"),
     "Look at runs": ("runs", "show", "diff", "sql"),
     "Write contracts": ("learn", "convert", "lint"),
-    "Check runs": ("check", "report", "eval"),
+    "Check runs": ("check", "replay", "report", "eval"),
     "Detect drift and alert": ("drift", "outliers", "baseline", "watch", "alerts", "accept"),
     "Maintain the store": ("export", "prune", "forget", "retry", "rebuild", "settings"),
 }

@@ -19,7 +19,7 @@ from otel_toolcheck.rules.expressions import Expression, path_of
 from otel_toolcheck.rules.language import Contract
 from otel_toolcheck.rules.policies import Call, Tally
 from otel_toolcheck.rules.sequences import Matcher, ToolUse
-from otel_toolcheck.rules.values import UNKNOWN, as_json, shown
+from otel_toolcheck.rules.values import UNKNOWN, as_json, has_marks, shown
 from otel_toolcheck.text import count
 
 _PARTIAL = "the earlier calls are not known"
@@ -57,7 +57,7 @@ def _answer(kept: bool | None, call: Call, wanted: str, *expressions: Expression
     """`wanted` says what would make the call acceptable."""
     if kept:
         return None
-    cause = f"{call.tool}: {wanted}" if kept is False else f"{call.tool}: it is not known whether {wanted}"
+    cause = f"{call.tool}: {wanted}" if kept is False else f"{call.tool}: {wanted}, which could not be confirmed"
     read = [pair for part in expressions if part for pair in policies.values_read(part, call)]
     told = ", ".join(f"{path} is {value}" for path, value in dict(read).items() if not path.startswith("other"))
     return Answer("unknown" if kept is None else "fail", cause, f"{cause} ({told})" if told else None)
@@ -95,8 +95,8 @@ def _args(contract: Contract) -> Iterator[Check]:
         def test(call: Call, *_: object) -> Answer | None:
             subject = f"the arguments of {call.tool}"
             if call.args is UNKNOWN:
-                return Answer("unknown", f"{subject} could not be read as JSON")
-            return checker.check(as_json(call.args), subject, partial=False)
+                return Answer("unknown", f"{subject} are not known, or are not JSON")
+            return checker.check(as_json(call.args), subject, partial=has_marks(call.args))
 
         return Check("args", [pattern], test, [])
 
@@ -109,10 +109,9 @@ def _sequence(contract: Contract) -> Iterator[Check | str]:
     def use(call: Call) -> ToolUse:
         if not call.is_of(with_args):
             return ToolUse(call.tool, call.turn)
-        is_known = call.args is not UNKNOWN
-        return ToolUse(
-            call.tool, call.turn, as_json(call.args) if is_known else None, "whole" if is_known else "missing"
-        )
+        if call.args is UNKNOWN:
+            return ToolUse(call.tool, call.turn, None, "missing")
+        return ToolUse(call.tool, call.turn, as_json(call.args), "partial" if has_marks(call.args) else "whole")
 
     def test(call: Call, history: History, _: Situation) -> Answer | None:
         matcher, path = Matcher(contract), [*map(use, history.finished), *map(use, history.unfinished)]
@@ -122,9 +121,8 @@ def _sequence(contract: Contract) -> Iterator[Check | str]:
         def breaks(path: list[ToolUse]) -> bool:
             return matcher.compare(path, contract.tolerance, "unfinished").distance > contract.tolerance
 
-        return (
-            matcher.judge([*path, use(call)], "unfinished") if breaks([*path, use(call)]) and not breaks(path) else None
-        )
+        longer = [*path, use(call)]
+        return matcher.judge(longer, "unfinished") if breaks(longer) and not breaks(path) else None
 
     # Where other calls are allowed, no call can break a sequence that has yet to end.
     yield "sequence" if contract.match in ("in_order", "superset") else Check("sequence", ["*"], test, with_args)
@@ -223,7 +221,7 @@ def _limit(entry: Limit) -> Check:
 
     def test(call: Call, history: History, now: Situation) -> Answer | None:
         if window:
-            return _answer(window.allows(call, now.service, now.clock()), call, wanted, entry.sum)
+            return _answer(window.allows(call, (now.service, now.pool), now.clock()), call, wanted, entry.sum)
         summary = _catch_up(history, test, lambda summary, _, other: summary.tally.add(policies.share_of(entry, other)))
         kept = summary.tally.allows(entry, call, history.unfinished)
         if kept and history.is_partial and policies.applies(entry, call) is not False:
@@ -244,9 +242,10 @@ def _provenance(entry: Provenance) -> Check:
 
     def test(call: Call, history: History, now: Situation) -> Answer | None:
         sources = _catch_up(history, test, add).sources
+        said = (now.said_in_conversation if history is now.conversation else None) or now.said
         # The value is nearly always in one of the last results, so those are tried first.
-        kept = policies.keeps_provenance(entry, call, sources[-1:], now.said[-1:])
-        kept = kept or policies.keeps_provenance(entry, call, sources, now.said)
+        kept = policies.keeps_provenance(entry, call, sources[-1:], said[-1:])
+        kept = kept or policies.keeps_provenance(entry, call, sources, said)
         if not (answer := _answer(None if kept is False and history.is_partial and tools else kept, call, wanted)):
             return None
         if (given := policies.argument(call, entry.arg)) is UNKNOWN or not given:

@@ -16,7 +16,7 @@ from otel_toolcheck.rules.language import Contract, ContractSet, When
 from otel_toolcheck.rules.patterns import matches
 from otel_toolcheck.rules.policies import Call
 from otel_toolcheck.rules.table import CONTRACT_RULES
-from otel_toolcheck.rules.values import UNKNOWN, all_of, equal
+from otel_toolcheck.rules.values import UNKNOWN, all_of, equal, has_marks
 
 Action = Literal["allow", "ask", "block"]
 _STRICTNESS: list[Action] = ["allow", "ask", "block"]
@@ -39,7 +39,7 @@ class Engine:
         self.lock = threading.RLock()
         self.unenforced: list[tuple[str, str]] = []  # a contract, and the rule of it that cannot be settled in time
         self.checks: list[tuple[Contract, Check]] = []
-        for contract in filter(lambda contract: _action(contract) != "allow", contracts.contracts):
+        for contract in filter(lambda contract: action_of(contract) != "allow", contracts.contracts):
             for check in (check for rule in CONTRACT_RULES for check in checks_of(contract, rule.key)):
                 if isinstance(check, str):
                     self.unenforced.append((contract.name, check))
@@ -68,14 +68,14 @@ class Engine:
                 message, cause = (answer.message or answer.cause) + doubt, answer.cause + doubt
                 findings.append(GuardFinding(check.rule, verdict, contract.severity, message, cause, contract.name))
                 # What may be a breach is never treated more harshly than a breach.
-                wanted = [_action(contract)] if verdict == "fail" else [_action(contract), self.on_unknown]
+                wanted = [action_of(contract)] if verdict == "fail" else [action_of(contract), self.on_unknown]
                 action = max(action, min(wanted, key=_STRICTNESS.index), key=_STRICTNESS.index)
         return decision(action, call.tool, [finding.message for finding in findings], tuple(findings))
 
     def admit(self, call: Call, now: Situation) -> "Admission":
         """Count a call that is about to run. Hold `lock` from its decision until here."""
         charges = [
-            check.window.charge(call, now.service, now.clock())
+            check.window.charge(call, (now.service, now.pool), now.clock())
             for contract, check in self._checks_for(call.tool)
             if check.window and _applies(contract.when, now) is not False
         ]
@@ -136,7 +136,7 @@ def decision(action: Action, tool: str, reasons: list[str], findings: tuple[Guar
     return Decision(action, f"{REFUSAL}: {tool} was not run. {told}", findings)
 
 
-def _action(contract: Contract) -> Action:
+def action_of(contract: Contract) -> Action:
     enforce = contract.enforce or ("block" if contract.severity == "error" else "off")
     return "allow" if enforce == "off" else enforce
 
@@ -147,12 +147,14 @@ def _applies(when: When, now: Situation) -> bool | None:
     if when.model:
         answers.append(any(matches(name, now.model) for name in when.model) if isinstance(now.model, str) else None)
     if when.input:
-        answers.append(bool(regex(when.input).search(now.question)) if isinstance(now.question, str) else None)
+        is_found = isinstance(now.question, str) and bool(regex(when.input).search(now.question))
+        answers.append(is_found or (False if isinstance(now.question, str) and not has_marks(now.question) else None))
     for key, wanted in when.attributes.items():
         choices = [wanted, *wanted] if isinstance(wanted, list) else [wanted]
-        if isinstance(now.attributes, Mapping):
-            has = key in now.attributes
-            answers.append(has and any(equal(choice, now.attributes[key], partial=False) for choice in choices))
-        else:
+        if not isinstance(now.attributes, Mapping) or has_marks(now.attributes.get(key)):
             answers.append(None)
+        elif key in now.attributes:
+            answers.append(any(equal(choice, now.attributes[key], partial=False) for choice in choices))
+        else:
+            answers.append(False if now.attributes_whole else None)
     return all_of(answers)

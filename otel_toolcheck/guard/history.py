@@ -49,6 +49,7 @@ class Situation:
     run: History = field(default_factory=History)
     conversation: History = field(default_factory=History)  # the run's own calls are in both
     said: list[str | None] = field(default_factory=list)  # by the user, oldest first; None: not known
+    said_in_conversation: list[str | None] | None = None  # where `said` does not replay it all
     question: Any = UNKNOWN  # what the user said to begin this run
     turn: int | None = None  # the model turn that asks for the call; None when code makes it
     service: Any = UNKNOWN
@@ -56,6 +57,8 @@ class Situation:
     intent: Any = UNKNOWN
     model: Any = UNKNOWN
     attributes: Mapping[str, Any] | Any = UNKNOWN
+    attributes_whole: bool = True  # false if one that it lacks may only be missing
+    pool: str | None = None  # limits across runs count the calls of one service and pool together
     clock: Callable[[], float] = time.monotonic  # in seconds, for limits across runs
 
     def call(self, tool: str, args: Any, agent: str | None = None) -> Call:

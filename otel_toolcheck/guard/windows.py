@@ -1,8 +1,9 @@
 """Limits across runs: the calls of a sliding time, counted in this process."""
 
-from collections import defaultdict, deque
+from collections import deque
 from dataclasses import dataclass
 from typing import Any
+from weakref import WeakValueDictionary
 
 from otel_toolcheck.guard.history import MOST_CALLS
 from otel_toolcheck.rules import policies
@@ -11,24 +12,30 @@ from otel_toolcheck.rules.policies import Call, Share, Tally
 
 
 class Window:
-    """A limit's calls across runs, for each service, in this process."""
+    """A limit's calls across runs, for each pool (such as a service), in this process."""
 
     def __init__(self, entry: Limit, seconds: float) -> None:
         self.entry, self._seconds = entry, seconds
-        self._tallies: defaultdict[Any, Tally] = defaultdict(Tally)
+        # A tally lives as long as one of its charges.
+        self._tallies: WeakValueDictionary[Any, Tally] = WeakValueDictionary()
         self._charges: deque[Charge] = deque()
         self._partial_until = float("-inf")
 
-    def allows(self, call: Call, service: Any, now: float) -> bool | None:
+    def allows(self, call: Call, pool: Any, now: float) -> bool | None:
+        self._forget(now)
+        kept = self._tallies.get(pool, Tally()).allows(self.entry, call)
+        return None if kept and now < self._partial_until and policies.applies(self.entry, call) is not False else kept
+
+    def _forget(self, now: float) -> None:
         while self._charges and (self._charges[0].time <= now - self._seconds or len(self._charges) > MOST_CALLS):
             oldest = self._charges.popleft()
             oldest.change(None)
-            self._partial_until = oldest.time + self._seconds
-        kept = self._tallies[service].allows(self.entry, call)
-        return None if kept and now < self._partial_until and policies.applies(self.entry, call) is not False else kept
+            if oldest.time > now - self._seconds:
+                self._partial_until = oldest.time + self._seconds
 
-    def charge(self, call: Call, service: Any, now: float) -> "Charge":
-        self._charges.append(charge := Charge(self.entry, self._tallies[service], now))
+    def charge(self, call: Call, pool: Any, now: float) -> "Charge":
+        self._forget(now)
+        self._charges.append(charge := Charge(self.entry, self._tallies.setdefault(pool, Tally()), now))
         charge.set(policies.share_of(self.entry, call))
         return charge
 
