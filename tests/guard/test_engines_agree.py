@@ -12,16 +12,17 @@ from otel_toolcheck.checking.replay import Replayer
 from otel_toolcheck.store import landing
 from otel_toolcheck.store.access import in_memory
 from otel_toolcheck.store.selection import Selection
-from tests.contracts.support import judged, without_end
+from tests.contracts.support import judged
 from tests.contracts.test_engines_agree import SEEDS, WORDS, drawn_call, drawn_entry, drawn_run
 from tests.traces import Call, agent_run, reply, result, user
 
 ENTRIES = ["conditions", "order", "order", "limits", "provenance"]
-# These judge requests too, so that a refused one fails its run, though not by a call.
+# These judge requests too, so that a refused one fails its run, though not by a call. The sequences may stop
+# short, as that fails a run by no call either.
 ON_REQUESTS = [
     {"forbidden": ["c"]},
     {"allowed": ["a", "b"]},
-    {"sequence": ["a", {"tool": "b", "repeat": True}, "a"], "tolerance": 1},
+    {"sequence": [{"tool": tool, "optional": True, "repeat": tool == "b"} for tool in "aba"], "tolerance": 1},
     {"sequence": ["a", "a", "b"], "match": "subset"},
 ]
 ON_CALLS = [{"max_calls": {"a": 2}}, {"max_tool_calls": 3}, {"args": {"a": {"properties": {"n": {"maximum": 1}}}}}]
@@ -74,10 +75,8 @@ def test_the_guard_refuses_a_call_exactly_when_the_sql_would_fail_its_run(seed, 
         guard = toolcheck.Guard(copy.deepcopy(contract))
         for _ in range(4):
             spans, tried = guarded_run(rng, guard, contract["name"], rule not in ON_REQUESTS)
-            # A run that stops short of its sequence fails by no call, so those are judged as still going on.
-            is_open = "sequence" in rule
-            whole.append((rule, without_end(spans) if is_open else spans))
-            attempts += [(rule, decision, without_end(spans) if is_open else spans) for decision, spans in tried]
+            whole.append((rule, spans))
+            attempts += [(rule, *attempt) for attempt in tried]
     assert "the guard failed" not in caplog.text
     with in_memory() as connection:
         landed(connection, [case[-1] for case in whole + attempts])
@@ -87,7 +86,7 @@ def test_the_guard_refuses_a_call_exactly_when_the_sql_would_fail_its_run(seed, 
     seen = Counter()
     for rule, decision, spans in attempts:
         stored, verdicts = in_sql[spans[0].trace_id], {finding.verdict for finding in decision.findings}
-        if verdicts == {"unknown"} or (stored.verdict == "unknown" and "sequence" not in rule):
+        if verdicts == {"unknown"} or stored.verdict == "unknown":
             continue
         assert (decision.action == "block") == (stored.verdict == "fail"), (rule, decision, stored)
         seen[decision.action] += 1
