@@ -10,6 +10,10 @@ OUTPUT = "toolcheck.output"  # on a run span: the answer
 FUNCTION = "code.function.name"  # on a tool span: the module and qualified name of what ran
 PAUSED = "toolcheck.paused"  # true on a span that stopped to wait for approval
 REFUSED = "toolcheck.refused"  # true on a tool span that a guardrail stopped before the tool ran
+# On a tool span about which a guard had findings: what it decided (allow, ask or block), its mode, and the contracts.
+GUARD_ACTION = "toolcheck.guard.action"
+GUARD_MODE = "toolcheck.guard.mode"
+GUARD_CONTRACTS = "toolcheck.guard.contracts"
 RESULT_IS_ERROR = "toolcheck.result_is_error"  # true on a tool span whose result plainly reports an error
 
 # On every model span, its number in the run, from 1. On every tool span, the last turn begun, or 0.

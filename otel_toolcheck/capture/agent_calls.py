@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import foreign, forksafe, state
+from otel_toolcheck.capture import foreign, forksafe, situations, state
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.runs import Frame, Run
 from otel_toolcheck.capture.session import Session
@@ -32,6 +32,8 @@ def note_failure(attributes: Attributes, error: BaseException | None) -> bool:
 class Agent(Frame):
     """An invoke_agent span: the run's own when it has no parent, else a sub-agent's."""
 
+    is_agent = True
+
     def __init__(self, session: Session, run: Run, parent: Frame | None, name: str | None, *, always: bool) -> None:
         super().__init__(run, parent, name)
         self.name = name
@@ -44,6 +46,8 @@ class Agent(Frame):
         run.begin_agent(self)
         if parent:
             return
+        if state.guard:
+            situations.note_agent(self, None, None, None)
         if session.intent:
             self.attributes[names.INTENT] = sound_text(session.intent)
         if session.input:
@@ -113,6 +117,8 @@ def begin_agent(
     run.join_conversation(conversation)
     agent = Agent(session, run, parent, sound_text(str(name)) if name else None, always=always)
     _describe(agent, intent, input, attributes)
+    if state.guard:
+        situations.note_agent(agent, agent.attributes.get(names.INTENT), input, attributes)
     return agent
 
 

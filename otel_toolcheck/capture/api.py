@@ -4,19 +4,31 @@ import atexit
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar, overload
 
 from opentelemetry import trace
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import SpanProcessor
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import delivery, destinations, ending, foreign, patching, scopes, settings, state, summary
+from otel_toolcheck.capture import (
+    delivery,
+    destinations,
+    ending,
+    foreign,
+    guarding,
+    patching,
+    scopes,
+    settings,
+    state,
+    summary,
+)
 from otel_toolcheck.capture.agent_calls import Agent, begin_agent
 from otel_toolcheck.capture.decorator import recorded
 from otel_toolcheck.capture.endpoint import Endpoint
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.hooks import PATCHES
+from otel_toolcheck.capture.logs import log
 from otel_toolcheck.capture.output import Output
 from otel_toolcheck.capture.runs import Frame
 from otel_toolcheck.capture.session import Session
@@ -27,6 +39,9 @@ from otel_toolcheck.otlp.sdk import plain_attributes
 from otel_toolcheck.store import exporter
 from otel_toolcheck.store.paths import StorePath
 from otel_toolcheck.store.quota import quota
+
+if TYPE_CHECKING:
+    from otel_toolcheck.guard.api import Guard
 
 F = TypeVar("F", bound=Callable[..., Any])
 Level = Literal["names", "args", "all"]
@@ -56,6 +71,7 @@ def instrument(
     tracer_provider: trace.TracerProvider | None = None,
     processors: Sequence[SpanProcessor] = (),
     flush_on_sigterm: bool | None = None,
+    guard: "Guard | None" = None,
 ) -> None:
     """Record this process's model calls and tool calls. Calling it again changes the settings.
 
@@ -71,6 +87,7 @@ def instrument(
     tracer_provider: our spans, with their arguments, also go to this provider's backend.
     processors: span processors that are given each finished span, off the request's thread.
     flush_on_sigterm: True installs a handler that delivers the queued spans and then calls the handler before it.
+    guard: is asked before each @tool and each hooked framework's tool runs. A refused @tool raises Refused.
 
     Raises ToolcheckError for a bad setting. Once it has returned, no fault of ours reaches the application.
     """
@@ -79,8 +96,16 @@ def instrument(
     wanted = settings.resolve(
         db, endpoint, service, capture, mask, sample, land, room, tracer_provider, processors, results, questions
     )
+    _check_guard(guard)
     with _changing:
-        if _recording or settings.is_switched_off():
+        if state.guard and not guard:
+            log.warning("otel_toolcheck: instrument() was called again with no guard, so tools are no longer guarded")
+        guarding.install(guard)
+        if _recording:
+            return
+        if settings.is_switched_off():
+            if guard and state.session is None:  # it needs the hooks, with nothing recorded
+                _switch_to(Session(Output(Policy("names"), _resource(service), sample=0), service=service))
             return
         ending.set_flush_on_sigterm(settings.flushes_on_sigterm(flush_on_sigterm))
         if wanted == _current_settings:
@@ -93,10 +118,19 @@ def instrument(
             foreign.watch(tracer_provider)
 
 
+def _check_guard(guard: object) -> None:
+    if guard is not None:
+        from otel_toolcheck.guard.api import Guard
+
+        if not isinstance(guard, Guard):
+            raise ToolcheckError(f"guard is {guard!r}: it must be a toolcheck.Guard")
+
+
 def uninstrument() -> None:
     """Deliver what was recorded, and undo instrument()."""
     global _current_settings
     with _changing:
+        guarding.install(None)
         if not _recording and (earlier := _switch_to(None)):
             _current_settings = None
             ending.set_flush_on_sigterm(False)

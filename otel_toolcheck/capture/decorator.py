@@ -8,7 +8,7 @@ from typing import Any
 from otel_toolcheck.capture import decorated, state
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
-from otel_toolcheck.capture.scopes import scoped
+from otel_toolcheck.capture.guarding import tool_scope
 from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool
 from otel_toolcheck.errors import ToolcheckError
 
@@ -37,7 +37,7 @@ def recorded(function: Any, name: str | None) -> Any:
             arguments["args"] = rest[0] if len(rest) == 1 else rest
         return begin_tool(tool_name, arguments, behind, owner=begin)
 
-    return scoped(function, begin, keep_result)
+    return tool_scope(function, begin, keep_result)
 
 
 def keep_result(call: ToolCall, result: Any) -> None:

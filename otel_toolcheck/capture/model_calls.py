@@ -4,7 +4,7 @@ import time
 from typing import Any, Protocol
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import conventions, decorated, foreign, forksafe, state
+from otel_toolcheck.capture import conventions, decorated, foreign, forksafe, situations, state
 from otel_toolcheck.capture.agent_calls import Agent, note_failure
 from otel_toolcheck.capture.apis.offered import fingerprint, offered
 from otel_toolcheck.capture.apis.prompt import Prompt
@@ -95,6 +95,10 @@ class ModelCall:
         if self._drives_run:
             _add_to_recent(run)
         self._describe_input(body, prompt, results, system)
+        if state.guard:
+            if self._drives_run and self._turn.number == 1:
+                situations.note_agent(frame, session.intent, None, None)
+            situations.note_prompt(frame, prompt, self._model, self._answered, results)
 
     @never_raises
     def _describe_input(self, body: Fields, prompt: Prompt, results: list[ResultPart], system: str) -> None:
@@ -183,6 +187,8 @@ class ModelCall:
             return
         failed = reply.error is not None or (error is not None and not reply.finished)
         run.note_reply(failed=failed)
+        if state.guard:
+            situations.note_reply(self._frame, self._turn, reply)
         try:
             if failed:
                 for pending in self._answered:  # the caller may try again

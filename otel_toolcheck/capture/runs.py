@@ -4,7 +4,7 @@ import time
 import weakref
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from otel_toolcheck import names
 from otel_toolcheck.capture import forksafe
@@ -12,6 +12,9 @@ from otel_toolcheck.capture.apis.offered import Offered
 from otel_toolcheck.capture.output import VERSION, Output
 from otel_toolcheck.capture.recorded import Recorded
 from otel_toolcheck.otlp.records import STATUS_ERROR, Attributes, Span
+
+if TYPE_CHECKING:
+    from otel_toolcheck.guard.live import LiveRun
 
 INTERNAL, CLIENT = 1, 3
 
@@ -52,6 +55,7 @@ class PendingRequest:
     arguments: Any
     started: bool = False  # a tool call has been matched with it
     noted_at: float = field(default_factory=time.monotonic)
+    is_decided: bool = False  # the guard has been asked about that call
 
     @property
     def key(self) -> str:
@@ -73,6 +77,8 @@ class Run:
     """
 
     root: "Frame"
+    live: "LiveRun | None" = None  # what a guard remembers of it
+    missed_by_guard = False  # a fault has left that with a gap
 
     def __init__(
         self, output: Output, index: "OpenRuns", origin: Origin, conversation_id: str | None, *, implicit: bool
@@ -103,6 +109,16 @@ class Run:
         self.pending: list[PendingRequest] = []
         self.streams: list[OpenStream] = []
         self.unfinished = 1  # the outermost agent
+
+    @property
+    def resource(self) -> Attributes:
+        return self._output.resource
+
+    def follow(self, live: "LiveRun") -> None:
+        self.live = live
+
+    def note_missed_by_guard(self) -> None:
+        self.missed_by_guard = True
 
     def is_open(self) -> bool:
         return self.unfinished > 0 and self._index.active
@@ -142,7 +158,7 @@ class Run:
                 self.remove_requests(self.pending)
             if self._predecessor and self._predecessor[0].llm_calls == self._predecessor[1]:
                 self.abandon()
-            self._predecessor = None
+            self._predecessor = self.live = None
         self.root.run_ended()
         if self.kept and not self.abandoned:
             self._output.run_ended()
@@ -238,6 +254,10 @@ class Run:
 class Frame:
     """An agent or a tool call in progress. It is the parent of the calls made inside it."""
 
+    is_tool = False
+    is_agent = False
+    can_pause = False  # its framework can stop it to wait for an approval
+
     def __init__(self, run: Run, parent: "Frame | None", agent: str | None = None) -> None:
         self.run = run
         self.parent = parent
@@ -246,6 +266,15 @@ class Frame:
         self.span_id = forksafe.new_span_id()
         self.start_ns = time.time_ns()
         self.ended = False
+
+    @property
+    def in_tool(self) -> bool:
+        return self.is_tool or (self.parent is not None and self.parent.in_tool)
+
+    @property
+    def depth(self) -> int:
+        """How many agents it is in, itself included."""
+        return self.is_agent + (self.parent.depth if self.parent else 0)
 
     def takes_calls(self) -> bool:
         return not self.ended and self.run.is_open()

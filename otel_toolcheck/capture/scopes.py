@@ -14,15 +14,28 @@ F = TypeVar("F", bound=Callable[..., Any])
 Begin = Callable[[tuple[Any, ...], dict[str, Any]], Frame | None]
 # Shown the frame and what the call returned, before the frame ends. It must not raise.
 Returned = Callable[[Any, Any], object]
+# Under a guard it is called in place of the function, with the frame and the call's arguments.
+Checked = Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
 
 _MAX_YIELDS_KEPT = 1_000
 
 
-def scoped(function: F, begin: Begin, returned: Returned | None = None) -> F:
+def _called(function: Callable[..., Any]) -> Any:
+    is_plain = inspect.isroutine(function) or isinstance(function, functools.partial)
+    return function if is_plain else type(function).__call__
+
+
+def is_async(function: Callable[..., Any]) -> bool:
+    return inspect.iscoroutinefunction(_called(function))
+
+
+def is_generator(function: Callable[..., Any]) -> bool:
+    return inspect.isgeneratorfunction(_called(function)) or inspect.isasyncgenfunction(_called(function))
+
+
+def scoped(function: F, begin: Begin, returned: Returned | None = None, checked: Checked | None = None) -> F:
     """A function of the same kind. A generator's frame opens at its first step, and is current only during steps."""
-    call = (
-        function if inspect.isroutine(function) or isinstance(function, functools.partial) else type(function).__call__
-    )
+    call = _called(function)
     if inspect.isasyncgenfunction(call):
         wrapper = _async_generator(function, begin, returned)
     elif inspect.isgeneratorfunction(call):
@@ -38,6 +51,8 @@ def scoped(function: F, begin: Begin, returned: Returned | None = None) -> F:
             frame = begin(args, kwargs)
             if frame is None:
                 return await function(*args, **kwargs)
+            if checked and state.guard:
+                return await _await(lambda: checked(frame, args, kwargs), frame, returned)
             return await _await(lambda: function(*args, **kwargs), frame, returned)
 
     else:
@@ -49,7 +64,7 @@ def scoped(function: F, begin: Begin, returned: Returned | None = None) -> F:
             outer = state.frame.get()
             state.frame.set(frame)
             try:
-                result = function(*args, **kwargs)
+                result = checked(frame, args, kwargs) if checked and state.guard else function(*args, **kwargs)
             except BaseException as error:
                 frame.end(error)
                 raise
@@ -111,8 +126,8 @@ class _Steps:
             self._frame.end(error)
 
     def note(self, item: Any) -> None:
-        wanted = self._returned and self._frame.run.policy.keeps_result_of(getattr(self._frame, "name", None))
-        if wanted and len(self._yielded) < _MAX_YIELDS_KEPT:
+        wanted = state.guard or self._frame.run.policy.keeps_result_of(getattr(self._frame, "name", None))
+        if wanted and self._returned and len(self._yielded) < _MAX_YIELDS_KEPT:
             self._yielded.append(item)
 
 

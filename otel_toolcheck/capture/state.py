@@ -2,11 +2,16 @@
 
 import os
 from contextvars import ContextVar
+from typing import TYPE_CHECKING
 
 from otel_toolcheck.capture.runs import Frame, Run
 from otel_toolcheck.capture.session import Session
 
+if TYPE_CHECKING:
+    from otel_toolcheck.guard.api import Guard
+
 session: Session | None = None
+guard: "Guard | None" = None
 
 # Our own variables, not OpenTelemetry's context: the application's trace tree stays as it is.
 frame: ContextVar[Frame | None] = ContextVar("toolcheck.frame", default=None)

@@ -1,7 +1,7 @@
 """One execution of a tool, matched with the run and the request that it belongs to."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from otel_toolcheck import names
 from otel_toolcheck.capture import decorated, foreign, forksafe, state
@@ -13,19 +13,29 @@ from otel_toolcheck.capture.session import Session
 from otel_toolcheck.capture.state import current_frame
 from otel_toolcheck.capture.values import plain, snapshot, to_json
 
+if TYPE_CHECKING:
+    from otel_toolcheck.guard.engine import Admission
+
 _NO_RESULT = object()
 
 
 class ToolCall(Frame):
+    is_tool = True
+    is_recorded = True
+    request: PendingRequest | None = None  # the one that asked for it
+    framework: object = None  # the hook through which a guard was asked about it
+    admission: "Admission | None" = None  # that guard's count of it
+
     def __init__(
         self, run: Run, parent: Frame | None, name: str, arguments: Any, call_id: str | None, function: str | None
     ) -> None:
         super().__init__(run, parent)
         self.name = name
         self.function = function
+        self.call_id = call_id
         self.owner: object = None
         self.result: Any = _NO_RESULT
-        self._arguments = arguments
+        self.arguments = arguments
         self._message = ""
         self.attributes: dict[str, Any] = {
             "gen_ai.operation.name": "execute_tool",
@@ -41,7 +51,7 @@ class ToolCall(Frame):
             kept = run.policy.keep_arguments(arguments)
             self.attributes["gen_ai.tool.call.arguments"] = to_json(kept)
         if parent:
-            self.attributes[names.TURN] = run.begin_tool_call()
+            self.attributes[names.TURN] = run.begin_tool_call() if self.is_recorded else run.llm_calls
 
     def takes_calls(self) -> bool:
         return self.parent is not None and super().takes_calls()
@@ -51,7 +61,7 @@ class ToolCall(Frame):
         """For a framework that turns a tool's exception into a result. The first cause given stands."""
         if "error.type" not in self.attributes:
             self.attributes["error.type"] = kind
-            self._message = self.run.policy.keep_error(str(message), self._arguments)
+            self._message = self.run.policy.keep_error(str(message), self.arguments)
 
     @never_raises
     def end(self, error: BaseException | None = None) -> None:
@@ -61,8 +71,13 @@ class ToolCall(Frame):
         run, attributes = self.run, self.attributes
         try:
             policy = run.policy
-            if note_failure(attributes, error) and error:
-                self._message = policy.keep_error(error, self._arguments)
+            has_failed = note_failure(attributes, error)
+            if self.admission:
+                self._tell_guard(self.admission)
+            if not self.is_recorded:
+                return
+            if has_failed and error:
+                self._message = policy.keep_error(error, self.arguments)
             if self.function:
                 attributes[names.FUNCTION] = self.function
             if run.kept and self.result is not _NO_RESULT and is_error(self.result):
@@ -75,19 +90,44 @@ class ToolCall(Frame):
                 f"execute_tool {self.name}", self.span_id, parent_span_id, self.start_ns, attributes, self._message
             )
         finally:
-            self.result = self._arguments = None
-            if self.parent:
+            self.result = self.arguments = self.admission = self.request = None
+            if self.parent and self.is_recorded:
                 run.release()
 
+    def _tell_guard(self, admission: "Admission") -> None:
+        failed = "error.type" in self.attributes
+        if names.PAUSED in self.attributes:  # it is decided on again when it is taken up
+            admission.cancel()
+        elif self.result is _NO_RESULT:
+            admission.finish(failed=failed)
+        else:
+            admission.finish(self.result, failed=failed)
 
-@never_raises
+
+class _UnrecordedCall(ToolCall):
+    is_recorded = False
+
+
+def unrecorded_call(name: str, arguments: Any, function: str | None, call_id: str | None = None) -> ToolCall | None:
+    """A call that leaves no span, and that a guard must see all the same. None if there is no guard."""
+    session, frame = state.session, current_frame()
+    if session is None or state.guard is None:
+        return None
+    run = frame.run if frame else session.new_run(Origin(), None, implicit=True)
+    call = _UnrecordedCall(run, frame, name, arguments, call_id, function)
+    call.span_id = frame.span_id if frame else call.span_id
+    return call
+
+
 def begin_tool(
     name: str, arguments: Any, function: str | None, *, call_id: str | None = None, owner: object = None
 ) -> ToolCall | None:
-    """None when the call is not to be recorded, or already is. `owner` is the wrapper that asks."""
+    """None when the call is not to be recorded, or already is. It may raise. `owner` is the wrapper that asks."""
     session = state.session
-    if session is None or foreign.suppressed():
+    is_recorded = session is not None and not foreign.suppressed()
+    if not is_recorded:
         decorated.note_unmatched_call(name)
+    if session is None:
         return None
     outer = state.frame.get()
     if owner and isinstance(outer, ToolCall) and not outer.ended and outer.owner is not owner:  # noqa: SIM102
@@ -95,6 +135,15 @@ def begin_tool(
             # One execution, seen by a framework's hook and then by the decorator, which is nearer to what runs.
             outer.owner, outer.function = owner, function
             return None
+    call = _recorded_call(session, name, arguments, function, call_id) if is_recorded else None
+    if call := call or unrecorded_call(name, arguments, function, call_id):
+        call.owner = owner
+    return call
+
+
+def _recorded_call(
+    session: Session, name: str, arguments: Any, function: str | None, call_id: str | None
+) -> ToolCall | None:
     origin = foreign.origin("tool", name)
     frame = current_frame()
     runs = [frame.run] if frame else [run for run in state.recent.get() if _can_take_call(run, origin)]
@@ -102,7 +151,7 @@ def begin_tool(
         for stream in list(run.streams):
             stream.catch_up()
     with forksafe.lock:
-        if runs and not frame and not any(_matches(pending, name, arguments) for pending in runs[0].pending):
+        if runs and not frame and not any(matches_request(pending, name, arguments) for pending in runs[0].pending):
             asking = {pending.turn.run for pending in _requests_in_any_run(session, name, arguments, call_id, origin)}
             runs += [run for run in asking.difference(runs) if run.forgotten]
         if isinstance(frame, ToolCall) and not call_id:  # only a model call inside that tool can have asked for it
@@ -114,7 +163,9 @@ def begin_tool(
             decorated.note_unmatched_call(name)
         if request is None and frame is None:
             if runs and not call_id:
-                if any(pending.turn.run is not runs[0] and _matches(pending, name, arguments) for pending in asked):
+                if any(
+                    pending.turn.run is not runs[0] and matches_request(pending, name, arguments) for pending in asked
+                ):
                     return None  # identical loops take turns on this thread; the result will show the call
             elif elsewhere := _requests_in_any_run(session, name, arguments, call_id, origin):
                 if any(pending.turn.run is not elsewhere[0].turn.run for pending in elsewhere):
@@ -130,7 +181,7 @@ def begin_tool(
         call = ToolCall(session.new_run(origin, None, implicit=True), None, name, arguments, call_id, function)
         if not foreign.has_genai_spans(origin):
             call.attributes[names.TURN] = 0  # with no run span to count it, it is judged as a part of a run
-    call.owner = owner
+    call.request = request
     return call
 
 
@@ -147,7 +198,7 @@ def _best_request(
     named = [pending for pending in asked if pending.name == name]
     if len(named) == 1 and named[0].turn.run is runs[0]:
         return named[0]
-    agreeing = [pending for pending in named if _matches(pending, name, arguments)]
+    agreeing = [pending for pending in named if matches_request(pending, name, arguments)]
     if agreeing:  # the fullest, as one request's arguments can be a part of another's
         return max(agreeing, key=lambda p: len(p.arguments) if isinstance(p.arguments, dict) else 0)
     named = [pending for pending in named if pending.turn.run is runs[0]]
@@ -165,11 +216,11 @@ def _requests_in_any_run(
         if not pending.started
         and _can_take_call(pending.turn.run, origin)
         and (not call_id or pending.id == call_id)
-        and _matches(pending, name, arguments)
+        and matches_request(pending, name, arguments)
     ]
 
 
-def _matches(pending: PendingRequest, name: str, arguments: Any) -> bool:
+def matches_request(pending: PendingRequest, name: str, arguments: Any) -> bool:
     """Whether the call has every argument that was asked for."""
     if pending.name != name:
         return False

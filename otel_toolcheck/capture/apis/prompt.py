@@ -86,9 +86,9 @@ class Prompt:
 
     def said(self, start: int, end: int) -> list[str | None]:
         """What the user said between those places, as in messages/user.py."""
-        return user_messages(map(self._message, range(start, end)))
+        return user_messages(map(self.message, range(start, end)))
 
-    def _message(self, index: int) -> Message:
+    def message(self, index: int) -> Message:
         side, raw = self.sides[index], self.history[index]
         if side == "assistant":
             return Message(side, requests=self.api.requests(raw))

@@ -2,18 +2,21 @@
 
 import functools
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from otel_toolcheck import names
-from otel_toolcheck.capture import state
+from otel_toolcheck.capture import situations, state
 from otel_toolcheck.capture.agent_calls import ActiveAgent, Agent, begin_agent
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
+from otel_toolcheck.capture.guarding import Framework, needs_approval, tool_scope
 from otel_toolcheck.capture.patching import Patch
 from otel_toolcheck.capture.scopes import leave, scoped
 from otel_toolcheck.capture.state import current_frame
 from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool, pause
 from otel_toolcheck.capture.values import fields, parse_arguments
+from otel_toolcheck.messages.types import Message
 
 
 @never_raises
@@ -24,7 +27,21 @@ def _begin_run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Agent | None:
         or getattr(kwargs.get("session"), "session_id", None)
         or kwargs.get("conversation_id")
     )
-    return begin_agent(getattr(agent, "name", None), conversation_id=conversation or None)
+    frame = begin_agent(getattr(agent, "name", None), conversation_id=conversation or None)
+    if frame and state.guard:
+        given = args[2] if len(args) > 2 else kwargs.get("input")
+        if hasattr(given, "approve"):  # a RunState
+            situations.note_resumed(frame, functools.partial(_history, given))
+    return frame
+
+
+def _history(paused: Any) -> tuple[list[Message], bool]:
+    """The messages of a paused run, and whether there are no others on the server."""
+    from otel_toolcheck.guard.transcript import read_messages
+
+    items = import_module("agents").ItemHelpers.input_to_new_input_list(paused._original_input)
+    items += [item.to_input_item() for item in paused._generated_items if item.type != "tool_approval_item"]
+    return read_messages(items), not (paused._conversation_id or paused._previous_response_id)
 
 
 @never_raises
@@ -72,10 +89,11 @@ def _end_with_task(agent: Agent, result: Any) -> None:
 def _begin_turn(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ActiveAgent | None:
     bindings = args[1] if len(args) > 1 else kwargs["bindings"]
     frame = current_frame()
+    if frame and not frame.run.llm_calls and (live := situations.live_run(frame.run)):
+        live.note_unseen_turn()
     return ActiveAgent(frame, str(bindings.public_agent.name)) if frame else None
 
 
-@never_raises
 def _begin_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
     tool = kwargs["function_tool"]
     name = getattr(tool, "qualified_name", tool.name)
@@ -91,6 +109,36 @@ def _tool_returned(call: ToolCall, result: Any) -> None:
     call.result = result.output
     if result.is_sdk_generated_error:
         call.fail("tool_error", result.output)
+
+
+def _refuse(decision: Any, *_: object) -> Any:
+    """As an error of the SDK's own, it need not fit the tool's output schema."""
+    return import_module("agents.tool")._FunctionToolInvocationResult(decision.message, is_sdk_generated_error=True)
+
+
+@never_raises
+def _approval(call: ToolCall, decision: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool | None:
+    return kwargs["context"].is_tool_approved(call.name, call.call_id) or None
+
+
+def _asking(original: Callable[..., Any]) -> Callable[..., Any]:
+    """The SDK pauses before it starts a tool, so that is where the guard must say that it wants approval."""
+
+    @functools.wraps(original)
+    async def function_needs_approval(*args: Any, **kwargs: Any) -> Any:
+        evaluation = await original(*args, **kwargs)
+        if state.guard:
+            _ask_guard(evaluation, *args, *kwargs.values())
+        return evaluation
+
+    return function_needs_approval
+
+
+@never_raises
+def _ask_guard(evaluation: Any, tool: Any, context: Any, request: Any) -> None:
+    name = getattr(tool, "qualified_name", tool.name)
+    if evaluation.outcome == "invoke" and needs_approval(name, parse_arguments(request.arguments), request.call_id):
+        evaluation.outcome, evaluation.prepared = "require_approval", None
 
 
 def _guardrails(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -111,6 +159,8 @@ def _note_refusal(kwargs: dict[str, Any]) -> None:
     tool, context = kwargs["func_tool"], kwargs["tool_context"]
     name, arguments = getattr(tool, "qualified_name", tool.name), parse_arguments(context.tool_arguments)
     if call := begin_tool(name, arguments, None, call_id=context.tool_call_id):
+        if live := situations.live_run(call.run):
+            live.release(context.tool_call_id)
         call.attributes[names.REFUSED] = True
         call.end()
 
@@ -122,7 +172,6 @@ def _note_error(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         call.fail(type(kwargs["error"]).__qualname__, kwargs["error"])
 
 
-@never_raises
 def _begin_handoff(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
     request = kwargs["run_handoffs"][0].tool_call
     return begin_tool(request.name, parse_arguments(request.arguments), None, call_id=request.call_id)
@@ -144,8 +193,11 @@ PATCHES = [
     Patch(
         "agents.run_internal.tool_execution",
         "_invoke_function_tool_with_metadata",
-        functools.partial(scoped, begin=_begin_tool, returned=_tool_returned),
+        functools.partial(
+            tool_scope, begin=_begin_tool, returned=_tool_returned, framework=Framework(_refuse, _approval)
+        ),
     ),
+    Patch("agents.run_internal.tool_execution", "function_needs_approval", _asking),
     Patch("agents.run_internal.tool_execution", "_execute_tool_input_guardrails", _guardrails),
     Patch(
         "agents.tool", "maybe_invoke_function_tool_failure_error_function", functools.partial(scoped, begin=_note_error)
@@ -153,6 +205,6 @@ PATCHES = [
     Patch(
         "agents.run_internal.turn_resolution",
         "execute_handoffs",
-        functools.partial(scoped, begin=_begin_handoff, returned=_handoff_returned),
+        functools.partial(tool_scope, begin=_begin_handoff, returned=_handoff_returned),
     ),
 ]

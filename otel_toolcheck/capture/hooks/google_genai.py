@@ -8,13 +8,12 @@ from urllib.parse import urlsplit
 
 from otel_toolcheck.capture.apis.gemini import Gemini
 from otel_toolcheck.capture.decorator import keep_result
-from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
+from otel_toolcheck.capture.guarding import tool_scope
 from otel_toolcheck.capture.hooks.event_streams import server_sent, tapped
 from otel_toolcheck.capture.hooks.requests import begin_call, sending, sending_async
 from otel_toolcheck.capture.model_calls import ModelCall
 from otel_toolcheck.capture.patching import Patch
-from otel_toolcheck.capture.scopes import scoped
 from otel_toolcheck.capture.session import Session
 from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool
 from otel_toolcheck.capture.values import fields, from_json
@@ -58,14 +57,13 @@ def _streaming(original: Callable[..., Any]) -> Callable[..., Any]:
     return request_streamed
 
 
-@never_raises
 def _begin_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
     arguments, function = (*args, *kwargs.values())
     return begin_tool(function.__name__, arguments, real_function(function, function.__name__))
 
 
 _async_request = functools.partial(sending_async, _begin, _read)
-_tool = functools.partial(scoped, begin=_begin_tool, returned=keep_result)
+_tool = functools.partial(tool_scope, begin=_begin_tool, returned=keep_result)
 
 PATCHES = [
     Patch("google.genai._api_client", "BaseApiClient.request", functools.partial(sending, _begin, _read)),

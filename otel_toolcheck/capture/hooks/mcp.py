@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 from otel_toolcheck import names
 from otel_toolcheck.capture.apis.shapes import text_of
 from otel_toolcheck.capture.faults import never_raises
+from otel_toolcheck.capture.guarding import SERVER_MARKS, Framework, tool_scope
 from otel_toolcheck.capture.patching import Patch
-from otel_toolcheck.capture.scopes import scoped
 from otel_toolcheck.capture.state import current_frame
 from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool
 from otel_toolcheck.capture.values import fields
@@ -25,11 +26,10 @@ def _recorded_as(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | No
     outer, (name, _) = current_frame(), _request(args, kwargs)
     if not isinstance(outer, ToolCall):
         return None
-    same_name = outer.name == name or outer.name.endswith(tuple(mark + name for mark in "_.-/:"))
+    same_name = outer.name == name or outer.name.endswith(tuple(mark + name for mark in SERVER_MARKS))
     return outer if same_name or outer.function is None else None
 
 
-@never_raises
 def _begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
     return begin_tool(*_request(args, kwargs), None)
 
@@ -51,8 +51,13 @@ def _returned(call: ToolCall, result: Any) -> None:
     _note_error(call, result)
 
 
+def _refuse(decision: Any, *_: object) -> Any:
+    result = {"content": [{"type": "text", "text": decision.message}], "isError": True}
+    return import_module("mcp.types").CallToolResult.model_validate(result)
+
+
 def _calling(original: Callable[..., Any]) -> Callable[..., Any]:
-    recorded = scoped(original, _begin, _returned)
+    recorded = tool_scope(original, _begin, _returned, Framework(_refuse))
 
     @functools.wraps(original)
     async def call_tool(*args: Any, **kwargs: Any) -> Any:

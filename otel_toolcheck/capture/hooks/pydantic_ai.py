@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import AsyncIterator, Callable
+from importlib import import_module
 from typing import Any
 
 from otel_toolcheck.capture import foreign, state
@@ -10,10 +11,12 @@ from otel_toolcheck.capture.agent_calls import Agent, begin_agent
 from otel_toolcheck.capture.decorator import keep_result
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
+from otel_toolcheck.capture.guarding import Framework, reasons, tool_scope
 from otel_toolcheck.capture.patching import Patch
-from otel_toolcheck.capture.scopes import leave, scoped
+from otel_toolcheck.capture.scopes import leave
 from otel_toolcheck.capture.tool_calls import ToolCall, begin_tool, pause
 from otel_toolcheck.capture.values import parse_arguments
+from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
 
 
 @never_raises
@@ -23,6 +26,8 @@ def _begin_run(prepared: Any) -> Agent | None:
     agent = begin_agent(prepared.agent_name, conversation_id=given or prepared.state.conversation_id)
     if agent and (toolset := prepared.graph_deps.output_schema.toolset):
         agent.output_tools = frozenset(toolset.processors)
+    if agent and state.guard:
+        agent.can_pause = prepared.graph_deps.output_schema.allows_deferred_tools
     return agent
 
 
@@ -59,9 +64,12 @@ def _opening(original: Callable[..., Any]) -> Callable[..., Any]:
     return open_run
 
 
-@never_raises
+def _validated(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    return args[1] if len(args) > 1 else kwargs["validated"]
+
+
 def _begin_tool(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
-    validated = args[1] if len(args) > 1 else kwargs["validated"]
+    validated = _validated(args, kwargs)
     request, tool = validated.call, validated.tool
     if tool is None:  # the model made the name up, and is told so
         return None
@@ -117,6 +125,46 @@ def _executing_output(original: Callable[..., Any]) -> Callable[..., Any]:
     return execute
 
 
+def _will_run(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+    validated = _validated(args, kwargs)
+    return bool(validated.args_valid and validated.deferral is None)
+
+
+def _refuse(decision: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    """Unlike ModelRetry, ToolFailed does not spend the tool's retries."""
+    failure = import_module("pydantic_ai.exceptions").ToolFailed(decision.message)
+    request = _validated(args, kwargs).call
+    if kwargs.get("wrap_validation_errors", True):
+        raise args[0]._wrap_error_as_failed(request.tool_name, request, failure)
+    raise failure
+
+
+def _approval(call: ToolCall, decision: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool | None:
+    if _validated(args, kwargs).ctx.tool_call_approved:
+        return True
+    if call.parent and call.parent.can_pause:
+        raise import_module("pydantic_ai.exceptions").ApprovalRequired({"reasons": reasons(decision)})
+    return None
+
+
+def _history(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Message]:
+    messages = []
+    for part in (part for message in _validated(args, kwargs).ctx.messages for part in message.parts):
+        if part.part_kind == "user-prompt":
+            texts = [part.content] if isinstance(part.content, str) else part.content
+            messages.append(Message("user", [text for text in texts if isinstance(text, str)], has_content=True))
+        elif part.part_kind == "text":
+            messages.append(Message("assistant"))
+        elif part.part_kind == "tool-call":
+            messages.append(Message("assistant", requests=[RequestPart(part.tool_call_id, part.tool_name, part.args)]))
+        elif part.part_kind in ("tool-return", "retry-prompt") and part.tool_name:
+            failed = getattr(part, "outcome", None) != "success"
+            messages.append(Message("tool", results=[ResultPart(part.tool_call_id, None, part.content, failed)]))
+    return messages
+
+
+_FRAMEWORK = Framework(_refuse, _approval, _history, _will_run)
+
 PATCHES = [
     Patch("pydantic_ai.tool_manager", "ToolManager.validate_output_tool_call", _validating_output),
     Patch("pydantic_ai.tool_manager", "ToolManager.execute_output_tool_call", _executing_output),
@@ -124,6 +172,6 @@ PATCHES = [
     Patch(
         "pydantic_ai.tool_manager",
         "ToolManager.execute_tool_call",
-        functools.partial(scoped, begin=_begin_tool, returned=keep_result),
+        functools.partial(tool_scope, begin=_begin_tool, returned=keep_result, framework=_FRAMEWORK),
     ),
 ]
