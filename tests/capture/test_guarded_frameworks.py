@@ -150,7 +150,7 @@ async def test_on_ask_is_asked_once_where_nothing_can_pause(desk, on):
     answers = [True, False]
     guard(ASK, on_ask=lambda decision: answers.pop())
     await settled(on(desk.tools, desk.model([BOOK], [BOOK_AGAIN])))
-    assert (desk.ran, answers, desk.sent[2].count(REFUSAL)) == (["book_room"], [], 1)
+    assert (desk.ran, answers, desk.sent[1].count(REFUSAL)) == (["book_room"], [], 1)
 
 
 @pytest.mark.parametrize("stream", [False, True])
