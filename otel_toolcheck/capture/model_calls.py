@@ -108,6 +108,7 @@ class ModelCall:
             earlier = self._answered[0].turn
             turn.offered = earlier.offered
             turn.system_fingerprint = turn.system_fingerprint or earlier.system_fingerprint
+        decorated.mark_not_run(results, self._answered)  # a guard reads the marks of any run
         if not run.kept:
             return
         policy = run.policy
@@ -115,7 +116,6 @@ class ModelCall:
             run.note_tools_changed()
         attributes[names.TURN] = turn.number
         new = run.recorded.new_messages(prompt) if policy.content else None
-        decorated.mark_not_run(results, self._answered)
         attributes["gen_ai.input.messages"] = conventions.input_messages(prompt, results, policy, new)
         if new and new.start:
             attributes[names.OMITTED_MESSAGES] = new.start - len(new.earlier)

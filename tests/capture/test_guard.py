@@ -12,7 +12,7 @@ import pytest
 from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 import otel_toolcheck as toolcheck
-from otel_toolcheck.capture import decorated, tool_calls
+from otel_toolcheck.capture import tool_calls
 from otel_toolcheck.names import REFUSAL
 from tests.capture import wire
 from tests.capture.wire import BOOK, QUOTE
@@ -204,8 +204,7 @@ def test_a_fault_in_capture_follows_on_unknown(spans, monkeypatch, caplog, on_un
     assert "the guard failed" in caplog.text
 
 
-def test_an_undecorated_tool_counts_and_is_logged_once(spans, caplog, monkeypatch):
-    monkeypatch.setattr(decorated, "_last_unmatched", {})  # as if no tool of that name had been decorated
+def test_an_undecorated_tool_counts_and_is_logged_once(spans, caplog):
     guard(QUOTE_FIRST)
     for _ in range(2):
         assert loop([QUOTE], [BOOK], tools=TOOLS | {"get_quote": wire.get_quote}) == [{"price": 50}, "booked"]
@@ -213,6 +212,7 @@ def test_an_undecorated_tool_counts_and_is_logged_once(spans, caplog, monkeypatc
 
 
 def test_a_decorated_tool_that_the_loop_passes_over_does_not_count(spans):
+    toolcheck.tool(wire.get_quote)
     guard(QUOTE_FIRST)
     assert loop([QUOTE], [BOOK], tools=TOOLS | {"get_quote": lambda **_: "Skipped."}) == ["Skipped.", "refused"]
 
