@@ -45,10 +45,11 @@ class Imported:
     def outcome(self) -> str:
         """What became of the records, such as "3 new, 1 already known"."""
         new = self.landed.spans + self.landed.logs
-        known = self.spans + self.logs - new - self.waiting - self.landed.set_aside
+        known = self.spans + self.logs - new - self.waiting - self.landed.set_aside - self.landed.erased
         counts = [f"{new:,} new", f"{known:,} already known"] if new or known else []
         counts += [f"{self.waiting:,} waiting in the inbox"] if self.waiting else []
         counts += [f"{self.landed.set_aside:,} set aside"] if self.landed.set_aside else []
+        counts += [f"{self.landed.erased:,} of erased traces dropped"] if self.landed.erased else []
         return ", ".join(counts)
 
 

@@ -47,6 +47,7 @@ class Landed:
     logs: int = 0
     damaged: tuple[Path, ...] = ()
     set_aside: int = 0  # spans and log events
+    erased: int = 0  # spans and log events that were dropped, as their trace was forgotten
 
     def __add__(self, other: Self) -> "Landed":
         return Landed(
@@ -55,6 +56,7 @@ class Landed:
             self.logs + other.logs,
             self.damaged + other.damaged,
             self.set_aside + other.set_aside,
+            self.erased + other.erased,
         )
 
 
@@ -78,7 +80,9 @@ def add_prepared(connection: Connection, offered: Prepared, between_steps: Calla
     touched = offered.traces()
     if settings.ERASURE in chosen and (forgotten := _forgotten(connection, touched)):
         rest = offered.of_traces(touched - forgotten)
-        dropped = Landed(duplicates=offered.duplicates + offered.spans - rest.spans)
+        dropped = Landed(
+            duplicates=offered.duplicates + offered.spans - rest.spans, erased=offered.records - rest.records
+        )
         # Read anew, or the resources and tool definitions of the dropped spans would be stored.
         return dropped + add_prepared(connection, begin().add(rest.decoded_spans(), rest.logs), between_steps)
     if large := [record for record in offered.large_records if record[0] in touched]:
