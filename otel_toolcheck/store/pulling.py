@@ -95,6 +95,8 @@ def pull(
     puller = _Puller(db, backend, result, place, to_ns(now - wanted.overlap), advance)
     try:
         puller.run()
+        if not (found or result.received) and (wrong := backend.wrong_name()):
+            result.error = f"{backend.name}: {wrong}"
     except _StoppedError:
         result.error = f"{backend.name}: stopped at {iso(result.reached)}"
     except PullError as error:

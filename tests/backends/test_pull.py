@@ -1,5 +1,6 @@
 """Pulling, against stand-ins. test_real.py has the real servers."""
 
+import json
 import os
 import subprocess
 import sys
@@ -214,6 +215,36 @@ def test_a_full_reply_of_jaegers_is_asked_for_in_halves(monkeypatch):
     with serving(answer) as url:
         pages = backend_of(Options("jaeger", url, service="shop")).pages(START, START + timedelta(hours=1))
         assert {span.trace_id for page in pages for span in page.spans} == set(starts)
+
+
+@pytest.mark.parametrize("ending", ['{"error": {"message": "storage is down"}}', '{"result": {"resourceSp'])
+def test_nothing_lands_of_a_reply_of_jaegers_that_breaks_off(cli, db, ending):
+    body = json.dumps({"result": request(written_span())}) + "\n" + ending
+    with serving(lambda *_: (200, body.encode())) as url:
+        failed = cli("pull", "jaeger", url, "--service", "shop", "--since", "1m")
+    assert failed.returncode == 3
+    assert f"broke off, and ends with: {ending}" in failed.stderr
+    assert stored(db) == []
+
+
+def test_a_service_that_jaeger_lacks_is_an_error_and_a_quiet_one_is_not(cli):
+    def answer(path, query, headers):
+        return (200, {"services": ["shop"]}) if "services" in path else (404, {"error": "No traces found"})
+
+    with serving(answer) as url:
+        assert cli("pull", "jaeger", url, "--service", "shop").returncode == 0
+        failed = cli("pull", "jaeger", url, "--service", "shpo")
+    assert failed.returncode == 3
+    assert "it has no service 'shpo'; it has shop\n" in failed.stderr
+
+
+def test_an_erased_trace_is_not_pulled_again_nor_called_known(cli, pull, backend, db):
+    erased, kept = (agent_run("a", start_ns=minutes_ago(minutes)) for minutes in (10, 9))
+    backend.add(erased + kept)
+    pull("--since", "20m")
+    cli("forget", "--run", erased[0].trace_id, "--yes")
+    assert pull().stdout.endswith(": 0 new, 4 already known, 4 of erased traces dropped.\n")
+    assert stored(db) == ids(kept)
 
 
 def test_the_watch_pulls_before_each_round_and_alerts_while_it_cannot(cli, backend, tmp_path):

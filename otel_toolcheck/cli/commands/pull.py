@@ -91,6 +91,7 @@ def pull(
     for line in notes_on(imported):
         note(printable(line))
     if pulled.error:
-        raise NotJudgedError(printable(f"{pulled.error}. Pull again to read the rest"))
+        advice = ". Pull again to read the rest" if pulled.received else ""
+        raise NotJudgedError(printable(pulled.error + advice))
     if imported.landed.set_aside:
         raise typer.Exit(Exit.NOT_JUDGED)

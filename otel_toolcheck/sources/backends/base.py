@@ -52,6 +52,10 @@ class Backend(ABC):
     def pages(self, start: datetime, end: datetime) -> Iterator[Decoded]:
         """At least the spans that started in [start, end), with their size. Raises PullError."""
 
+    def wrong_name(self) -> str | None:
+        """What the options name that the backend lacks, if it can tell. Asked when nothing was ever found."""
+        return None
+
     def link(self, span: Span, usual: str | None) -> None:
         """Note where the span's trace can be seen: at the address that the user gave, or else the `usual` one."""
         if address := self.options.trace_url:
