@@ -143,7 +143,11 @@ class _Check:
         """Whether the call needs an approval that its framework cannot get. If it can, this may raise its pause."""
         if not self._is_needed or not self._guard._needs_approval(self.decision):
             return False
-        answer = self._framework.approval(self._call, self.decision, *self._given)
+        try:
+            answer = self._framework.approval(self._call, self.decision, *self._given)
+        except Exception:  # its pause
+            self._record()
+            raise
         self._is_approved = answer is True
         return answer is None
 
@@ -154,17 +158,21 @@ class _Check:
         guard, call = self._guard, self._call
         if is_approved or self._is_approved:  # other calls may have been made meanwhile
             self.decision, self._admission = self._judge(is_approved=True)
-        guard._record(self.decision)
         call.admission = self._admission
-        if self.decision.findings or self.decision.message:
-            call.attributes[names.GUARD_ACTION] = self.decision.action
-            call.attributes[names.GUARD_MODE] = guard._mode
-            call.attributes[names.GUARD_CONTRACTS] = sorted({finding.contract for finding in self.decision.findings})
+        self._record()
         if not guard._refuses(self.decision):
             return None
         call.attributes[names.REFUSED] = True
         call.end()
         return self.decision
+
+    def _record(self) -> None:
+        decision, attributes = self.decision, self._call.attributes
+        self._guard._record(decision)
+        if decision.findings or decision.message:
+            attributes[names.GUARD_ACTION] = decision.action
+            attributes[names.GUARD_MODE] = self._guard._mode
+            attributes[names.GUARD_CONTRACTS] = sorted({finding.contract for finding in decision.findings})
 
 
 def _prefixed_request(call: ToolCall) -> PendingRequest | None:

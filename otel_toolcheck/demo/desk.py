@@ -7,6 +7,7 @@ from typing import Any
 
 from otel_toolcheck.capture.api import tool
 from otel_toolcheck.demo.script import MODEL, Json
+from otel_toolcheck.guard.api import Refused
 
 Send = Callable[[Json], Json]
 
@@ -57,6 +58,13 @@ def _definitions(schema_key: str) -> list[Json]:
     return definitions
 
 
+def _run_tool(name: str, arguments: Json) -> str:
+    try:
+        return json.dumps(TOOLS[name](**arguments))
+    except Refused as refusal:
+        return str(refusal)
+
+
 def ask_openai(send: Send, question: str) -> str:
     tools = [{"type": "function", "function": definition} for definition in _definitions("parameters")]
     messages: list[Json] = [{"role": "system", "content": _SYSTEM}, {"role": "user", "content": question}]
@@ -66,8 +74,8 @@ def ask_openai(send: Send, question: str) -> str:
             return str(reply["content"])
         messages.append(reply)
         for call in reply["tool_calls"]:
-            result = TOOLS[call["function"]["name"]](**json.loads(call["function"]["arguments"]))
-            messages.append({"role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)})
+            result = _run_tool(call["function"]["name"], json.loads(call["function"]["arguments"]))
+            messages.append({"role": "tool", "tool_call_id": call["id"], "content": result})
 
 
 def ask_anthropic(send: Send, question: str) -> str:
@@ -76,7 +84,7 @@ def ask_anthropic(send: Send, question: str) -> str:
     while True:
         blocks = send({**request, "messages": messages})["content"]
         results = [
-            {"type": "tool_result", "tool_use_id": use["id"], "content": json.dumps(TOOLS[use["name"]](**use["input"]))}
+            {"type": "tool_result", "tool_use_id": use["id"], "content": _run_tool(use["name"], use["input"])}
             for use in blocks
             if use["type"] == "tool_use"
         ]

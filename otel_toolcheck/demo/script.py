@@ -1,8 +1,11 @@
 """The scripted model: for each question, the tools that it asks for, one a turn, and then its answer."""
 
 import secrets
+from collections.abc import Callable
 from json import dumps
 from typing import Any, NamedTuple
+
+from otel_toolcheck.names import REFUSAL
 
 Step = tuple[str, dict[str, Any]]
 Json = dict[str, Any]
@@ -15,6 +18,7 @@ class Case(NamedTuple):
     question: str
     steps: list[Step]
     answer: str
+    on_refusal: Callable[[str], object] = str  # shown each refusal that the model is sent
 
 
 _LIST: Step = ("list_rooms", {})
@@ -51,8 +55,19 @@ def _next_step(cases: list[Case], request: Json) -> Step | str:
     messages = request["messages"]
     question = next(message["content"] for message in messages if message["role"] == "user")
     case = next(case for case in cases if case.question == question)
-    turn = sum(message["role"] == "assistant" for message in messages)
-    return case.steps[turn] if turn < len(case.steps) else case.answer
+    results = [_result(message) for message in messages[1:] if message["role"] != "assistant"]
+    refusals = [result for result in results if result.startswith(REFUSAL)]
+    if refusals and results[-1].startswith(REFUSAL):
+        case.on_refusal(results[-1])
+    # Once it has been refused, it goes on as it did before it changed.
+    steps = next(earlier.steps for earlier in BEFORE if earlier.intent == case.intent) if refusals else case.steps
+    turn = sum(message["role"] == "assistant" for message in messages) - len(refusals)
+    return steps[turn] if turn < len(steps) else case.answer
+
+
+def _result(message: Json) -> str:
+    content = message["content"]
+    return str(content if isinstance(content, str) else content[0].get("content"))
 
 
 def _tokens(value: object) -> int:

@@ -1,4 +1,4 @@
-"""The demo's acts: a release that passes, one that does not, a week of traffic, and what to try next."""
+"""The demo's acts: a release that passes, one that does not, the guard, a week of traffic, and what to try next."""
 
 import itertools
 import os
@@ -12,6 +12,7 @@ from otel_toolcheck.api import check
 from otel_toolcheck.capture.api import instrument, run, uninstrument
 from otel_toolcheck.demo import clients, script, week
 from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.guard.api import Guard
 from otel_toolcheck.report.verdicts import print_report
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.terminal import console, plain
@@ -29,6 +30,8 @@ def tell(db: Path, folder: Path) -> Path:
     passed = _release(db, contracts, "1", script.BEFORE)["book"]
     _say("\nRelease 2: the same code and the same answers, but the model has changed", "bold")
     failed = _release(db, contracts, "2", script.AFTER)["book"]
+    _say("\nThe same release behind a guard that reads the same contracts", "bold")
+    _guarded(db, contracts)
     _say("\nA week in production", "bold")
     _week(db)
     _say("\nTry next:", "bold")
@@ -82,6 +85,25 @@ def _release(db: Path, contracts: Path, release: str, cases: list[script.Case]) 
     _say("")
     print_report(check(db, contracts, service=_SERVICE, since=started))
     return ids
+
+
+def _guarded(db: Path, contracts: Path) -> None:
+    """Ask for the booking again, and print what the store shows of each request."""
+    told: list[str] = []
+    case = next(case for case in script.AFTER if case.intent == "book")._replace(on_refusal=told.append)
+    instrument(db, service=_SERVICE, capture="all", sample=1, land=False, guard=Guard(contracts))
+    try:
+        with run("desk", intent=case.intent, input=case.question, attributes={"release": "2"}) as this:
+            this.output = clients.agents([case])[0](case.question)
+    finally:
+        uninstrument()
+    with reading(db) as connection:
+        sql = "SELECT name, outcome FROM tool_requests JOIN runs USING (run_id) WHERE runs.trace_id = ? ORDER BY turn"
+        requests = connection.execute(sql, [this.trace_id]).fetchall()
+    _say(f"  {case.question}")
+    for name, outcome in requests:
+        _say(f"    {name:<11}{outcome}" + (f". The model is told: {told.pop(0)}" if outcome == "refused" else ""))
+    _say(f"  {this.output}")
 
 
 def _write_contracts(folder: Path) -> Path:

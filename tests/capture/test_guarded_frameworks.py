@@ -1,7 +1,10 @@
 """The guard under each real framework, over a scripted model: blocked, corrected and approved."""
 
 import json
+import re
+from pathlib import Path
 from types import SimpleNamespace
+from typing import TypedDict
 
 import agents
 import anthropic
@@ -9,6 +12,7 @@ import openai
 import pydantic_ai
 import pytest
 from langchain_core.tools import tool as langchain_tool
+from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 from mcp import Client
 from mcp.server.mcpserver import MCPServer
@@ -202,6 +206,22 @@ def test_langgraph_gives_an_approval_only_to_the_call_that_it_names(desk):
     assert [(m.tool_call_id, m.status) for m in messages[2:4]] == [("call_2", "error"), ("call_3", "success")]
 
 
+@pytest.mark.parametrize("state", [MessagesState, TypedDict("Rooms", {"room": str})])
+def test_a_graph_whose_own_code_calls_the_tools(desk, state):
+    def node(_):
+        for tool, (id, name, arguments) in zip(map(langchain_tool, desk.tools), (QUOTE, BOOK), strict=True):
+            tool.invoke(
+                arguments
+                if state is MessagesState
+                else {"type": "tool_call", "id": id, "name": name, "args": arguments}
+            )
+
+    guard(QUOTE_FIRST)
+    given = {"messages": [*QUESTION, {"role": "assistant", "content": "Yes."}], "room": "Focus"}
+    StateGraph(state).add_node(node).add_edge(START, "node").compile().invoke(given)
+    assert desk.ran == BOTH
+
+
 def test_a_langchain_tool_outside_a_graph(desk):
     guard(ASK)
     book = langchain_tool(desk.tools[1])
@@ -222,12 +242,13 @@ async def test_one_frameworks_tool_inside_anothers_is_decided_once(desk):
 
 
 @pytest.mark.parametrize("approves", [True, False])
-async def test_pydantic_ai_pauses(desk, approves):
+async def test_pydantic_ai_pauses(desk, spans, approves):
     guard(ASK, QUOTE_FIRST, ONCE)
     outputs = [str, pydantic_ai.DeferredToolRequests]
     booker = pydantic_ai.Agent(on_openai(desk.model([QUOTE], [BOOK])), tools=desk.tools, output_type=outputs)
     paused = await booker.run("Book Focus.")
     assert (desk.ran, paused.output.metadata) == (["get_quote"], {"call_2": {"reasons": ["book_room is forbidden"]}})
+    assert spans.values("toolcheck.guard.action") == [None, "ask"]
     answers = pydantic_ai.DeferredToolResults(approvals={"call_2": approves})
     assert (await booker.run(message_history=paused.all_messages(), deferred_tool_results=answers)).output == "Done"
     assert desk.ran == BOTH[: 1 + approves]
@@ -271,3 +292,14 @@ async def test_an_mcp_servers_middleware(desk, monkeypatch, mode):
         assert [await call("a", room="Studio"), await call("a", room="Studio")] == [False, True]
         assert [await call(key) for key in (None, "b", "c", "a")] == ["unknown", False, False, "unknown"]
     assert desk.ran == [*BOTH, "book_room"]
+
+
+def test_the_examples_in_the_docs(spans, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "guard-frameworks.md").read_text(encoding="utf-8")
+    monkeypatch.chdir(tmp_path)
+    Path("contracts.yaml").write_text(json.dumps({"contracts": [{"name": "quote", **QUOTE_FIRST}]}))
+    example = {}
+    for block in re.findall(r"```python\n(.*?)```", page.split("## Other frameworks")[0], re.DOTALL):
+        exec(block, example)
+    assert example["result"].startswith(REFUSAL)
+    assert example["guarding"] in example["server"].middleware

@@ -16,6 +16,10 @@ def test_the_story_and_the_commands_that_it_offers(cli, tmp_path, monkeypatch):
     assert "no violation in 5 runs" in first
     assert "expected tool get_quote, got book_room" in second
     assert "4 violations in 5 runs" in second
+    refused, quoted, booked = second.split("behind a guard")[1].splitlines()[2:5]
+    assert refused.split()[:2] == ["book_room", "refused."]
+    assert "Error: refused by policy: book_room was not run. expected tool get_quote" in refused
+    assert (quoted.split(), booked.split()) == (["get_quote", "executed"], ["book_room", "executed"])
     assert "reservo-prod" in second
     assert "service.version went from 1.4.0 to 1.5.0" in second
     for line in second.split("Try next:\n")[1].splitlines():
@@ -41,4 +45,4 @@ def test_with_no_sdk_and_twice_over_the_users_files(db, cli, monkeypatch):
         assert "Left out: this store holds other services' runs" in told.stdout
     assert edited.read_text() == "mine"
     assert sorted(path.name for path in db.parent.glob("*.yaml")) == ["contracts-2.yaml", "contracts.yaml"]
-    assert "21" in cli("sql", "SELECT count(*) FROM runs").stdout
+    assert "23" in cli("sql", "SELECT count(*) FROM runs").stdout

@@ -13,12 +13,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.capture import wire
 
-_RESULT = re.compile(r'"role": "tool"|"function_call_output"|"tool_result"|"toolResult"|"function_?[rR]esponse"')
+RESULT = re.compile(r'"role": "tool"|"function_call_output"|"tool_result"|"toolResult"|"function_?[rR]esponse"')
 
 
 def turn_for(body):
     sent = json.dumps(body)
-    answered = len(_RESULT.findall(sent))
+    answered = len(RESULT.findall(sent))
     if answered > 1:
         return "Done"
     id, name, arguments = (wire.QUOTE, wire.BOOK)[answered]

@@ -86,7 +86,10 @@ def _graph_config(kwargs: dict[str, Any]) -> Any:
 
 def _history(args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Message] | None:
     read = _graph_config(kwargs).get("__pregel_read")
-    found = read("messages", False) if read else None
+    try:
+        found = read("messages", False) if read and kwargs.get("tool_call_id") else None
+    except KeyError:  # the graph's state has no such key
+        return None
     if not isinstance(found, list) or not found:
         return None
     return list(map(_message, import_module("langchain_core.messages").convert_to_messages(found)))
