@@ -8,7 +8,7 @@ from otel_toolcheck import names
 from otel_toolcheck.capture import forksafe, state
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.logs import log
-from otel_toolcheck.capture.runs import Frame, PendingRequest
+from otel_toolcheck.capture.runs import Frame, PendingRequest, Run
 from otel_toolcheck.capture.scopes import Begin, F, Returned, is_async, is_generator, scoped
 from otel_toolcheck.capture.situations import known_tools, live_run, note_guarded, request_key, situation
 from otel_toolcheck.capture.state import current_frame
@@ -137,7 +137,7 @@ class _Check:
         if not run.llm_calls and not is_nested and (live := live_run(run)):  # noqa: SIM102
             if (messages := self._framework.history(*self._given)) is not None:
                 live.replay(messages, run.resource)
-        return situation(run, self._request.turn.number if self._request else None if is_nested else run.llm_calls)
+        return situation(run, self._request.turn.number if self._request else _unrequested_turn(run, call.parent))
 
     def is_for_on_ask(self) -> bool:
         """Whether the call needs an approval that its framework cannot get. If it can, this may raise its pause."""
@@ -173,6 +173,11 @@ class _Check:
             attributes[names.GUARD_ACTION] = decision.action
             attributes[names.GUARD_MODE] = self._guard._mode
             attributes[names.GUARD_CONTRACTS] = sorted({finding.contract for finding in decision.findings})
+
+
+def _unrequested_turn(run: Run, frame: Frame | None) -> int | None:
+    """The turn of a call that matches no request. None if code made it: in a tool, or with the model asking nothing."""
+    return None if isinstance(frame, ToolCall) or (run.llm_calls and not run.pending) else run.llm_calls
 
 
 def _prefixed_request(call: ToolCall) -> PendingRequest | None:
@@ -228,7 +233,7 @@ def _current(tool: str, args: Any) -> "tuple[Situation, Callable[[Decision, Admi
             return situation(run, request.turn.number), functools.partial(live.reserve, request_key(request))
     if frame is None and len(runs) != 1:
         return None
-    return situation(runs[0], None if isinstance(frame, ToolCall) else runs[0].llm_calls), None
+    return situation(runs[0], _unrequested_turn(runs[0], frame)), None
 
 
 class _CaptureLock:

@@ -70,6 +70,13 @@ def test_a_check_in_the_same_turn_is_not_an_earlier_one(spans):
     assert loop([QUOTE, BOOK], [BOOK_AGAIN]) == [{"price": 50}, "refused", "booked"]
 
 
+def test_calls_that_code_makes_after_an_answer_follow_each_other(spans):
+    guard(QUOTE_FIRST)
+    with toolcheck.run("desk"):
+        loop()
+        assert (get_quote("Focus"), book_room("Focus")) == ({"price": 25}, "booked")
+
+
 def test_observing_runs_the_call_and_notes_it_on_the_span(spans):
     guard(QUOTE_FIRST, mode="observe")
     assert loop([BOOK]) == ["booked"]
