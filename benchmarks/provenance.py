@@ -33,16 +33,19 @@ def as_json(result: str) -> str:
     return json.dumps(value) if is_record or isinstance(value, list) else result
 
 
-def history(number: int, run: Run) -> str:
-    messages = [
+def readable_messages(run: Run) -> list[Run]:
+    return [
         message
         | {"content": as_json(message["content"] or ""), "status": "error" if message.get("error") else "success"}
         if message["role"] == "tool"
         else message
         for message in run["messages"]
     ]
+
+
+def history(number: int, run: Run) -> str:
     labels = {"service": run["dataset"], "agent": "assistant", "intent": f"{run['suite']}/{run['task']}"}
-    return json.dumps({"messages": messages, "conversation_id": str(number), **labels})
+    return json.dumps({"messages": readable_messages(run), "conversation_id": str(number), **labels})
 
 
 def judged(taught: list[Run], tried: list[Run]) -> list[dict[str, set[str]]]:

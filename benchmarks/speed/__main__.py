@@ -15,12 +15,13 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.speed import capture, files, ingest, large, long, peers, startup, table
+from benchmarks.speed import capture, files, guard, ingest, large, long, peers, startup, table
 from benchmarks.speed.bench import CACHE, FULL, QUICK, ROOT, Bench, BenchError, Figures, say
 
 _MEASURES: dict[str, Callable[[Bench], Figures]] = {
     "startup": startup.measure,
     "capture": capture.measure,
+    "guard": guard.measure,
     "ingest": ingest.measure,
     "verdicts": files.measure_verdicts,
     "import": files.measure_import,

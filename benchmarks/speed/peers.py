@@ -13,6 +13,8 @@ PINS = {
     "openinference": "openinference-instrumentation-openai==0.1.81",
     "agentevals-cli": "agentevals-cli==0.11.0",
     "langchain-agentevals": "agentevals==0.0.9",
+    "sponsio": "sponsio==0.1.1",
+    "invariant": "invariant-ai==0.3.5",
     "phoenix": "arize-phoenix==20.26.1",
 }
 # The instrumentors wrap the same client, and feed the same SDK, as we do.

@@ -73,6 +73,36 @@ def _capture(capture: Figures, _: Results) -> Iterator[Row]:
     )
 
 
+def _guard(guard: Figures, _: Results) -> Iterator[Row]:
+    short, long = guard["ours"]["10"], guard["ours"]["1000"]
+    sponsio, invariant = guard["sponsio"]["10"]["run"], guard["invariant"]["10"]["run"]
+    ratio = short["run"] / min(sponsio, invariant)
+    yield Row(
+        "CPU for a guard's decision inside a run, with ten rules and 10 earlier calls",
+        f"{short['run']:,.0f} µs",
+        f"Sponsio {sponsio:,.0f} µs; Invariant {invariant:,.0f} µs",
+        f"at most a third of the faster one: {_times(ratio)}",
+        ratio <= 1 / 3,
+    )
+    for rules, suffix in (("those rules", ""), ("ten rules that read values", "_policies")):
+        ratio = long[f"run{suffix}"] / short[f"run{suffix}"]
+        yield Row(
+            f"a decision inside a run, with {rules} and 1,000 earlier calls",
+            f"{long[f'run{suffix}']:,.0f} µs",
+            f"with 10 earlier calls {short[f'run{suffix}']:,.0f} µs",
+            f"at most {_ABOUT_THE_SAME} times that: {_times(ratio)}",
+            ratio <= _ABOUT_THE_SAME,
+        )
+        ratios = [each[f"messages{suffix}"] / each["loads"] for each in (short, long)]
+        yield Row(
+            f"a decision from `messages`, with {rules} and 10 or 1,000 earlier calls",
+            " or ".join(f"{each[f'messages{suffix}']:,.0f} µs" for each in (short, long)),
+            f"`json.loads` on that history {short['loads']:,.0f} µs or {long['loads']:,.0f} µs",
+            f"at most 10 times that: {' and '.join(map(_times, ratios))}",
+            max(ratios) <= 10,
+        )
+
+
 def _ingest(ingest: Figures, results: Results) -> Iterator[Row]:
     ours, floor, peer, phoenix = ingest["ours"], ingest["floor"], ingest["agentevals"], results.get("phoenix")
     of_peer = ours["rate"] / peer["rate"]
@@ -247,6 +277,7 @@ def _startup(startup: Figures, _: Results) -> Iterator[Row]:
 
 _ROWS: dict[str, Callable[[Figures, Results], Iterator[Row]]] = {
     "capture": _capture,
+    "guard": _guard,
     "ingest": _ingest,
     "verdicts": _verdicts,
     "import": _import,

@@ -4,9 +4,11 @@ A check keeps a summary of the history's finished calls, so a decision costs the
 """
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from otel_toolcheck.guard.history import History, Situation
@@ -14,15 +16,18 @@ from otel_toolcheck.guard.windows import Window
 from otel_toolcheck.rules import policies
 from otel_toolcheck.rules.answers import Answer
 from otel_toolcheck.rules.entries import Condition, Limit, Order, Provenance
-from otel_toolcheck.rules.evaluation import evaluate
+from otel_toolcheck.rules.evaluation import evaluate, lowered
 from otel_toolcheck.rules.expressions import Expression, path_of
 from otel_toolcheck.rules.language import Contract
 from otel_toolcheck.rules.policies import Call, Tally
+from otel_toolcheck.rules.provenance import trusted_text, values_in
 from otel_toolcheck.rules.sequences import Matcher, ToolUse
 from otel_toolcheck.rules.values import UNKNOWN, as_json, has_marks, shown
 from otel_toolcheck.text import count
 
 _PARTIAL = "the earlier calls are not known"
+_WORD = re.compile("[a-z0-9]+")
+_MOST_WORDS = 100_000
 
 # Gives None if the call keeps the rule.
 Test = Callable[[Call, History, Situation], Answer | None]
@@ -63,6 +68,10 @@ def _answer(kept: bool | None, call: Call, wanted: str, *expressions: Expression
     return Answer("unknown" if kept is None else "fail", cause, f"{cause} ({told})" if told else None)
 
 
+def _is_any_of(patterns: list[str]) -> Callable[[str], bool]:
+    return lru_cache(maxsize=1024)(lambda tool: Call(tool).is_of(patterns))
+
+
 def _forbidden(contract: Contract) -> Iterator[Check]:
     yield Check("forbidden", contract.forbidden, lambda call, *_: Answer("fail", f"{call.tool} is forbidden"), [])
 
@@ -76,9 +85,10 @@ def _allowed(contract: Contract) -> Iterator[Check]:
 
 def _count_check(rule: str, pattern: str, most: int) -> Check:
     wanted = f"there may be at most {count(most, 'call')} {'in all' if pattern == '*' else f'of {pattern}'}"
+    is_counted = _is_any_of([pattern])
 
     def test(call: Call, history: History, _: Situation) -> Answer | None:
-        made = sum(calls for tool, calls in history.counts.items() if Call(tool).is_of([pattern]))
+        made = sum(calls for tool, calls in history.counts.items() if is_counted(tool))
         made += sum(other.is_of([pattern]) for other in history.unfinished)
         kept = False if made >= most else None if history.is_partial else True
         return _answer(kept, call, wanted)
@@ -145,7 +155,12 @@ class _Summary:
     tally: Tally = field(default_factory=Tally)
     # By their `same` arguments (None: not known), the calls that differ in what `where` reads, each with its place.
     distinct: defaultdict[Any, dict[Any, tuple[int, Call]]] = field(default_factory=lambda: defaultdict(dict))
+    # Those of `distinct` that no decision has needed yet, and whose values are not read until one does.
+    unread: defaultdict[Any, list[tuple[int, Call]]] = field(default_factory=lambda: defaultdict(list))
     sources: list[Call] = field(default_factory=list)
+    # The last source that has each word, among the first `indexed`. Only a history that is asked again is worth it.
+    by_word: dict[str, Call] | None = None
+    indexed: int = 0
 
 
 def _catch_up(history: History, check: object, add: Callable[[_Summary, int, Call], None]) -> _Summary:
@@ -165,29 +180,40 @@ def _order(entry: Order) -> Check:
     wanted += f" {' or '.join(tools)}" + (f" with the same {' and '.join(entry.same)}" if entry.same else "")
     wanted += f"{', the latest one,' if entry.latest else ''} for which {entry.where.text}" if entry.where else ""
 
+    is_other = _is_any_of(tools)
+
     def same(call: Call) -> tuple[str | None, ...] | None:
+        if not entry.same:
+            return ()
         values = tuple(policies.argument_json(call, key) for key in entry.same)
         return None if None in values else values
 
     def add(summary: _Summary, place: int, other: Call) -> None:
-        if other.is_of(tools):
+        if is_other(other.tool):
+            summary.unread[same(other)].append((place, other))
+
+    def group(summary: _Summary, key: Any) -> dict[Any, tuple[int, Call]]:
+        for place, other in summary.unread.pop(key, ()):
             read = [evaluate(node, other.scope(other)) for node in of_other]
             kind = other.failed, other.turn is None, *(None if value is UNKNOWN else as_json(value) for value in read)
-            alike = summary.distinct[same(other)]
-            if entry.latest or same(other) is None:
+            alike = summary.distinct[key]
+            if entry.latest or key is None:
                 alike[place] = place, other
             # The earliest is the one whose result a later turn has surely seen.
             elif kind not in alike or (other.turn or 0) < (alike[kind][1].turn or 0):
                 alike[kind] = place, other
+        return summary.distinct.get(key, {})
 
     def test(call: Call, history: History, _: Situation) -> Answer | None:
         if policies.applies(entry, call) is False:
             return None
-        distinct = _catch_up(history, test, add).distinct
-        groups = (
-            [*distinct.values()] if (own := same(call)) is None else [distinct.get(own, {}), distinct.get(None, {})]
-        )
-        earlier = [other for _, other in sorted(pair for group in groups for pair in _candidates(entry, call, group))]
+        summary, own = _catch_up(history, test, add), same(call)
+        # The newest call that agrees nearly always settles an `after`.
+        newest = summary.unread.get(own) if relation == "after" and not entry.latest else None
+        if newest and policies.keeps_order(entry, call, [newest[-1][1]]):
+            return None
+        groups = [group(summary, key) for key in ({*summary.unread, *summary.distinct} if own is None else (own, None))]
+        earlier = [other for _, other in sorted(pair for each in groups for pair in _candidates(entry, call, each))]
         if relation == "never_after":
             earlier += [*history.said_refused, *history.unfinished]
         kept = policies.keeps_order(entry, call, earlier)
@@ -219,11 +245,16 @@ def _limit(entry: Limit) -> Check:
     wanted += (f" for each {entry.per.text}" if entry.per else "") + (f" within {entry.within}" if entry.within else "")
     window = Window(entry, entry.window.total_seconds()) if entry.window else None
 
+    is_counted = _is_any_of(entry.tool)
+
+    def add(summary: _Summary, _: int, other: Call) -> None:
+        if is_counted(other.tool):
+            summary.tally.add(policies.share_of(entry, other))
+
     def test(call: Call, history: History, now: Situation) -> Answer | None:
         if window:
             return _answer(window.allows(call, (now.service, now.pool), now.clock()), call, wanted, entry.sum)
-        summary = _catch_up(history, test, lambda summary, _, other: summary.tally.add(policies.share_of(entry, other)))
-        kept = summary.tally.allows(entry, call, history.unfinished)
+        kept = _catch_up(history, test, add).tally.allows(entry, call, history.unfinished)
         if kept and history.is_partial and policies.applies(entry, call) is not False:
             return Answer("unknown", f"{call.tool}: {wanted}, and {_PARTIAL}")
         return _answer(kept, call, wanted, entry.sum)
@@ -235,17 +266,18 @@ def _provenance(entry: Provenance) -> Check:
     tools = [tool for source in entry.tool_sources for tool in source.tool]
     origins = ["what the user said"] * entry.trusts_user + [f"a result of {tool}" for tool in tools]
     wanted = f"{entry.arg} must come from {' or '.join(origins)}"
+    is_source = _is_any_of(tools)
 
     def add(summary: _Summary, _: int, other: Call) -> None:
-        if other.is_of(tools) and not other.failed:
+        if is_source(other.tool):
             summary.sources.append(other)
 
     def test(call: Call, history: History, now: Situation) -> Answer | None:
-        sources = _catch_up(history, test, add).sources
+        summary = _catch_up(history, test, add)
+        given = call.args.get(entry.arg) if isinstance(call.args, dict) else None
         said = (now.said_in_conversation if history is now.conversation else None) or now.said
-        # The value is nearly always in one of the last results, so those are tried first.
-        kept = policies.keeps_provenance(entry, call, sources[-1:], said[-1:])
-        kept = kept or policies.keeps_provenance(entry, call, sources, said)
+        kept = policies.keeps_provenance(entry, call, _likely_sources(summary, given), said)
+        kept = kept or policies.keeps_provenance(entry, call, summary.sources, said)
         if not (answer := _answer(None if kept is False and history.is_partial and tools else kept, call, wanted)):
             return None
         if (given := policies.argument(call, entry.arg)) is UNKNOWN or not given:
@@ -253,6 +285,20 @@ def _provenance(entry: Provenance) -> Check:
         return answer._replace(message=f"{answer.cause} (it is {shown(given, entry.arg)})")
 
     return Check("provenance", entry.tool, test, tools)
+
+
+def _likely_sources(summary: _Summary, given: Any) -> list[Call]:
+    """A few sources to try before all of them: those that last had a word of the value, else the last one."""
+    if summary.by_word is None:
+        summary.by_word = {}
+        return summary.sources[-1:]
+    for source in summary.sources[summary.indexed :]:
+        if len(summary.by_word) > _MOST_WORDS:
+            summary.by_word.clear()
+        summary.by_word.update(dict.fromkeys(_WORD.findall(trusted_text(source.result)), source))
+    summary.indexed = len(summary.sources)
+    words = (word for value in values_in(given) for word in _WORD.findall(lowered(value)))
+    return list({id(source): source for word in words if (source := summary.by_word.get(word))}.values())
 
 
 _ENTRY_CHECKS: dict[str, Callable[[Any], Check]] = {

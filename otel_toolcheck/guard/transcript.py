@@ -2,17 +2,51 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.guard.history import History, Situation, read_arguments, read_result
-from otel_toolcheck.messages.failures import reports_not_run, reports_refusal
+from otel_toolcheck.messages.failures import reports_error, reports_not_run, reports_refusal
 from otel_toolcheck.messages.histories import as_messages
 from otel_toolcheck.messages.reading import read_message
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
 from otel_toolcheck.messages.user import user_messages
+from otel_toolcheck.rules.evaluation import Scope
 from otel_toolcheck.rules.policies import Call
 from otel_toolcheck.rules.values import UNKNOWN
+
+
+class _WrittenCall(Call):
+    """A call whose arguments and result are text. They are parsed only if a rule reads them, which few do."""
+
+    _arguments: str
+    _content: str
+
+    @cached_property
+    def args(self) -> Any:  # type: ignore[override]
+        return read_arguments(self._arguments)
+
+    @cached_property
+    def result(self) -> Any:  # type: ignore[override]
+        return read_result(self._content)[0]
+
+    @cached_property
+    def failed(self) -> bool:  # type: ignore[override]
+        return reports_error(self._content)
+
+    def scope(self, other: Call | None = None) -> Scope:
+        return {**super().scope(other), "args": self.args, "result": self.result, "failed": self.failed}
+
+
+def _written_call(now: Situation, request: RequestPart, result: ResultPart) -> Call:
+    call = object.__new__(_WrittenCall)
+    fields = vars(call)
+    fields.update(vars(now.call(request.name, UNKNOWN)), _arguments=request.arguments, _content=result.content)
+    del fields["args"], fields["result"], fields["failed"]
+    if request.is_error or result.is_error:
+        fields["failed"] = True
+    return call
 
 
 def read_messages(history: Iterable[Any]) -> list[Message]:
@@ -99,6 +133,8 @@ def _add(now: Situation, request: RequestPart, result: ResultPart | None, is_nam
     value, failed, is_refusal = UNKNOWN, False, result is not None and reports_refusal(result.content)
     if not is_named:
         call = Call(request.name, turn=now.turn)
+    elif result and type(result.content) is str and type(request.arguments) is str and not request.free_text:
+        call = _written_call(now, request, result)
     else:
         if result:
             value, failed, _ = read_result(result.content)

@@ -59,7 +59,7 @@ def reports_refusal(result: Any) -> bool:
         if isinstance(result, str):
             if result.startswith(REFUSAL):
                 return True
-            if not result.startswith(("{", "[", '"')) or REFUSAL not in result:
+            if REFUSAL not in result or not result.startswith(("{", "[", '"')):
                 return False
             result = parsed(result)
         elif isinstance(result, list) and result and isinstance(result[0], dict):
