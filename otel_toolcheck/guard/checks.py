@@ -205,7 +205,7 @@ def _order(entry: Order) -> Check:
         return summary.distinct.get(key, {})
 
     def test(call: Call, history: History, _: Situation) -> Answer | None:
-        if policies.applies(entry, call) is False:
+        if entry.if_ and policies.applies(entry, call) is False:
             return None
         summary, own = _catch_up(history, test, add), same(call)
         # The newest call that agrees nearly always settles an `after`.

@@ -57,7 +57,10 @@ def read_messages(history: Iterable[Any]) -> list[Message]:
         for key in ("content", "parts", "tool_calls") if is_plain else ():
             if (inner := item.get(key)) is not None and type(inner) is not str:
                 is_plain = is_plain and type(inner) is list and all(type(part) is dict for part in inner)
-        messages += [read_message(item)] if is_plain else map(read_message, as_messages([item]))
+        if is_plain:
+            messages.append(read_message(item))
+        else:
+            messages += map(read_message, as_messages([item]))
     return messages
 
 

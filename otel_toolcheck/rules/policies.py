@@ -46,7 +46,10 @@ class Call:
         return vars(self) | {"attributes": attributes} | others
 
     def is_of(self, tools: Iterable[str]) -> bool:
-        return any(matches(pattern, self.tool) for pattern in tools)
+        for pattern in tools:  # noqa: SIM110 (a guard asks often, and a generator would double the cost)
+            if matches(pattern, self.tool):
+                return True
+        return False
 
     def has_seen(self, earlier: "Call") -> bool:
         """Whether whoever made this call had the result of an earlier one."""

@@ -18,17 +18,20 @@ JOINED_BEFORE = rf"(?:[^\P{{L}}{_UNSPACED[1:-1]}]|[\pN\pM_{GAP}]|{_WORD}[-.@+/']
 JOINED_AFTER = rf"^(?:[^\P{{L}}{_UNSPACED[1:-1]}]|[\pN\pM_{GAP}]|[-.@+/]{_WORD}|,[0-9])"
 
 
-def values_in(value: Any, *, keys: bool = False) -> Iterator[str]:
+def values_in(value: Any, *, keys: bool = False) -> list[str]:
     """Every text, number and boolean in a JSON value, as text. With `keys`, the keys of its maps too."""
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from [key] if keys else ()
-            yield from values_in(inner, keys=keys)
-    elif isinstance(value, list):
-        for inner in value:
-            yield from values_in(inner, keys=keys)
-    elif value is not None:
-        yield value if isinstance(value, str) else as_json(value)
+    found: list[str] = []
+    left = [value]
+    while left:
+        if isinstance(item := left.pop(), str):
+            found.append(item)
+        elif isinstance(item, dict):
+            left += itertools.chain.from_iterable(item.items()) if keys else item.values()
+        elif isinstance(item, list):
+            left += item
+        elif item is not None:
+            found.append(str(item) if type(item) is int else as_json(item))
+    return found[::-1]
 
 
 def trusted_text(value: Any, fields: Collection[str] = ()) -> str:

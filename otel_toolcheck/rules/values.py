@@ -60,6 +60,8 @@ def negated(answer: bool | None) -> bool | None:
 def as_json(value: Any) -> str:
     """JSON as DuckDB writes a stored value: compact, with sorted keys, and 5.0 as 5."""
     text = _encode(_whole_numbers(value)).decode()
+    if "\\" not in text:
+        return text
     return _ESCAPE.sub(lambda found: f"\\u00{found[1].upper()}" if found[1] else found[0], text)
 
 

@@ -1,8 +1,10 @@
 """The guard and the SQL mean the same, on seeded contracts and runs."""
 
 import copy
+import json
 import random
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -42,17 +44,22 @@ def landed(connection, runs):
     return connection
 
 
+def as_text(call):
+    return replace(call, args=json.dumps(call.args), result=json.dumps(call.result))
+
+
 def guarded_run(rng, guard, name, keeps_refusals):
     """A run under the guard, and for each call that was asked for, its decision and the run had it ended with it."""
     question, turns, attempts = rng.choice(WORDS), [], []
     labels = {"service": name, "question": question, "resource": {"u": "u1"}}
+    written = rng.choice([as_text, copy.copy])  # providers differ, and text is parsed only when it is needed
     for _ in range(rng.randrange(2, 5)):
         turn = []
         for call in [drawn_call(rng) for _ in range(rng.choice([1, 1, 2]))]:
             call.result = "Error: no" if call.error else call.result
             history = [user(question)]
             for calls in turns:
-                history += [reply(calls), *map(result, calls)]
+                history += [reply(map(written, calls)), *(result(written(each)) for each in calls)]
             history += [reply([*turn, call]), *map(result, turn)]
             known = {"service": name, "agent": "desk", "model": "gpt-4o", "attributes": {"u": "u1"}}
             decision = guard.decide(call.name, call.args, messages=history, call_id=call.id, **known)
