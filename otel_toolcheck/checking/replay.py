@@ -150,7 +150,7 @@ class Replayer:
         call = now.call(row["name"], _value(row["args"] if row["args_state"] != "invalid" else None), row["agent"])
         if row["kind"] == "refusal":
             for history in (now.run, now.conversation):
-                history.said_refused.append(replace(call, failed=True))
+                history.add_said_refused(call)
             return None
         decision = self._engine.judge(call, now) if run.row["is_judged"] else None
         self._engine.admit(call, now).finish(_value(row["result"]), failed=row["failed"])

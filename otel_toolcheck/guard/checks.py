@@ -298,7 +298,7 @@ def _likely_sources(summary: _Summary, given: Any) -> list[Call]:
         summary.by_word.update(dict.fromkeys(_WORD.findall(trusted_text(source.result)), source))
     summary.indexed = len(summary.sources)
     words = (word for value in values_in(given) for word in _WORD.findall(lowered(value)))
-    return list({id(source): source for word in words if (source := summary.by_word.get(word))}.values())
+    return list({id(found): found for word in words if (found := summary.by_word.get(word))}.values())
 
 
 _ENTRY_CHECKS: dict[str, Callable[[Any], Check]] = {

@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -13,9 +13,10 @@ from otel_toolcheck.otlp.values import plain
 from otel_toolcheck.rules.policies import Call
 from otel_toolcheck.rules.values import UNKNOWN
 
-# Past either of these a history is emptied and marked as partial, which bounds memory.
+# Past any of these a history is emptied and marked as partial, which bounds memory.
 MOST_CALLS = 100_000
 MOST_BYTES = 64 << 20
+_MOST_SAID_REFUSED = 10_000
 
 
 class History:
@@ -40,6 +41,11 @@ class History:
             self.finished, self.counts, self.summaries = [], Counter(), {}
         self.finished.append(call)
         self.counts[call.tool] += 1
+
+    def add_said_refused(self, call: Call) -> None:
+        if len(self.said_refused) >= _MOST_SAID_REFUSED:
+            self.is_partial, self.said_refused = True, []
+        self.said_refused.append(call if call.failed else replace(call, failed=True))
 
 
 @dataclass

@@ -146,7 +146,7 @@ class LiveRun:
             elif not reports_not_run(result.content):
                 with self.engine.lock:
                     for history in (self._now.run, self._now.conversation):
-                        history.said_refused.append(call)
+                        history.add_said_refused(call)
             return False
         with self.engine.lock:
             admission = found[1] if found else self.engine.admit(call, now)

@@ -24,15 +24,15 @@ class _WrittenCall(Call):
     _content: str
 
     @cached_property
-    def args(self) -> Any:  # type: ignore[override]
+    def args(self) -> Any:
         return read_arguments(self._arguments)
 
     @cached_property
-    def result(self) -> Any:  # type: ignore[override]
+    def result(self) -> Any:
         return read_result(self._content)[0]
 
     @cached_property
-    def failed(self) -> bool:  # type: ignore[override]
+    def failed(self) -> bool:
         return reports_error(self._content)
 
     def scope(self, other: Call | None = None) -> Scope:
@@ -146,7 +146,7 @@ def _add(now: Situation, request: RequestPart, result: ResultPart | None, is_nam
         call = dataclasses.replace(now.call(request.name, args), result=value, failed=failed)
     for history in (now.run, now.conversation):
         if is_refusal:
-            history.said_refused.append(call)
+            history.add_said_refused(call)
         elif result or request.on_server:
             history.add(call)
         else:

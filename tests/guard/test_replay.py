@@ -67,3 +67,10 @@ def test_runs_before_the_selection_count_and_time_is_the_runs_own(db, cli, tmp_p
     assert (report["runs"], report["calls"]) == (2, 2)
     assert [(cause["contract"], cause["calls"]) for cause in report["causes"]] == [("flagged", 1), ("hourly", 1)]
     assert cli("replay", file, "--until", "2026-09-01T05:00:00Z").returncode == 0
+
+
+def test_show_and_the_report_name_a_refusal(db, cli, tmp_path):
+    store(db, spans := agent_run(Call("drop_table", result=REFUSAL, traced=False)))
+    assert "refused by a guard" in cli("show", spans[0].trace_id).stdout
+    cli("report", "--out", tmp_path / "report.html")
+    assert "Refused by a guard" in (tmp_path / "report.html").read_text()
