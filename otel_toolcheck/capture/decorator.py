@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from otel_toolcheck.capture import decorated, state
+from otel_toolcheck.capture import decorated
 from otel_toolcheck.capture.faults import never_raises
 from otel_toolcheck.capture.functions import real_function
 from otel_toolcheck.capture.guarding import tool_scope
@@ -29,8 +29,6 @@ def recorded(function: Any, name: str | None) -> Any:
     parameters = _positional_names(function)
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> ToolCall | None:
-        if state.session is None:
-            return None
         arguments = {key: value for key, value in zip(parameters, args, strict=False) if key} | kwargs
         if len(args) > len(parameters):
             rest = args[len(parameters) :]

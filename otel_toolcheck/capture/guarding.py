@@ -58,6 +58,8 @@ def tool_scope(function: F, begin: Begin, returned: Returned | None = None, fram
     decides_in_begin = is_generator(function)
 
     def begin_call(args: Args, kwargs: Kwargs) -> Frame | None:
+        if state.session is None:
+            return None
         if (guard := state.guard) is None:
             return recording(args, kwargs)
         try:
