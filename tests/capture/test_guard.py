@@ -256,6 +256,7 @@ def test_dropping_the_guard_is_logged(spans, caplog):
         toolcheck.instrument(guard="contracts.yaml")
 
 
+@pytest.mark.slow
 def test_without_a_guard_none_of_it_is_loaded(db):
     program = (
         f"import sys, otel_toolcheck as t; t.instrument({str(db)!r}, land=False); t.run('a')(t.tool(len))('');"

@@ -150,6 +150,7 @@ async def test_blocked_and_corrected(desk, spans, landed, caplog, on):
 
 
 @pytest.mark.parametrize("on", WITHOUT_PAUSE)
+@pytest.mark.slow
 async def test_on_ask_is_asked_once_where_nothing_can_pause(desk, on):
     answers = [True, False]
     guard(ASK, on_ask=lambda decision: answers.pop())
@@ -159,6 +160,7 @@ async def test_on_ask_is_asked_once_where_nothing_can_pause(desk, on):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("approves", [True, False])
+@pytest.mark.slow
 async def test_the_agents_sdk_pauses(desk, stream, approves):
     guard(ASK, QUOTE_FIRST, ONCE)
     booker = agent("desk", desk.model([QUOTE], [BOOK]), tools=list(map(agents.function_tool, desk.tools)))
@@ -186,6 +188,7 @@ async def test_a_refused_hand_off_ends_the_run(desk):
 @pytest.mark.parametrize(
     ("answer", "approves"), [(True, True), ({"call_2": True}, True), ("no", False), (False, False)]
 )
+@pytest.mark.slow
 async def test_langgraph_pauses(desk, way, answer, approves):
     guard(ASK, QUOTE_FIRST, ONCE)
     invoke = getattr(graph(list(map(langchain_tool, desk.tools)), desk.model([QUOTE], [BOOK])), way)
