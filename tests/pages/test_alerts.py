@@ -36,7 +36,8 @@ def test_three_clicks_lead_from_the_alert_to_a_run_that_shows_it(site):
     alert = visit(site, "/alerts/1")
     assert alert.texts(".cause") == ["service.version 1.4.0 → 1.5.0"]
     paths = alert.follow(next(link for link in alert.all("a.button") if text(link) == "Paths"))
-    (edge,) = paths.all("a.edge.up")
+    # The mix of tasks swings too, so another step has also risen.
+    (edge,) = (up for up in paths.all("a.edge.up") if text(up.find("title")).startswith("list_rooms → book_room"))
     assert text(edge.find("text")) == "▲ 0% → 8%"
     runs = paths.follow(edge)
     assert "20 runs" in runs.text
@@ -50,7 +51,7 @@ def test_the_alert_shows_the_steps_that_fell_and_compares_two_runs(site):
     alert = visit(site, "/alerts/1")
     assert {text(edge.find("title")).split(":")[0] for edge in alert.all("a.edge.down")} == {
         "list_rooms → get_quote",
-        "get_quote → book_room",
+        "get_quote → end",  # fewer only asked for a quote that day: these shares are not adjusted for the mix
     }
     (differing,) = alert.follow("Compare two runs").all("tr.differs")
     assert text(differing).startswith("✕ only in A first difference get_quote")
@@ -72,9 +73,9 @@ def test_a_contract_without_its_file_still_shows_its_causes(site):
 
 def test_paging_shows_every_run_once_though_more_arrive(watched, db):
     shutil.copy(watched, db)
-    page = visit(Site(db), "/runs?intent=cancel&last=all")
+    page = visit(Site(db), "/runs?tool=cancel_booking&last=all")
     total, seen = int(page.texts("h2")[0].split()[0]), page.run_ids()
-    land(db, agent_run("x", intent="cancel", start_ns=time.time_ns() - MINUTE))
+    land(db, agent_run("cancel_booking", start_ns=time.time_ns() - MINUTE))
     while "Older" in page.text:
         page = page.follow("Older")
         seen += page.run_ids()
