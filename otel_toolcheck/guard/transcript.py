@@ -16,6 +16,14 @@ from otel_toolcheck.rules.evaluation import Scope
 from otel_toolcheck.rules.policies import Call
 from otel_toolcheck.rules.values import UNKNOWN
 
+# What frameworks send as the result of a call that they did not run. In a provider's history nothing else marks it.
+_DECLINED = (
+    "Tool execution was not approved.",  # OpenAI Agents SDK
+    "The tool call was denied.",  # pydantic-ai
+    "Tool not executed - a final result was already processed.",  # pydantic-ai
+    "User rejected the tool call for `",  # LangChain
+)
+
 
 class _WrittenCall(Call):
     """A call whose arguments and result are text. They are parsed only if a rule reads them, which few do."""
@@ -130,10 +138,20 @@ def _paired(requests: list[RequestPart], results: list[ResultPart]) -> Iterator[
             yield request, None
 
 
+def _reports_declined(content: Any) -> bool:
+    """Whether it is one of those texts: bare, as the only text block, or as the only value of a map."""
+    if isinstance(content, list) and len(content) == 1:
+        content = content[0]
+    if isinstance(content, dict):
+        content = next(iter(content.values())) if len(content) == 1 else content.get("text")
+    return isinstance(content, str) and content.startswith(_DECLINED)
+
+
 def _add(now: Situation, request: RequestPart, result: ResultPart | None, is_named: bool) -> None:
     if request.paused or (result and reports_not_run(result.content)):
         return
-    value, failed, is_refusal = UNKNOWN, False, result is not None and reports_refusal(result.content)
+    value, failed = UNKNOWN, False
+    is_refusal = result is not None and (reports_refusal(result.content) or _reports_declined(result.content))
     if not is_named:
         call = Call(request.name, turn=now.turn)
     elif result and type(result.content) is str and type(request.arguments) is str and not request.free_text:

@@ -109,6 +109,29 @@ def test_each_rule(rule, earlier, action, caplog):
     assert "the guard failed" not in caplog.text
 
 
+@pytest.mark.parametrize(
+    "said",
+    [
+        "Tool execution was not approved.",
+        "The tool call was denied.",
+        "Tool not executed - a final result was already processed.",
+        "User rejected the tool call for `verify` with id c",
+    ],
+)
+def test_a_call_that_a_framework_declined_satisfies_no_after(said):
+    def action(rule, tool, content):
+        result = {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "c0", "content": content}]}
+        messages = [USER, *chat(OK, answered=False), result, *NEXT_RUN]
+        return toolcheck.Guard({"name": "c", "scope": "conversation"} | rule).decide(tool, messages=messages).action
+
+    after = {"order": [{"tool": "refund", "after": "verify"}]}
+    assert action(after, "refund", f"The log says: {said}") == "allow"
+    for content in (said, [{"type": "text", "text": said}], {"return_value": said}):
+        assert action(after, "refund", content) == "block"
+        assert action({"max_calls": {"verify": 1}}, "verify", content) == "allow"
+        assert action({"order": [{"tool": "refund", "never_after": "verify"}]}, "refund", content) == "block"
+
+
 def test_earlier_requests_of_the_same_reply_count_against_a_call_and_never_for_it():
     both = [USER, *chat(OK, REFUND, REFUND, answered=False)]
     decide = toolcheck.Guard({"name": "c"} | SUM).decide
