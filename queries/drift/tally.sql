@@ -184,6 +184,14 @@ GROUP BY ALL;
 CREATE OR REPLACE TEMP TABLE drift_profiles AS
 WITH samples AS (
     SELECT DISTINCT ON (profile) profile, run, has_calls, has_requests FROM drift_described
+), paths AS (
+    SELECT *
+    FROM (SELECT hash(run_id) AS run, executed, requested FROM runs WHERE landed_at >= getvariable('first_landed'))
+    JOIN samples USING (run)
+), partly_traced AS (
+    -- A lost tool span leaves the calls partial. They are no path to compare, but their number shows the loss.
+    SELECT profile, len(executed) <> len(requested) AS unpaired
+    FROM paths WHERE has_requests AND NOT has_calls AND executed IS NOT NULL
 ), calls AS (
     SELECT * FROM samples JOIN drift_calls USING (run)
 ), arguments AS (
@@ -209,14 +217,15 @@ WITH samples AS (
     UNION SELECT profile, 'basis', '', '', basis FROM samples JOIN drift_values USING (run)
     UNION SELECT profile, 'error', '', '', 'traced calls' FROM calls WHERE has_calls AND failed AND NOT inferred
     UNION SELECT profile, 'basis', '', '', 'traced calls' FROM calls WHERE has_calls AND NOT inferred
+    UNION SELECT profile, 'unpaired', '', '', 'both sides' FROM partly_traced WHERE unpaired
+    UNION SELECT profile, 'basis', '', '', 'both sides' FROM partly_traced
 )
 SELECT
     profile,
     CASE WHEN has_calls THEN executed END AS calls,
     CASE WHEN has_requests THEN requested END AS requests,
     marks
-FROM (SELECT hash(run_id) AS run, executed, requested FROM runs WHERE landed_at >= getvariable('first_landed'))
-JOIN samples USING (run)
+FROM paths
 LEFT JOIN (
     SELECT profile, list({kind: kind, tool: tool, detail: detail, basis: basis}) AS marks FROM marks GROUP BY profile
 ) USING (profile);
