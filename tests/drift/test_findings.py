@@ -65,6 +65,7 @@ def only_requests(at, number, now):
     root = trace.agent()
     for tool in SKIPPED if now and number % 4 == 0 else BOOKING:
         trace.chat(root, [Call(tool)])
+    trace.chat(root)
     return trace.spans
 
 
@@ -78,9 +79,11 @@ def canary(at, number, now):
     new = now and number % 3 == 0
     trace = Trace("canary", nanoseconds(at), {"service.version": "2" if now else "1", "region": f"r{number % 2}"})
     root = trace.agent()
-    trace.chat(root, None, attributes={"gen_ai.request.model": "new" if new else "old"})
+    model = {"gen_ai.request.model": "new" if new else "old"}
+    trace.chat(root, None, attributes=model)
     for tool in SKIPPED if new else BOOKING:
         trace.tool(root, Call(tool))
+    trace.chat(root, None, attributes=model)
     return trace.spans
 
 
