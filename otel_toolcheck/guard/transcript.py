@@ -7,7 +7,7 @@ from typing import Any
 
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.guard.history import History, Situation, read_arguments, read_result
-from otel_toolcheck.messages.failures import reports_error, reports_not_run, reports_refusal
+from otel_toolcheck.messages.failures import DECLINED, reports_error, reports_not_run, reports_refusal
 from otel_toolcheck.messages.histories import as_messages
 from otel_toolcheck.messages.reading import read_message
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
@@ -15,14 +15,6 @@ from otel_toolcheck.messages.user import user_messages
 from otel_toolcheck.rules.evaluation import Scope
 from otel_toolcheck.rules.policies import Call
 from otel_toolcheck.rules.values import UNKNOWN
-
-# What frameworks send as the result of a call that they did not run. In a provider's history nothing else marks it.
-_DECLINED = (
-    "Tool execution was not approved.",  # OpenAI Agents SDK
-    "The tool call was denied.",  # pydantic-ai
-    "Tool not executed - a final result was already processed.",  # pydantic-ai
-    "User rejected the tool call for `",  # LangChain
-)
 
 
 class _WrittenCall(Call):
@@ -144,7 +136,7 @@ def _reports_declined(content: Any) -> bool:
         content = content[0]
     if isinstance(content, dict):
         content = next(iter(content.values())) if len(content) == 1 else content.get("text")
-    return isinstance(content, str) and content.startswith(_DECLINED)
+    return isinstance(content, str) and content.startswith(DECLINED)
 
 
 def _add(now: Situation, request: RequestPart, result: ResultPart | None, is_named: bool) -> None:

@@ -27,7 +27,19 @@ _PRINTED_MCP_ERROR = re.compile(
     r"(?:CallToolResult\(|meta=|content=).*\bis_?[eE]rror=True\b[^'\"]*(?:'\w+'\)?)?$", re.S
 )
 # Text that has none of these is not worth parsing.
-_HINTS = ("rror", "RROR", "xception", "raceback", "ailed", "outcome", "return_code")
+_HINTS = (
+    "rror",
+    "RROR",
+    "xception",
+    "raceback",
+    "ailed",
+    "outcome",
+    "return_code",
+    "approved",
+    "denied",
+    "executed",
+    "rejected",
+)
 # What can still be told of a map that was cut, or that holds objects which are no literals.
 _OPENS_WITH_ERROR = re.compile(r"""\{\s*(["'])error\1\s*:\s*["'{][^"'}]""")
 _SAYS_NOTHING = re.compile(rf"(?i)\s*{_NOTHING}?\s*")
@@ -36,6 +48,13 @@ _ERROR_MESSAGES = ("errors", "error_message", "errorMessage")  # GraphQL and JSO
 _ERROR_KEYS = (*_ERROR_MESSAGES, "error_code", "error_type", "errorCode", "errorType", "stackTrace", "requestId")
 _DEEPEST = 6
 
+# What frameworks send as the result of a call that they did not run. In a provider's history nothing else marks it.
+DECLINED = (
+    "Tool execution was not approved.",  # OpenAI Agents SDK
+    "The tool call was denied.",  # pydantic-ai
+    "Tool not executed - a final result was already processed.",  # pydantic-ai
+    "User rejected the tool call for `",  # LangChain
+)
 _IGNORED_HANDOFF = "Multiple handoffs detected, ignoring this one"  # the OpenAI Agents SDK's words
 
 
@@ -88,7 +107,7 @@ def _reports_error(value: Any, depth: int) -> bool:
 
 
 def _text_reports_error(text: str, depth: int) -> bool:
-    if _ERROR_TEXT.match(text) or _PRINTED_MCP_ERROR.match(text):
+    if _ERROR_TEXT.match(text) or _PRINTED_MCP_ERROR.match(text) or text.startswith(DECLINED):
         return True
     if not text.startswith(("{", "[", '"')) or not any(hint in text for hint in _HINTS):
         return False

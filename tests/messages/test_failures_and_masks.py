@@ -15,6 +15,7 @@ def command(**outcome):
 
 
 ERRORS = [
+    "Tool execution was not approved.",
     "Error: identity check failed",
     "error",
     "  ERROR 500",
