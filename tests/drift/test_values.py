@@ -16,10 +16,10 @@ from tests.traces import START_NS, Call, Trace
 def refund(at, service, args=None, tokens=500, model="gpt-4o-mini", seconds=1):
     trace = Trace(service, START_NS + int((at - START).total_seconds()) * 10**9)
     root = trace.agent()
-    usage = {"gen_ai.usage.input_tokens": tokens, "gen_ai.usage.output_tokens": 20, "gen_ai.request.model": model}
-    trace.chat(root, None, attributes=usage)
+    usage = {"gen_ai.usage.input_tokens": 10, "gen_ai.usage.output_tokens": 10, "gen_ai.request.model": model}
+    trace.chat(root, None, attributes=usage | {"gen_ai.usage.input_tokens": tokens - 10})
     trace.tool(root, Call("refund", args or {}))
-    trace.chat(root, None, attributes=usage | {"gen_ai.usage.input_tokens": 0, "gen_ai.usage.output_tokens": 0})
+    trace.chat(root, None, attributes=usage)
     trace.spans[0].end_ns = trace.spans[0].start_ns + seconds * 10**9
     return trace.spans
 
