@@ -54,7 +54,8 @@ def test_the_documented_backup_restores_every_column(cli, db):
     before = contents(db)
 
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/retention.md").read_text(), re.DOTALL)
-    results = [cli(*shlex.split(command)[1:]) for block in blocks for command in block.split("&&")]
+    commands = [command for block in blocks if "forget" not in block for command in block.split("&&")]
+    results = [cli(*shlex.split(command)[1:]) for command in commands]
 
     assert [result.returncode for result in results] == [0, 0, 0]
     assert contents("restored.duckdb") == before != contents(db)

@@ -13,6 +13,7 @@ from otel_toolcheck.store.access import land, reading, writing
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.set_aside import SetAside
 from tests.drift.traffic import SKIPPED, mixed
+from tests.test_docs import blocks
 from tests.traces import Call, agent_run
 from tests.watch.rounds import QUOTED, config, rows, work
 
@@ -51,6 +52,17 @@ def test_a_trace_goes_from_every_table_and_file_and_never_comes_back(db, cli, ho
     Inbox(db).add(private + agent_run("b"))
     assert rows(db, "SELECT executed, complete FROM runs ORDER BY 1") == [(["a"], True), (["b"], True)]
     assert files_with(db, SECRET) == []
+
+
+@pytest.mark.slow
+def test_the_documented_commands_each_erase_a_run(db, cli):
+    by_id = private_run("chat-2", 7)
+    for span in by_id:
+        span.trace_id = "3e289017c0de" + span.trace_id[12:]
+    Inbox(db).add(private_run("chat-17", 7) + by_id + private_run())
+    (block,) = (block for block in blocks("docs/retention.md", "sh") if "forget" in block)
+    said = [cli(*line.split()[1:], "--yes").stdout for line in block.splitlines()]
+    assert said == ["Erased 1 trace with 1 run.\n"] * 3
 
 
 def test_it_asks_first_and_says_when_nothing_matches(db, cli):
