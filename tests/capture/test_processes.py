@@ -14,7 +14,7 @@ import duckdb
 import pytest
 
 import otel_toolcheck as toolcheck
-from otel_toolcheck.store.access import reading
+from otel_toolcheck.store.access import land, reading
 from otel_toolcheck.store.inbox import Inbox
 
 ROOT = Path(__file__).parents[2]
@@ -280,6 +280,7 @@ def test_eight_forked_workers_lose_nothing(python, db):
         [worker.join() for worker in workers]
     """
     assert python(ONE_RUN, program, TOOLCHECK_LAND="1").stderr == ""
+    land(db, wait=300)  # a worker's landing child may outlive it, and still hold the store
     assert query(db, "SELECT count(*), bool_and(complete), sum(len(executed)) FROM runs") == [(8000, True, 24_000)]
 
 
