@@ -131,7 +131,7 @@ def test_the_demo_names_the_step_and_the_release(tmp_path, capsys):
     week.tell(tmp_path / "demo.duckdb")
     told = capsys.readouterr().out
     assert told.count("fired") == 1
-    assert "book_room follows list_rooms directly in 8% of runs, up from 0%" in told
+    assert "book_room follows list_rooms directly in 7.8% of runs, up from 0%" in told  # of like questions
     assert "service.version went from 1.4.0 to 1.5.0" in told
     failed = "SELECT count(*) FROM verdicts WHERE contract = 'quote-before-booking' AND verdict = 'fail'"
     assert rows(tmp_path / "demo.duckdb", failed) == [(20,)]
