@@ -34,7 +34,7 @@ SETTINGS_FILE = "toolcheck-settings.json"
 
 # Small enough to write and to read in little memory, with spans that hold whole prompts.
 _ROW_GROUP_ROWS = 10_000
-_FILE_KIB = 128 << 10
+_FILE_KIB = 40 << 10  # writing a file takes about four times its text in memory
 
 
 class _Table(NamedTuple):
