@@ -80,9 +80,11 @@ def pull_and_compare(cli, db, name, url, spans):
     assert stored == sorted((span.trace_id, span.span_id) for span in spans)
     Inbox(direct_db := db.with_name("direct.duckdb")).add(spans)
     direct, pulled = verdicts(cli, direct_db), verdicts(cli, db)
-    assert direct.keys() == pulled.keys()
+    assert pulled.keys() <= direct.keys()
     assert {"pass", "fail"} <= set(direct.values())
-    return {key: (direct[key], pulled[key]) for key in direct if direct[key] != pulled[key]}
+    # A run that shows neither requests nor calls gets no health result.
+    pulled = {key: "unknown" for key in direct if key[1] == "health"} | pulled
+    return {key: (direct[key], pulled.get(key)) for key in direct if direct[key] != pulled.get(key)}
 
 
 @pytest.mark.parametrize("name", ["phoenix", "jaeger", "clickhouse"])
