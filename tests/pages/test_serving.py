@@ -67,7 +67,7 @@ def test_the_demo_serves_its_own_data(db):
         try:
             url = next(line.split()[4] for line in demo.stdout if line.startswith("The pages are at"))
             with urllib.request.urlopen(f"{url}contract?name=quote-before-booking") as response:
-                assert "after: get_quote" in Document(response.read().decode()).text
+                assert "after: [get_quote]" in Document(response.read().decode()).text
         finally:
             demo.terminate()
     assert demo.returncode == 0
