@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.test_docs import ROOT, blocks, text_of
 from tests.watch.conftest import hook  # noqa: F401 (a fixture)
 
@@ -16,6 +18,7 @@ def without_ids_and_times(text):
     return re.sub(r"\b[0-9a-f]{12,}\b|\d{4}-\d\d-\d\d [\d:]+", "*", text)
 
 
+@pytest.mark.slow
 def test_the_page_leads_from_the_first_span_to_the_first_alert(tmp_path, hook):  # noqa: F811
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment = os.environ | {"PATH": path, "SLACK_WEBHOOK_URL": hook.url}

@@ -27,6 +27,7 @@ def new_environment(folder):
     return folder / "bin" / "python"
 
 
+@pytest.mark.slow
 def test_the_wheel_runs_the_demo_outside_the_checkout(tmp_path):
     run(sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path, cwd=ROOT)
     (wheel,) = tmp_path.glob("*.whl")

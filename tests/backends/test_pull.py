@@ -95,6 +95,7 @@ def test_a_window_that_fails_is_read_again_and_its_runs_are_not_judged_meanwhile
     assert stored(db) == ids(early, astride)
 
 
+@pytest.mark.slow
 def test_until_takes_whole_runs_and_a_later_since_leaves_no_gap(pull, backend, db):
     runs = [agent_run("a", start_ns=START_NS + hours * 60 * MINUTE) for hours in (0, 2, 4)]
     backend.add(span for spans in runs for span in spans)
@@ -247,6 +248,7 @@ def test_an_erased_trace_is_not_pulled_again_nor_called_known(cli, pull, backend
     assert stored(db) == ids(kept)
 
 
+@pytest.mark.slow
 def test_the_watch_pulls_before_each_round_and_alerts_while_it_cannot(cli, backend, tmp_path):
     backend.add(agent_run("refund", start_ns=minutes_ago(20)))
     (tmp_path / "contracts.yaml").write_text("contracts: [{name: safe, forbidden: [refund]}]")

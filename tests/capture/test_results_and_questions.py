@@ -38,6 +38,7 @@ def test_only_what_is_asked_for_is_recorded(tmp_path, decorate):
 
 
 @pytest.mark.parametrize(("content", "recorded"), [("", True), ("NO_CONTENT", False)])
+@pytest.mark.slow
 def test_the_variables_apply_unless_content_is_forbidden(tmp_path, monkeypatch, content, recorded):
     for name, value in {"TOOLCHECK_RESULTS": "other, book_room", "TOOLCHECK_QUESTIONS": "1", CONTENT: content}.items():
         monkeypatch.setenv(name, value)

@@ -200,6 +200,7 @@ def test_a_window_that_reaches_pruned_runs_is_unknown(db):
         assert outcomes(judged(connection, DAILY)) == ["runs in that time were pruned", "pass"]
 
 
+@pytest.mark.slow
 def test_the_watch_judges_again_when_a_late_run_falls_in_the_window(db):
     settings = config(db, f"contracts: [{DAILY}]", drift={"enabled": False})
     verdicts = "SELECT verdict FROM verdicts WHERE contract = 'daily' ORDER BY start_time"

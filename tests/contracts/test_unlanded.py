@@ -42,6 +42,7 @@ def set_aside(db, spans):
 
 
 @pytest.mark.parametrize(("stuck", "says"), [(waiting, "2 spans could not be landed"), (set_aside, "toolcheck retry")])
+@pytest.mark.slow
 def test_every_gate_exits_with_3_and_says_why(db, cli, stuck, says):
     land(db, steady(0, 2, 8))
     contracts, html, junit, markdown = (db.with_name(name) for name in ("c.yaml", "r.html", "j.xml", "m.md"))
@@ -126,6 +127,7 @@ def test_spans_that_cannot_even_get_a_store_are_not_bad_usage(db, cli):
     assert [cli(*gate).returncode for gate in (["check"], ["drift"], ["watch", "--once"])] == [3, 3, 3]
 
 
+@pytest.mark.slow
 def test_the_pages_and_doctor_say_what_is_missing(db, cli):
     land(db, run(START, BOOKING))
     site, spans = Site(db), run(START, ["wipe"], service="bank")

@@ -88,6 +88,7 @@ def test_compare_lists_the_values_when_one_is_not_there(cli):
     assert "The values of service.version are: 1.4, 1.5" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_pinned_baseline_survives_prune(cli, db):
     assert cli("baseline", "save", "good", "--until", "2026-09-08").stdout.startswith("Saved good: 875 runs")
     assert "add --replace" in cli("baseline", "save", "good").stderr

@@ -45,6 +45,7 @@ def archived(folder):
     return sorted(span.span_id for batch in batches for span in batch.spans), sum(len(b.logs) for b in batches)
 
 
+@pytest.mark.slow
 def test_the_documented_backup_restores_every_column(cli, db):
     with writing(db) as connection:
         settings.put(connection, "intent_attribute", "gen_ai.request.model")

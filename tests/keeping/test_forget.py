@@ -88,6 +88,7 @@ def test_waiting_damaged_and_set_aside_records_go_too(db, cli, monkeypatch):
     assert (land(db).damaged, rows(db, "SELECT executed FROM runs")) == ((), [(["b"],)])
 
 
+@pytest.mark.slow
 def test_alerts_and_baselines_lose_the_example_and_keep_their_counts(db, cli):
     settings = config(db, QUOTED, drift={"enabled": False}, notify=[{"webhook": "http://127.0.0.1:9/"}])
     (alert,) = (event.alert for event in work(db, settings, 1, mixed(0.98, 0.02, 4, 2, SKIPPED)).events)

@@ -97,6 +97,7 @@ def test_the_file_stops_growing_at_a_steady_load(db):
     assert max(file_sizes[12:]) <= 1.25 * max(file_sizes[:12]), file_sizes
 
 
+@pytest.mark.slow
 def test_stored_verdicts_and_findings_go_with_their_runs(db, cli, tmp_path):
     today = (times.now() - START).days
     old, new = run("old", today - 3), run("new", today - 1)

@@ -57,6 +57,7 @@ def test_a_folder_is_read_whole_but_for_other_files_and_the_store_itself(cli, db
     assert result.stdout == "Imported 2 spans from 2 files: 1 new, 1 already known.\n"
 
 
+@pytest.mark.slow
 def test_the_documented_commands_run(db):
     Path("exports/monday").mkdir(parents=True)
     for number, name in enumerate(["traces.jsonl", "exports/monday/a.json", "agent.log"], 1):

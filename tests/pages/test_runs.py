@@ -123,6 +123,7 @@ def test_two_runs_show_a_missing_step_another_function_and_the_release(shop):
         ({"args": {"a": 1}}, {"args": {"a": 2}}, "other arguments", "a: 1 → 2"),
     ],
 )
+@pytest.mark.slow
 def test_the_page_and_the_diff_command_agree(cli, db, old, new, on_the_page, in_the_terminal):
     runs = [agent_run(Call("charge", **call)) for call in (old, new)]
     land(db, *runs)

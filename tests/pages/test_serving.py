@@ -12,6 +12,7 @@ from tests.server.support import TOKEN, Receiver, as_protobuf, bearer, shell_hol
 from tests.traces import agent_run
 
 
+@pytest.mark.slow
 def test_pages_obey_the_token_and_the_host_and_show_what_arrives(db, tmp_path):
     (tmp_path / "contracts.yaml").write_text(CONTRACTS)
     (tmp_path / "watch.yaml").write_text("contracts: [contracts.yaml]")

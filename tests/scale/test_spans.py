@@ -24,6 +24,7 @@ def one_run(tmp_path):
     return path
 
 
+@pytest.mark.slow
 def test_check_equals_one_store_and_leaves_nothing_behind(cli, fleet, db, tmp_path, monkeypatch):
     (tmp_path / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))

@@ -86,6 +86,7 @@ def test_exporters_may_use_any_name_but_a_web_page_may_not(receiver):
     assert receiver.post(b"", headers={"Host": "other.example", "Origin": "http://other.example"}).status == 403
 
 
+@pytest.mark.slow
 def test_tls_covers_both_ports(db, tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     make = "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=test -addext subjectAltName=IP:127.0.0.1"

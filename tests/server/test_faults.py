@@ -52,6 +52,7 @@ def send_until_taken(receiver, spans):
     until(lambda: receiver.send(spans).status == 200, receiver.log)
 
 
+@pytest.mark.slow
 def test_a_shell_that_holds_the_store_costs_nothing(db):
     first, held, refused = runs(1), runs(1, resource={"padding": "x" * (MIB // 4)}), runs(1)
     with Receiver(db, "--max-inbox-mb", 1) as receiver:

@@ -101,6 +101,7 @@ def test_an_image_in_a_result_is_cut_from_the_call_and_kept_in_the_span():
     ("make", "reason"),
     [(with_large_span, "one of its spans or log events takes 5.0 MB"), (with_large_results, "its calls, arguments")],
 )
+@pytest.mark.slow
 def test_a_trace_past_a_limit_is_set_aside_whole_until_there_is_room(db, cli, monkeypatch, make, reason):
     large, other = make(), agent_run("b")
     with monkeypatch.context() as patch:
@@ -119,6 +120,7 @@ def test_a_trace_past_a_limit_is_set_aside_whole_until_there_is_room(db, cli, mo
     assert rows(db, "SELECT (SELECT count(*) FROM spans), count(*) FROM runs WHERE complete") == [(len(large) + 4, 2)]
 
 
+@pytest.mark.slow
 def test_a_stored_run_is_incomplete_while_a_part_of_its_trace_is_set_aside(db, cli, monkeypatch):
     spans = with_large_span()
     late = tool_span(spans)

@@ -42,6 +42,7 @@ def stored(db, sql):
         return connection.execute(sql).fetchall()
 
 
+@pytest.mark.slow
 def test_secrets_are_judged_and_never_shown(db, cli):
     first, second = leaking("HUSH1"), leaking("HUSH2")
     Inbox(db).add(first.spans + second.spans)

@@ -123,6 +123,7 @@ def test_a_polite_landing_is_undone_when_another_process_asks_for_the_store(db, 
     assert list(landings(db, if_idle=True)) == [landing.Landed(spans=4)]
 
 
+@pytest.mark.slow
 def test_batches_share_a_transaction_until_it_is_full_or_the_store_is_wanted(db, monkeypatch):
     def transactions():
         for _ in range(5):

@@ -51,6 +51,7 @@ def test_contracts_that_match_no_run_do_not_pass_and_only_compares_like_with_lik
     assert (done.result["changes"]["pass_rate"], done.result["changes"]["removed"]) == (1, [])
 
 
+@pytest.mark.slow
 def test_each_scenario_is_judged_by_its_own_constraints_and_the_files(evaluate, cli, db, tmp_path):
     (tmp_path / "c.yaml").write_text("contracts: [{name: pay, when: {intent: pay}, required: [charge]}]")
     scenarios = [
@@ -165,6 +166,7 @@ def judge(monkeypatch):
 
 
 @pytest.mark.parametrize("provider", ["openai", pytest.param("anthropic", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_model_scores_the_outcome_and_the_path(evaluate, judge, provider):
     replies = ['```json\n{"score": 0.75}\n```', '{"score": 0.25, "reason": "vague"}', '{"score": 7}', "refuse"]
     scenarios = [scenario("look", reply, required_tools=["look"]) for reply in replies]

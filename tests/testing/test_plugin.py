@@ -228,6 +228,7 @@ def test_snapshots(tmp_path):
     assert {path: path.read_bytes() for path in folder.iterdir()} == written
 
 
+@pytest.mark.slow
 def test_the_example_catches_a_model_that_asks_for_delete_file(tmp_path):
     folder = shutil.copytree(ROOT / "examples" / "snapshot", tmp_path / "snapshot")
     (folder / "test_page.py").write_text("\n".join(code_blocks("docs/pytest.md", "python")))

@@ -25,6 +25,7 @@ def lately(day, path=BOOKING, **options):
     return run(START + day * DAY - timedelta(minutes=10), path, **options)
 
 
+@pytest.mark.slow
 def test_a_backlog_alerts_and_neither_stores_its_verdicts_nor_resolves(db, monkeypatch):
     def refuse(*_, **__):
         raise ToolcheckError("Out of Memory")
@@ -46,6 +47,7 @@ def test_a_backlog_alerts_and_neither_stores_its_verdicts_nor_resolves(db, monke
 
 
 @pytest.mark.parametrize("hold", [access.reading, access.writing])
+@pytest.mark.slow
 def test_the_alert_gets_out_when_the_store_cannot_be_written(db, hook, monkeypatch, hold):
     monkeypatch.setenv("TOOLCHECK_WAIT", "0.01s")
     settings = config(db, drift=NO_DRIFT, notify=[{"webhook": hook.url}], base_url="https://checks.example")
@@ -60,6 +62,7 @@ def test_the_alert_gets_out_when_the_store_cannot_be_written(db, hook, monkeypat
     assert hook.taken[0]["alert"]["url"] == "https://checks.example/alerts/"
 
 
+@pytest.mark.slow
 def test_a_trace_set_aside_alerts_until_it_is_gone(db, hook, cli):
     settings = config(db, QUOTED, drift=NO_DRIFT, notify=[{"webhook": hook.url}, {"slack": hook.url}])
     work(db, settings, 1, lately(1, SKIPPED) + lately(1, SKIPPED, service="bank"))
@@ -78,6 +81,7 @@ def test_a_trace_set_aside_alerts_until_it_is_gone(db, hook, cli):
     )
 
 
+@pytest.mark.slow
 def test_once_accepted_only_a_further_trace_is_news(db, cli):
     settings = config(db, drift=NO_DRIFT)
     Inbox(db).add(lately(1))
@@ -88,6 +92,7 @@ def test_once_accepted_only_a_further_trace_is_news(db, cli):
         assert news(tick(db, settings)) == []
 
 
+@pytest.mark.slow
 def test_endless_sql_stops_no_other_alert_and_is_tried_again_later(db, cli):
     db.with_name("own.sql").write_text(ENDLESS[0])
     settings = config(db, QUOTED + "  - {name: slow, sql: [own.sql]}\n", drift=NO_DRIFT)
@@ -114,6 +119,7 @@ def test_sql_that_fails_on_real_rows_stops_no_other_alert(db, cli):
     assert (done.returncode, "broken is unknown: own: the query failed" in done.stdout) == (3, True)
 
 
+@pytest.mark.slow
 def test_a_steady_agent_that_goes_silent_alerts_until_it_is_back(db):
     settings = config(db, drift=NO_DRIFT)
     others = (

@@ -21,6 +21,7 @@ def before(day, runs, every=None):
     return mixed(day - 0.02, 0.02, runs, every, SKIPPED) if every else steady(day - 0.02, 0.02, runs)
 
 
+@pytest.mark.slow
 def test_failures_fire_once_and_resolve_only_on_passes(db):
     settings = config(db, QUOTED, drift=NO_DRIFT)
     outcome = work(db, settings, 1, before(1, 10, every=5))
@@ -48,6 +49,7 @@ def test_a_first_alert_is_dated_from_the_last_quiet_window(db):
     assert event.alert.baseline_end == event.alert.onset
 
 
+@pytest.mark.slow
 def test_runs_settle_first_and_late_spans_revise_verdicts(db):
     settings = config(db, QUOTED, drift=NO_DRIFT)
     root, *tools = run(START + DAY + timedelta(minutes=8), BOOKING)
@@ -67,6 +69,7 @@ def test_failures_during_downtime_fire_but_history_before_the_first_round_does_n
     assert events(work(db, settings, 5.01)) == [("resolved", 1)]
 
 
+@pytest.mark.slow
 def test_edited_contracts_judge_every_run_again(db):
     assert events(work(db, config(db, QUOTED, drift=NO_DRIFT), 1, before(1, 4, every=2))) == [("fired", 1)]
     outcome = work(db, config(db, "contracts: [{name: other, required: [book_room]}]", drift=NO_DRIFT), 1)

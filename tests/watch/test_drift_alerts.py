@@ -56,6 +56,7 @@ def test_the_alert_and_the_look_are_stored(db, cli):
     assert rows(db, "SELECT status, window_runs, findings->>'$[0].kind' FROM drift_looks") == [("drift", RUNS, "share")]
 
 
+@pytest.mark.slow
 def test_a_lasting_regression_fires_once_and_does_not_resolve_itself(db, settings):
     assert work(db, settings, 3.5).looks == []
     prune(db, START + 2 * DAY)
@@ -103,6 +104,7 @@ def test_a_new_tool_beside_an_open_alert_is_another_alert(db, settings):
     assert (events(outcome), outcome.events[0].alert.kind) == ([("fired", 2)], "new_tool")
 
 
+@pytest.mark.slow
 def test_a_window_is_looked_at_again_when_its_runs_arrive_late(db, settings):
     assert [look.status for look in work(db, settings, 4).looks] == ["too_few"]
     assert events(work(db, settings, 4.5, sound(3))) == [("resolved", 1)]
@@ -137,6 +139,7 @@ def test_the_demo_names_the_step_and_the_release(tmp_path, capsys):
     assert rows(tmp_path / "demo.duckdb", failed) == [(20,)]
 
 
+@pytest.mark.slow
 def test_the_window_after_an_accept_faces_the_accepted_runs(tmp_path):
     """The onset lies inside a slot, and the hour after it is worse for one service."""
     db, hour = tmp_path / "hourly.duckdb", 1 / 24
