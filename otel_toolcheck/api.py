@@ -8,7 +8,7 @@ from otel_toolcheck.checking.results import Report, results
 from otel_toolcheck.report.verdicts import report_text
 from otel_toolcheck.rules.loading import Source
 from otel_toolcheck.store.paths import StorePath
-from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.selection import GivenWhere, Selection
 from otel_toolcheck.store.unlanded import landed_reading
 
 
@@ -23,6 +23,9 @@ def check(
     db: StorePath | None = None,
     *contracts: Source,
     service: str | None = None,
+    agent: str | None = None,
+    intent: str | None = None,
+    where: GivenWhere = None,
     since: str | datetime | None = None,
     until: str | datetime | None = None,
     max_unknown: float = 0.5,
@@ -33,7 +36,7 @@ def check(
     The report is true when the command would exit with 0, and prints as the command does. Its `results` hold what did
     not pass; `passes` adds the rest. Bad input raises ToolcheckError.
     """
-    loaded, selection = load_contracts(*contracts), Selection.parse(service, since, until)
+    loaded, selection = load_contracts(*contracts), Selection.parse(service, since, until, agent, intent, where)
     with landed_reading(db, selection) as (connection, unlanded):
         report = judge_gate(connection, loaded, selection, max_unknown, unlanded)
         report.results = list(results(connection, passes))

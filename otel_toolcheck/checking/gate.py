@@ -11,8 +11,10 @@ from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.lost_traces import lost_traces
-from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.store.unlanded import Unlanded
+from otel_toolcheck.text import count
 
 
 def judge_gate(
@@ -25,7 +27,16 @@ def judge_gate(
         report.unlanded = str(relevant)
     if (lost := lost_traces(connection, selection)).traces:
         report.notes.append(str(lost))
+    if doubtful := _may_belong(connection, selection):
+        lack = "the agent, intent or attribute that the filter asks for was lost or masked"
+        report.notes.append(f"The filter left out {count(doubtful, 'run')} that may belong: {lack}.")
     return report
+
+
+def _may_belong(connection: Connection, selection: Selection) -> int:
+    if not (selection.agent or selection.intent or selection.where):
+        return 0
+    return int(scalar(connection, query("check/may_belong").replace("{selected}", SELECTED), selection.parameters()))
 
 
 def _with_windows(selection: Selection, contracts: ContractSet) -> Selection:

@@ -24,7 +24,7 @@ from otel_toolcheck.rules.table import CONTRACT_RULES, HEALTH_CHECKS, Row
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.rows import load_rows, run
-from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.store.time_limit import TimeLimitError, time_limit
 from otel_toolcheck.text import shorten
 
@@ -66,7 +66,7 @@ def judge(
         "landed_until": landed_until or _LATEST,
         "run_ids": None if run_ids is None else json.dumps(list(run_ids)),
     }
-    if not _inserted(connection, "check/runs", conditions):
+    if not _inserted(connection, query("check/runs").replace("{selected}", SELECTED), conditions):
         return
     if any(contract.scope == "conversation" for contract in contracts.contracts):
         quiet_since = _LATEST if ended else times.now() - settings.conversation_idle(connection)
@@ -110,17 +110,17 @@ def _prepare(connection: Connection, contract_rows: list[Row], rule_rows: list[R
 def _match_contracts(connection: Connection, contracts: ContractSet) -> int:
     """Fill check_pairs with the units that each contract applies to. Gives the number of pairs."""
     if not any(contract.when.model_fields_set for contract in contracts.contracts):
-        return _inserted(connection, "check/pairs_without_when") if contracts.contracts else 0
+        return _inserted(connection, query("check/pairs_without_when")) if contracts.contracts else 0
     patterns = dict.fromkeys(contract.when.input for contract in contracts.contracts)
     statement = f"INSERT INTO check_pairs\n{query('check/pairs')}"
     given = {"members": "check_members", "contracts": list(range(1, len(contracts.contracts) + 1))}
-    pairs = sum(int(run(connection, statement, given | {"input": each}).fetchall()[0][0]) for each in patterns)
+    pairs = sum(_inserted(connection, statement, given | {"input": each}) for each in patterns)
     _apply(connection, "when")
     return pairs
 
 
-def _inserted(connection: Connection, name: str, parameters: dict[str, Any] | None = None) -> int:
-    return int(run(connection, query(name), parameters).fetchall()[0][0])
+def _inserted(connection: Connection, statement: str, parameters: dict[str, Any] | None = None) -> int:
+    return int(run(connection, statement, parameters).fetchall()[0][0])
 
 
 def _gather(connection: Connection, contracts: ContractSet, rows: list[Row], unlanded: Collection[str]) -> None:

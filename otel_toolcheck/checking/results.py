@@ -24,6 +24,7 @@ class Result(msgspec.Struct, frozen=True):
     contract: str
     verdict: str
     findings: list[Finding]
+    intent: str | None = None
 
 
 @dataclass(frozen=True)

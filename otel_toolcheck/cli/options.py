@@ -17,6 +17,12 @@ Db = Annotated[
     typer.Option("--db", metavar="FILE", help="The store. Default: $TOOLCHECK_DB, then traces.duckdb."),
 ]
 Service = Annotated[str | None, typer.Option("--service", metavar="NAME", help="Only this service's runs.")]
+Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's runs.")]
+Intent = Annotated[str | None, typer.Option("--intent", metavar="NAME", help="Only runs with this intent.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option("--where", metavar="KEY=VALUE", help="Only runs with this attribute, such as user.id=42. Repeatable."),
+]
 Since = Annotated[
     str | None,
     typer.Option("--since", metavar="TIME", help="Only runs that started at or after this: ISO 8601, or 2h (ago)."),

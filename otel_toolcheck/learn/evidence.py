@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck import names
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts
-from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.selection import SELECTED, Selection
 
 # Beyond these, a list is more than a person will review.
 _MOST_ENTRIES = 50
@@ -71,7 +71,7 @@ class Evidence:
 
 def gather(connection: Connection, selection: Selection, *, paths: bool) -> Evidence:
     """Count what the selected runs did, by group. `paths` adds the whole paths that they took."""
-    connection.execute(query("learn/runs"), selection.parameters())
+    connection.execute(query("learn/runs").replace("{selected}", SELECTED), selection.parameters())
     left_out = connection.execute(
         "SELECT left_out, count(*) FROM learn_candidates WHERE left_out IS NOT NULL GROUP BY ALL ORDER BY ALL"
     ).fetchall()

@@ -99,8 +99,8 @@ def _results(connection: Connection, contracts: ContractSet, run_ids: list[str],
         if len(contracts.contracts) == 1 and not health:
             [contract] = contracts.contracts
             finding = Finding("sql", "unknown", contract.severity, str(error), "the contract's query failed")
-            applied = connection.execute("SELECT run_id, trace_id FROM check_results").fetchall()
-            return [Result(run_id, trace_id, contract.name, "unknown", [finding]) for run_id, trace_id in applied]
+            applied = connection.execute("SELECT run_id, trace_id, intent FROM check_results").fetchall()
+            return [Result(run, trace, contract.name, "unknown", [finding], intent) for run, trace, intent in applied]
     plain = contracts.model_copy(update={"contracts": [each for each in contracts.contracts if not each.sql]})
     found = _results(connection, plain, run_ids, health=health)
     for contract in contracts.contracts:

@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.dialects.facts import Facts
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
 from otel_toolcheck.otlp.records import Span
+from otel_toolcheck.rules.patterns import pointer
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.access import land, writing
@@ -31,11 +32,11 @@ _LISTED = "(SELECT unnest(string_split($ids, ',')) AS trace_id)"
 
 @dataclass(frozen=True)
 class Criteria:
-    """A trace matches if it holds any of these runs or conversations, or has all of these attributes."""
+    """A trace matches if it holds any of these runs or conversations, or a listed value of each attribute."""
 
     runs: Collection[str] = ()
     conversations: Collection[str] = ()
-    attributes: Mapping[str, str] = field(default_factory=dict)
+    attributes: Mapping[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def find(path: Path, criteria: Criteria) -> Found:
         _log.info("searching the inbox too, as it cannot be landed: %s", error)
     with writing(path) as connection:
         chosen = settings.read(connection)
-        pairs = [{"key": key, "value": value} for key, value in criteria.attributes.items()]
+        pairs = [{"pointer": pointer(key), "values": values} for key, values in criteria.attributes.items()]
         bound = {"conversations": list(criteria.conversations), "attributes": pairs}
         trace_ids = {row[0] for row in connection.execute(query("keep/matching_traces"), bound).fetchall()}
         unlanded = set()
@@ -99,7 +100,7 @@ def _matches(span: Span, facts: Facts, criteria: Criteria) -> bool:
         return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
     own = span.resource | span.attributes
-    has_all = all(key in own and spelled(own[key]) == value for key, value in criteria.attributes.items())
+    has_all = all(key in own and spelled(own[key]) in values for key, values in criteria.attributes.items())
     return facts.conversation_id in criteria.conversations or (bool(criteria.attributes) and has_all)
 
 

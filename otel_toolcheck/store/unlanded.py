@@ -18,7 +18,7 @@ from otel_toolcheck.store import connections
 from otel_toolcheck.store.access import land, reading
 from otel_toolcheck.store.inbox import Inbox, InboxFile, added_ns
 from otel_toolcheck.store.paths import StorePath, store_path
-from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.selection import NO_NAME, Selection
 from otel_toolcheck.store.set_aside import SetAside
 from otel_toolcheck.text import count, shorten
 from otel_toolcheck.times import from_ns
@@ -52,7 +52,7 @@ class Part:
 
         def selects(services: Iterable[str | None], first: datetime, last: datetime) -> bool:
             return (
-                (selection.service is None or selection.service in services)
+                (selection.service in (None, *(service or NO_NAME for service in services)))
                 and (selection.since is None or last >= selection.since)
                 and (selection.until is None or first < selection.until)
             )

@@ -19,7 +19,7 @@ WITH numbered AS MATERIALIZED (
     GROUP BY findings
 )
 SELECT concat('{"run_id":', to_json(run_id), ',"trace_id":', to_json(trace_id), ',"contract":', to_json(name),
-    ',"verdict":"', verdict, '","findings":[', text, ']}')
+    ',"verdict":"', verdict, '","findings":[', text, '],"intent":', coalesce(to_json(intent), 'null'), '}')
 FROM results
 LEFT JOIN texts USING (findings)
 JOIN check_contracts USING (contract)

@@ -7,7 +7,6 @@ SELECT rowid, 'run', run_id, landed_at, requested, executed,
     CASE WHEN paused THEN 'the run is paused for approval' END,
     seconds_taken(start_time, end_time, emitters)
 FROM runs
-WHERE ($service::VARCHAR IS NULL OR service = $service::VARCHAR)
-    AND start_time >= $since::TIMESTAMP AND start_time < $until::TIMESTAMP
+WHERE {selected}
     AND landed_at >= $landed_since::TIMESTAMP AND landed_at < $landed_until::TIMESTAMP
     AND ($run_ids::VARCHAR IS NULL OR run_id IN (SELECT unnest(from_json($run_ids::VARCHAR, '["VARCHAR"]'))))

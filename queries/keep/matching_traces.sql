@@ -4,12 +4,12 @@ WITH described AS (
     UNION ALL
     SELECT
         trace_id, conversation_id,
-        CASE WHEN len($attributes::STRUCT(key VARCHAR, value VARCHAR)[]) > 0
+        CASE WHEN len($attributes::STRUCT(pointer VARCHAR, "values" VARCHAR[])[]) > 0
             THEN json_merge_patch(resources.labels, coalesce(span_facts.labels, '{}')) END
     FROM span_facts JOIN resources USING (resource)
 )
 SELECT DISTINCT trace_id FROM described
 WHERE list_contains($conversations::VARCHAR[], conversation_id) OR list_bool_and([
-    (attributes ->> ('/' || replace(replace(pair.key, '~', '~0'), '/', '~1'))) IS NOT DISTINCT FROM pair.value
-    FOR pair IN $attributes::STRUCT(key VARCHAR, value VARCHAR)[]
+    list_contains(pair."values", attributes ->> pair.pointer) IS true
+    FOR pair IN $attributes::STRUCT(pointer VARCHAR, "values" VARCHAR[])[]
 ])

@@ -13,5 +13,4 @@ SELECT run_id, requested, executed, paused, landed_at,
             THEN 'whose calls were not recorded whole'
     END AS left_out
 FROM runs
-WHERE ($service::VARCHAR IS NULL OR service = $service::VARCHAR)
-    AND start_time >= $since::TIMESTAMP AND start_time < $until::TIMESTAMP
+WHERE {selected}

@@ -150,7 +150,10 @@ new_runs AS (
     LEFT JOIN traces_with_losses USING (trace)
     LEFT JOIN flawed_traces USING (trace)
 )
-SELECT * EXCLUDE (outputs_whole, requests_hidden) FROM new_runs ORDER BY start_time, run_id;
+SELECT * EXCLUDE (outputs_whole, requests_hidden),
+    coalesce(nullif(attributes ->> '/deployment.environment.name', ''), nullif(attributes ->> '/deployment.environment', ''))
+        AS environment
+FROM new_runs ORDER BY start_time, run_id;
 
 INSERT INTO llm_calls BY NAME
 SELECT

@@ -29,7 +29,8 @@ CREATE OR REPLACE TABLE runs (
     labels_whole BOOLEAN NOT NULL,      -- false if an agent, intent or attribute that it lacks may be on a missing span
     emitters VARCHAR[] NOT NULL,        -- the instrumentation scopes of its model, tool and agent spans
     landed_at TIMESTAMP NOT NULL,       -- when a span of its trace last arrived
-    incomplete_code VARCHAR             -- incomplete_reason for programs, such as end_missing; NULL when complete
+    incomplete_code VARCHAR,            -- incomplete_reason for programs, such as end_missing; NULL when complete
+    environment VARCHAR                 -- the attribute deployment.environment.name, or else the older deployment.environment
 );
 
 CREATE OR REPLACE TABLE llm_calls (

@@ -3,9 +3,13 @@ WITH notes AS (
     SELECT trace_id, service, make_timestamp(start_ns // 1000) AS start_time
     FROM span_facts LEFT JOIN resources USING (resource) WHERE kind = 'other' AND abandoned
 ), known AS (
-    SELECT trace_id, service, start_time, false AS is_run FROM notes
+    -- A note does not say which agent, intent or attributes the lost run had, so it may be any that is asked for.
+    SELECT trace_id, false AS is_run,
+        ($service::VARCHAR IS NULL OR service = $service::VARCHAR)
+            AND start_time >= $since::TIMESTAMP AND start_time < $until::TIMESTAMP AS selected
+    FROM notes
     UNION ALL
-    SELECT trace_id, service, start_time, true FROM runs SEMI JOIN notes USING (trace_id)
+    SELECT trace_id, true, {selected} FROM runs SEMI JOIN notes USING (trace_id)
 )
 SELECT count(*), count(*) FILTER (NOT has_run)
-FROM (SELECT bool_or(is_run) AS has_run FROM known GROUP BY trace_id HAVING bool_or({selected}))
+FROM (SELECT bool_or(is_run) AS has_run FROM known GROUP BY trace_id HAVING bool_or(selected))

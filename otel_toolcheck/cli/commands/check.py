@@ -4,7 +4,19 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Contracts, Db, Format, MaxUnknown, OutputFormat, Service, Since, Until
+from otel_toolcheck.cli.options import (
+    Agent,
+    Contracts,
+    Db,
+    Format,
+    Intent,
+    MaxUnknown,
+    OutputFormat,
+    Service,
+    Since,
+    Until,
+    Where,
+)
 from otel_toolcheck.cli.outputs import Junit, Markdown, write_file
 from otel_toolcheck.scale.options import Findings, Spans, Spark
 
@@ -20,6 +32,9 @@ def check(
     spark: Spark = None,
     findings: Findings = None,
     service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     max_unknown: MaxUnknown = 0.5,
@@ -43,7 +58,7 @@ def check(
     from otel_toolcheck.store.selection import Selection
     from otel_toolcheck.terminal import spooled_json
 
-    loaded, selection = load_contracts(contracts or ()), Selection.parse(service, since, until)
+    loaded, selection = load_contracts(contracts or ()), Selection.parse(service, since, until, agent, intent, where)
     source, folder = Source(db, spans, spark), None if findings is None else FindingsFolder.claim(findings)
     opened = source.opened(selection, files=bool(folder), conversations=needs_conversations(loaded))
     with spooled_json() as write, opened as (connection, shards):

@@ -2,7 +2,7 @@
 
 import typer
 
-from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.cli.options import Agent, Db, Format, Intent, OutputFormat, Service, Since, Until, Where
 
 
 def register(app: typer.Typer) -> None:
@@ -10,7 +10,14 @@ def register(app: typer.Typer) -> None:
 
 
 def doctor(
-    db: Db = None, service: Service = None, since: Since = None, until: Until = None, output: OutputFormat = Format.TEXT
+    db: Db = None,
+    service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
+    since: Since = None,
+    until: Until = None,
+    output: OutputFormat = Format.TEXT,
 ) -> None:
     """Show what your instrumentation records, and how to fix gaps."""
     from otel_toolcheck import terminal
@@ -20,7 +27,7 @@ def doctor(
     from otel_toolcheck.store.paths import store_path
     from otel_toolcheck.store.selection import Selection
 
-    selection = Selection.parse(service, since, until)
+    selection = Selection.parse(service, since, until, agent, intent, where)
     with reading(db) as connection:
         found = examine(connection, store_path(db), selection)
     if output is Format.JSON:

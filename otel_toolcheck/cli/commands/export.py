@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Db, Service, Since, Until
+from otel_toolcheck.cli.options import Agent, Db, Intent, Service, Since, Until, Where
 
 
 def register(app: typer.Typer) -> None:
@@ -16,6 +16,9 @@ def export(
     out: Annotated[Path, typer.Option("--out", metavar="DIR", help="The folder to write to, or to add to.")],
     db: Db = None,
     service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
 ) -> None:
@@ -30,7 +33,7 @@ def export(
     from otel_toolcheck.store.set_aside import SetAside
     from otel_toolcheck.text import count, printable
 
-    selection = Selection.parse(service, since, until)
+    selection = Selection.parse(service, since, until, agent, intent, where)
     # Other readers go on without the spans in the inbox, but a backup must say that it is incomplete.
     behind = None
     try:

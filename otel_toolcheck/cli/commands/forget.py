@@ -24,7 +24,7 @@ def forget(
     runs: Annotated[list[str] | None, typer.Option("--run", metavar="ID", help="A run or a trace. Repeatable.")] = None,
     where: Annotated[
         list[str] | None,
-        typer.Option("--where", metavar="KEY=VALUE", help="An attribute, such as user.id=42. All must match."),
+        typer.Option("--where", metavar="KEY=VALUE", help="An attribute, such as user.id=42. Repeatable."),
     ] = None,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
     db: Db = None,
@@ -39,17 +39,14 @@ def forget(
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.inbox import Inbox
     from otel_toolcheck.store.paths import store_path
+    from otel_toolcheck.store.selection import parse_where, values_by_key
     from otel_toolcheck.terminal import note
     from otel_toolcheck.text import count
     from otel_toolcheck.watch.mentions import drop_mentions
 
     if sum(map(bool, (conversations, runs, where))) != 1:
         raise ToolcheckError("say what to forget with one of --conversation ID, --run ID and --where KEY=VALUE")
-    attributes: dict[str, str] = {}
-    for pair in where or ():
-        key, _, value = pair.partition("=")
-        if not key or not value or attributes.setdefault(key, value) != value:
-            raise ToolcheckError(f"--where: {pair!r} is not KEY=VALUE with a key of its own")
+    attributes = values_by_key(parse_where(where))
     path = store_path(db)
     if not path.exists():
         with reading(db):  # a mistyped --db is an error, and does not become a new store

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Db, Service, Since, Until
+from otel_toolcheck.cli.options import Agent, Db, Intent, Service, Since, Until, Where
 
 
 def register(app: typer.Typer) -> None:
@@ -16,6 +16,9 @@ def learn(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write. Default: standard output.")] = None,
     db: Db = None,
     service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     strict: Annotated[
@@ -40,7 +43,7 @@ def learn(
     from otel_toolcheck.store.selection import Selection
     from otel_toolcheck.text import printable
 
-    selection = Selection.parse(service, since, until)
+    selection = Selection.parse(service, since, until, agent, intent, where)
     if out:
         if out.resolve() == store_path(db).resolve():
             raise ToolcheckError(f"{out} is the store; give --out another name, such as contracts.yaml")

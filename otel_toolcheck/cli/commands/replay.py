@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.cli.options import Agent, Db, Format, Intent, OutputFormat, Service, Since, Until, Where
 
 
 def register(app: typer.Typer) -> None:
@@ -15,6 +15,9 @@ def replay(
     contracts: Annotated[list[str], typer.Argument(metavar="CONTRACTS", help="Contract files, folders or globs.")],
     db: Db = None,
     service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     max_unknown: Annotated[
@@ -35,7 +38,10 @@ def replay(
     from otel_toolcheck.store.unlanded import landed_reading
     from otel_toolcheck.text import printable
 
-    replayer, selection = Replayer(merged(read_parts(contracts))), Selection.parse(service, since, until)
+    replayer, selection = (
+        Replayer(merged(read_parts(contracts))),
+        Selection.parse(service, since, until, agent, intent, where),
+    )
     with landed_reading(db, selection) as (connection, unlanded):
         report = replayer.report(connection, selection)
     report.unlanded = str(unlanded) if unlanded else None

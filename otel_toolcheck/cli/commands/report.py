@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Contracts, Db, MaxUnknown, Service, Since, Until
+from otel_toolcheck.cli.options import Agent, Contracts, Db, Intent, MaxUnknown, Service, Since, Until, Where
 
 
 def register(app: typer.Typer) -> None:
@@ -17,6 +17,9 @@ def report(
     contracts: Contracts = None,
     db: Db = None,
     service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     max_unknown: MaxUnknown = 0.5,
@@ -38,7 +41,7 @@ def report(
     out = out.expanduser()
     if out.resolve() in (store_path(db).resolve(), *(Path(source).resolve() for source in contracts or ())):
         raise ToolcheckError(f"--out: the report would overwrite {out}, which it is made from")
-    loaded, selection = load_contracts(contracts or ()), Selection.parse(service, since, until)
+    loaded, selection = load_contracts(contracts or ()), Selection.parse(service, since, until, agent, intent, where)
     outcome, html = build(db, loaded, selection, max_unknown, trace_url)
     try:
         out.parent.mkdir(parents=True, exist_ok=True)

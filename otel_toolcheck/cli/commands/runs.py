@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.cli.options import Agent, Db, Format, Intent, OutputFormat, Service, Since, Until, Where
 
 _SCREENFUL = 50
 
@@ -16,6 +16,9 @@ def register(app: typer.Typer) -> None:
 def runs(
     db: Db = None,
     service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     limit: Annotated[
@@ -34,7 +37,7 @@ def runs(
     from otel_toolcheck.store.selection import Selection
     from otel_toolcheck.text import count
 
-    selection = Selection.parse(service, since, until)
+    selection = Selection.parse(service, since, until, agent, intent, where)
     if limit is None and output is Format.TEXT:
         limit = _SCREENFUL
     with terminal.spooled_json() as write, reading(db) as connection:

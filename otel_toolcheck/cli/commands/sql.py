@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.cli.options import Agent, Db, Format, Intent, OutputFormat, Service, Since, Until, Where
 
 _MOST_TEXT_ROWS = 1000
 
@@ -18,6 +18,9 @@ def sql(
     query: Annotated[str, typer.Argument(metavar="QUERY", help="One SELECT, a .sql file, or - for standard input.")],
     db: Db = None,
     service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     output: OutputFormat = Format.TEXT,
@@ -30,7 +33,7 @@ def sql(
 
     The tables are runs, llm_calls, tool_requests, tool_calls, user_messages, tool_definitions and spans;
     try "DESCRIBE runs".
-    --service, --since and --until narrow them to the matching runs.
+    The filters, such as --service and --since, narrow them to the matching runs.
     """
     from pathlib import Path
 
@@ -42,7 +45,7 @@ def sql(
     from otel_toolcheck.store.settings import parse_timeout
     from otel_toolcheck.textfiles import read_text
 
-    selection = Selection.parse(service, since, until)
+    selection = Selection.parse(service, since, until, agent, intent, where)
     if timeout and timeout.replace(".", "", 1).isdecimal():
         timeout += "s"  # a bare number is seconds, as for the timeout command
     limit = None if timeout is None else parse_timeout(timeout, "--timeout")
