@@ -12,6 +12,7 @@ from otel_toolcheck.rules.answers import Finding as Finding
 from otel_toolcheck.rules.language import HEALTH, Contract, ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, run
+from otel_toolcheck.store.run_ids import shared_starts
 
 _BATCH = 5000
 MOST_GROUPS = 1000
@@ -71,6 +72,7 @@ class Report:
     results: list[Result] = field(default_factory=list, repr=False)
     unlanded: str | None = None  # the spans that bear on the selection and are not in the store, in words
     notes: list[str] = field(default_factory=list)  # they do not change the exit status
+    shared_starts: frozenset[str] | None = field(default=None, repr=False, compare=False)  # for short_id
 
     @property
     def summary(self) -> dict[str, int]:
@@ -150,7 +152,9 @@ def summarise(connection: Connection, contracts: ContractSet, max_unknown: float
     for group in aligned_groups(groups):
         contract = next(contract for contract in contracts.contracts if contract.name == group.contract)
         group.alignment = align_group(connection, contract, group)
-    return Report(runs, unmatched if contracts.contracts else 0, tallies, groups, causes, max_unknown)
+    report = Report(runs, unmatched if contracts.contracts else 0, tallies, groups, causes, max_unknown)
+    report.shared_starts = shared_starts(connection) if groups else None
+    return report
 
 
 def aligned_groups(groups: list[Group]) -> list[Group]:

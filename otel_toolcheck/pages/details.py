@@ -20,7 +20,8 @@ from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.rules.values import changed
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import scalar
-from otel_toolcheck.store.runs import NoSuchRunError, RunDetails, find_run, run_details
+from otel_toolcheck.store.run_ids import NoSuchRunError, find_run
+from otel_toolcheck.store.runs import RunDetails, run_details
 
 MOST_STEPS = 300
 _SHOWN_AS_FACTS = {"service.name", "service.version"}

@@ -1,6 +1,7 @@
 """Templates, and the ways in which they write values. No page has a script, or a style of its own."""
 
 import json
+from contextvars import ContextVar
 from datetime import datetime, timedelta
 from functools import cache
 from itertools import groupby
@@ -17,16 +18,19 @@ from otel_toolcheck.pages.links import Links
 from otel_toolcheck.pages.scope import NO_NAME
 from otel_toolcheck.pages.verdicts import STATUSES
 from otel_toolcheck.pages.visit import Page
-from otel_toolcheck.store.runs import short_id
+from otel_toolcheck.store.run_ids import short_id
 from otel_toolcheck.text import count, printable, shorten
 
 _FOLDER = Path(__file__).parent
 STATIC = _FOLDER / "static"
 _UNITS = (("d", 86_400), ("h", 3600), ("min", 60))
 _MOST_FIELDS = 40
+# For the filter short_id, which imported macros use too: they cannot see a page's context.
+_shared_starts: ContextVar[frozenset[str] | None] = ContextVar("shared_starts")
 
 
 def render(page: Page, links: Links) -> str:
+    _shared_starts.set(page.context.get("shared_starts"))
     return _environment().get_template(f"{page.template}.html").render(page.context, links=links, asked=links.asked)
 
 
@@ -51,7 +55,7 @@ def _environment() -> jinja2.Environment:
         "counted": count,
         "percent": percent,
         "shorten": shorten,
-        "short_id": short_id,
+        "short_id": lambda run_id: short_id(run_id, _shared_starts.get()),
         "compact": _compact,
         "when": _when,
         "ago": _ago,

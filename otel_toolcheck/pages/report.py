@@ -45,6 +45,7 @@ def build(
     context |= {
         "outcome": outcome,
         "unlanded": outcome.unlanded,
+        "shared_starts": outcome.shared_starts,
         "tallies": tallies,
         "rules": {name: summaries.rules_of(contracts, name) for name in tallies},
         "examples": examples,

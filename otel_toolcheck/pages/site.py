@@ -16,6 +16,7 @@ from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.run_ids import shared_starts
 from otel_toolcheck.store.unlanded import unlanded_summary
 
 _log = logging.getLogger(__name__)
@@ -77,6 +78,7 @@ class Site:
                 page = view(Visit(connection, contracts, {**asked, "id": name}, agents))
             else:
                 page = Page("empty", {"spans": scalar(connection, "SELECT count(*) FROM spans"), "origin": origin})
+            page.context["shared_starts"] = shared_starts(connection)
             page.context["unlanded"] = unlanded_summary(self._db)
             page.context["open_alerts"] = scalar(connection, "SELECT count(*) FROM alerts WHERE state = 'open'")
         page.context.update(latest_run=extent(agents)[1] if agents else None, has_contracts=bool(contracts.contracts))

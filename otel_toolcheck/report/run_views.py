@@ -1,6 +1,6 @@
 """Runs in the terminal."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Sequence
 from itertools import groupby
 
 from rich import box
@@ -8,7 +8,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from otel_toolcheck.store.runs import Row, RunDetails, short_id
+from otel_toolcheck.store.run_ids import short_id
+from otel_toolcheck.store.runs import Row, RunDetails
 from otel_toolcheck.terminal import plain
 from otel_toolcheck.text import count, shorten
 
@@ -27,17 +28,18 @@ def path_text(names: list[str]) -> str:
     return " > ".join(name if times == 1 else f"{name} x{times}" for name, times in repeated) or "(no tools)"
 
 
-def print_runs(console: Console, runs: Iterable[Row]) -> None:
-    listed = list(runs)
+def print_runs(console: Console, listed: Sequence[Row], shared: Collection[str]) -> None:
+    """A table of runs. `shared` is from run_ids.shared_starts."""
+    ids = [short_id(run["run_id"], shared) for run in listed]
     labels = [label for label in ("service", "agent", "intent") if any(run[label] for run in listed)]
     table = Table(box=None, pad_edge=False)
-    table.add_column("run", no_wrap=True, min_width=len(short_id("0" * 32)))
+    table.add_column("run", no_wrap=True, min_width=max(map(len, ids)))
     table.add_column("started (UTC)")
     for heading in (*labels, "tools"):
         table.add_column(heading, overflow="fold")
-    for run in listed:
+    for run_id, run in zip(ids, listed, strict=True):
         cells = (plain(shorten(run[label] or "-", 40)) for label in labels)
-        table.add_row(short_id(run["run_id"]), f"{run['start_time']:%Y-%m-%d %H:%M:%S}", *cells, _tools(run))
+        table.add_row(run_id, f"{run['start_time']:%Y-%m-%d %H:%M:%S}", *cells, _tools(run))
     console.print(table)
 
 
@@ -57,7 +59,15 @@ def _tools(run: Row) -> Text:
     return line
 
 
-def print_run(console: Console, details: RunDetails, *, full: bool) -> None:
+def print_trace(console: Console, runs: Sequence[RunDetails], *, full: bool) -> None:
+    """Runs of one trace, turn by turn."""
+    for number, details in enumerate(runs, 1):
+        if len(runs) > 1:
+            console.print(Text(f"Run {number} of {len(runs)} in this trace", "bold underline"))
+        _print_run(console, details, full=full)
+
+
+def _print_run(console: Console, details: RunDetails, *, full: bool) -> None:
     run, width = details.run, None if full else _LONGEST_VALUE
     seconds = (run["end_time"] - run["start_time"]).total_seconds()
     facts = {

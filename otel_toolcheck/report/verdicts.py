@@ -7,7 +7,7 @@ import msgspec
 from rich.text import Text
 
 from otel_toolcheck.errors import Exit
-from otel_toolcheck.store.runs import short_id
+from otel_toolcheck.store.run_ids import short_id
 from otel_toolcheck.terminal import console, json_text, plain
 from otel_toolcheck.text import count, printable, shorten
 
@@ -34,7 +34,7 @@ def _lines(report: "Report", everything: bool) -> Iterator[Text]:
     for verdict, most in _MOST_GROUPS.items():
         groups = [group for group in report.groups if group.verdict == verdict][: None if everything else most]
         for group in groups:
-            yield from _group(group)
+            yield from _group(group, report)
         if rest := report.causes.get(verdict, 0) - len(groups):
             more = "--format json has every result" if everything else "--all lists them"
             kind = "unknown verdicts" if verdict == "unknown" else "violations or warnings"
@@ -48,14 +48,14 @@ def _lines(report: "Report", everything: bool) -> Iterator[Text]:
     yield conclusion(report)
 
 
-def _group(group: "Group") -> Iterator[Text]:
+def _group(group: "Group", report: "Report") -> Iterator[Text]:
     if group.verdict == "unknown":
         label, style = "UNKNOWN", "bold cyan"
     else:
         label, style = ("FAIL", "bold red") if group.severity == "error" else ("WARN", "bold yellow")
     where = plain(f"{group.contract} ({', '.join(group.rules)})", "bold")
     yield Text.assemble((label, style), " ", where, ": ", plain(group.message if group.count == 1 else group.cause))
-    examples = " ".join(map(short_id, group.examples))
+    examples = " ".join(short_id(run_id, report.shared_starts) for run_id in group.examples)
     such_as = ", such as" if group.count > len(group.examples) else ":"
     yield plain(f"     {count(group.count, 'run')}{such_as} {examples}", "dim")
     if group.count > 1 and group.message != group.cause:

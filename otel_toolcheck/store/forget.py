@@ -21,7 +21,7 @@ from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.facts import reader_for
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.prune import delete_traces
-from otel_toolcheck.store.runs import NoSuchRunError, find_run
+from otel_toolcheck.store.run_ids import NoSuchRunError, find_run
 from otel_toolcheck.store.salvage import read_records
 from otel_toolcheck.store.set_aside import SetAside
 

@@ -1,6 +1,6 @@
 """Runs as plain data: the list that `toolcheck runs` prints, and one run in full."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -8,8 +8,6 @@ from typing import Any
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck import names
-from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.masking import mask_text
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
@@ -18,15 +16,16 @@ from otel_toolcheck.times import iso
 
 Row = dict[str, Any]
 
-SHORT_ID = 12
 # Lists of calls cannot spill to disk, so the JSON of a large store is made a part at a time.
 _RUNS_AT_ONCE = 50_000
-_SPAN_TEXT = ("input", "output", "args", "result", "error_message", "attributes")
-
-
-def short_id(run_id: str) -> str:
-    """Enough for find_run. Only a trace's first run can be named by a prefix."""
-    return run_id if "-" in run_id else run_id[:SHORT_ID]
+_SPAN_TEXT = ("input", "output", "args", "result", "error_message", "attributes", "text")
+# The fields of RunDetails, each with its table and the column that orders it.
+_PARTS = {
+    "llm_calls": ("llm_calls", "turn"),
+    "requests": ("tool_requests", "step"),
+    "calls": ("tool_calls", "step"),
+    "user_messages": ("user_messages", "position"),
+}
 
 
 def choose_runs(connection: Connection, selection: Selection, limit: int | None) -> int:
@@ -53,30 +52,6 @@ def listed_json(connection: Connection) -> Iterator[list[str]]:
         yield [row[0] for row in rows]
 
 
-class NoSuchRunError(ToolcheckError):
-    pass
-
-
-def find_run(connection: Connection, given: str) -> str:
-    """The id of the run that `given` names: in full, by the start of its trace id, or by its original id."""
-    wanted = given.strip().lower().removeprefix("0x")
-    found = connection.execute(
-        """SELECT run_id FROM runs WHERE starts_with(run_id, $id) AND (run_id = trace_id OR contains($id, '-'))
-        ORDER BY run_id LIMIT 4""",
-        {"id": wanted},
-    ).fetchall()
-    if not found and wanted:  # perhaps the id that another product gave the trace
-        original = (
-            """SELECT run_id FROM runs WHERE run_id = trace_id AND json_extract_string(attributes, ?) = ? LIMIT 4"""
-        )
-        found = connection.execute(original, [f'$."{names.ORIGINAL_TRACE_ID}"', given.strip()]).fetchall()
-    if not found or not wanted:
-        raise NoSuchRunError(f"no run has an id that starts with {given!r}; `toolcheck runs` lists them")
-    if len(found) > 1:
-        raise ToolcheckError(f"several runs start with {given!r}, such as {', '.join(row[0] for row in found)}")
-    return str(found[0][0])
-
-
 @dataclass(frozen=True)
 class RunDetails:
     """One run's rows of the model tables. JSON columns are text. Secrets are masked."""
@@ -85,6 +60,7 @@ class RunDetails:
     llm_calls: list[Row]
     requests: list[Row]
     calls: list[Row]
+    user_messages: list[Row]
 
     def steps(self, turn: int) -> list[tuple[Row | None, Row | None]]:
         """Each request of a turn beside the call that answered it, then the calls that nobody asked for."""
@@ -99,16 +75,34 @@ def masked_row(row: Row) -> Row:
 
 
 def run_details(connection: Connection, run_id: str) -> RunDetails:
-    (run,) = dicts(connection, "FROM runs WHERE run_id = ?", [run_id])
+    return details_of(connection, list(dicts(connection, "FROM runs WHERE run_id = ?", [run_id])))[0]
 
-    def rows(table: str, order: str) -> list[Row]:
-        # A run's rows all landed together, which narrows the scan to a few blocks.
-        sql = f"FROM {table} WHERE landed_at = ? AND run_id = ? ORDER BY {order}"
-        return list(map(masked_row, dicts(connection, sql, [run["landed_at"], run_id])))
 
-    return RunDetails(
-        masked_row(run), rows("llm_calls", "turn"), rows("tool_requests", "step"), rows("tool_calls", "step")
-    )
+def details_of(connection: Connection, runs: Sequence[Row]) -> list[RunDetails]:
+    """The details of these rows of `runs`, in their order."""
+    found = {run["run_id"]: RunDetails(masked_row(run), [], [], [], []) for run in runs}
+    for field, (table, order) in _PARTS.items():
+        for row in rows_of_runs(connection, table, order, runs):
+            getattr(found[row["run_id"]], field).append(masked_row(row))
+    return list(found.values())
+
+
+def rows_of_runs(connection: Connection, table: str, order: str, runs: Sequence[Row]) -> list[Row]:
+    """A model table's rows for these rows of `runs`."""
+    if not runs:
+        return []
+    # A run's rows all landed together, which narrows the scan to a few blocks.
+    landed = [run["landed_at"] for run in runs]
+    sql = f"""FROM {table} WHERE landed_at BETWEEN $first AND $last
+        AND landed_at IN (SELECT unnest($landed::TIMESTAMP[])) AND run_id IN (SELECT unnest($ids::VARCHAR[]))
+        ORDER BY {order}"""
+    wanted = {"first": min(landed), "last": max(landed), "landed": landed, "ids": [run["run_id"] for run in runs]}
+    return list(dicts(connection, sql, wanted))
+
+
+def runs_of_trace(connection: Connection, trace_id: str) -> list[Row]:
+    """A trace's rows of `runs`, in order."""
+    return list(dicts(connection, "FROM runs WHERE trace_id = ? ORDER BY start_time, run_id", [trace_id]))
 
 
 def run_json(details: RunDetails) -> Row:

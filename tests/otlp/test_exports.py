@@ -14,7 +14,7 @@ from otel_toolcheck import names
 from otel_toolcheck.dialects.reader import Reader
 from otel_toolcheck.otlp.records import Event, Span
 from otel_toolcheck.store.access import in_memory
-from otel_toolcheck.store.runs import find_run
+from otel_toolcheck.store.run_ids import find_run
 from otel_toolcheck.times import from_ns
 from tests.model.scenes import read_runs
 from tests.otlp.samples import as_json, read

@@ -37,15 +37,17 @@ def diff(
     from otel_toolcheck.errors import Exit
     from otel_toolcheck.report.diff import comparison_json, comparison_lines
     from otel_toolcheck.store.access import reading
-    from otel_toolcheck.store.runs import find_run, short_id
+    from otel_toolcheck.store.run_ids import find_run, shared_starts, short_id
 
     ignored = Ignored(ignore_arg or ())
     with reading(db) as connection:
         ids = [find_run(connection, given) for given in (old, new)]
         runs = {run.run_id: run for run in read_runs(connection, ids, errors=True)}
+        shared = shared_starts(connection)
+    short = {run_id: short_id(run_id, shared) for run_id in ids}
     comparison = compare(runs[ids[0]], runs[ids[1]], ignored, tolerance)
     doubts = [
-        f"{short_id(key)} is incomplete: {run.incomplete_reason}" for key, run in runs.items() if run.incomplete_reason
+        f"{short[key]} is incomplete: {run.incomplete_reason}" for key, run in runs.items() if run.incomplete_reason
     ]
     if not comparison.sides:
         doubts.append("neither the requests nor the calls are recorded whole in both runs")
@@ -60,6 +62,6 @@ def diff(
         head = {"old": ids[0], "new": ids[1], "differs": None if doubts else comparison.differs}
         terminal.print_json(head | {"not_judged": "; ".join(doubts) or None} | comparison_json(comparison))
     else:
-        lines = [*comparison_lines(comparison, short_id(ids[0]), short_id(ids[1])), terminal.plain(conclusion, "bold")]
+        lines = [*comparison_lines(comparison, short[ids[0]], short[ids[1]]), terminal.plain(conclusion, "bold")]
         terminal.console().print(Text("\n").join(lines), soft_wrap=True)
     raise typer.Exit(status)

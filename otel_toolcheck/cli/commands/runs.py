@@ -34,6 +34,7 @@ def runs(
     from otel_toolcheck.store import runs as listing
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.rows import scalar
+    from otel_toolcheck.store.run_ids import shared_starts
     from otel_toolcheck.store.selection import Selection
     from otel_toolcheck.text import count
 
@@ -49,8 +50,9 @@ def runs(
             write("]\n")
             return
         rows, stored = list(listing.listed_rows(connection)), scalar(connection, "SELECT count(*) FROM runs")
+        shared = shared_starts(connection)
     if rows:
-        print_runs(terminal.console(), rows)
+        print_runs(terminal.console(), rows, shared)
     shown = "" if len(rows) == total else f"; these are the latest {len(rows):,} (see --limit)"
     none = f"no runs selected, of {stored:,} in the store" if stored else "no runs; `toolcheck doctor` may say why"
     terminal.note(f"{count(total, 'run')}{shown}" if total else none)

@@ -29,28 +29,32 @@ def show(
         bool, typer.Option("--conversation", help="With --format example: the run's whole conversation.")
     ] = False,
 ) -> None:
-    """Show one run turn by turn, each request beside its call."""
+    """Show one run turn by turn, each request beside its call.
+
+    As text, a trace's id shows every run of the trace.
+    """
     from otel_toolcheck import terminal
     from otel_toolcheck.errors import ToolcheckError
     from otel_toolcheck.report.example import example_text
-    from otel_toolcheck.report.run_views import print_run
+    from otel_toolcheck.report.run_views import print_trace
     from otel_toolcheck.store.access import reading
-    from otel_toolcheck.store.runs import find_run, run_details, run_json
+    from otel_toolcheck.store.run_ids import find_run
+    from otel_toolcheck.store.runs import details_of, run_json, runs_of_trace
 
     if conversation and output is not Format.EXAMPLE:
         raise ToolcheckError("--conversation goes with --format example")
     with reading(db) as connection:
+        run_id = find_run(connection, run)
         if output is Format.EXAMPLE:
-            terminal.write_json(example_text(connection, find_run(connection, run), conversation=conversation))
+            terminal.write_json(example_text(connection, run_id, conversation=conversation))
             return
-        details = run_details(connection, find_run(connection, run))
-        others = connection.execute(
-            "SELECT run_id FROM runs WHERE trace_id = ? AND run_id <> ? ORDER BY start_time",
-            [details.run["trace_id"], details.run["run_id"]],
-        ).fetchall()
+        in_trace = runs_of_trace(connection, run_id.partition("-")[0])
+        is_whole_trace = output is Format.TEXT and "-" not in run_id
+        shown = details_of(connection, [row for row in in_trace if is_whole_trace or row["run_id"] == run_id])
     if output is Format.JSON:
-        terminal.print_json(run_json(details))
+        terminal.print_json(run_json(shown[0]))
     else:
-        print_run(terminal.console(), details, full=full)
-    if others:
-        terminal.note(f"other runs in this trace: {', '.join(row[0] for row in others)}")
+        print_trace(terminal.console(), shown, full=full)
+    if len(shown) < len(in_trace):
+        others = (row["run_id"] for row in in_trace if row["run_id"] != run_id)
+        terminal.note(f"other runs in this trace: {', '.join(others)}")
