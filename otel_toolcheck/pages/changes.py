@@ -7,9 +7,9 @@ from typing import Any
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.alerts import Alert, read_alerts
-from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.pages import listing, summaries, transitions, trends, verdicts
-from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Scope, extent, given_time
+from otel_toolcheck.pages.parameters import FilterError
+from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Scope, agents_in_scope, extent, given_time
 from otel_toolcheck.pages.transitions import Step, Transitions
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.sql import query
@@ -96,22 +96,24 @@ def _step_of(alert: Alert, compared: Transitions) -> Step | None:
 
 
 def paths(visit: Visit) -> Page:
-    asked = visit.asked
-    fitting = [
-        own
-        for own in visit.agents
-        if asked.get("service") in (None, own.service) and asked.get("agent") in (None, own.agent)
-    ]
-    first, end = extent(fitting or visit.agents)
+    """The paths of the busiest agent that fits the filter. With no time given, they end at its own latest run."""
+    connection, asked = visit.connection, visit.asked
+    scope = visit.enter()
+    fitting = agents_in_scope(connection)
+    if "since" in asked or "until" in asked:
+        busiest = "SELECT named(service), named(agent) FROM page_runs GROUP BY ALL ORDER BY count(*) DESC, 1, 2 LIMIT 1"
+        in_range = connection.execute(busiest).fetchall()
+        fitting = [own for own in fitting if (own.service, own.agent) in in_range] or fitting
+    chosen = fitting[:1] or visit.agents
+    first, end = extent(chosen)
     # A young store is cut in two, so that there is something to compare.
-    usual = min(_WINDOW, timedelta(seconds=(end - first).total_seconds() // 2))
-    scope = Scope.parse(asked, fitting or visit.agents, usual)
+    scope = Scope.parse(asked, chosen, min(_WINDOW, timedelta(seconds=(end - first).total_seconds() // 2)))
     if fitting:
         scope = replace(scope, service=fitting[0].service, agent=fitting[0].agent)
     until = given_time(asked, "baseline_until") or scope.since
     since = given_time(asked, "baseline_since")
     if since and since >= until:
-        raise ToolcheckError(f"baseline_since ({since} UTC) is not before baseline_until ({until} UTC)")
-    compared = transitions.compare(visit.connection, scope, since or min(max(until - _BASELINE, first), until), until)
+        raise FilterError("baseline_since", f"baseline_since ({since} UTC) is not before baseline_until ({until} UTC)")
+    compared = transitions.compare(connection, scope, since or min(max(until - _BASELINE, first), until), until)
     context = {"scope": scope, "transitions": compared, "focus": asked.get("tool"), "choices": visit.choices()}
     return Page("paths", context)

@@ -7,7 +7,9 @@ from typing import Any
 from urllib.parse import quote, urlencode
 
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.pages.scope import RANGE_KEYS, TRAFFIC_KEYS, Query, Row, Scope
+from otel_toolcheck.pages.commands import Commands
+from otel_toolcheck.pages.parameters import FILTER_KEYS, Query
+from otel_toolcheck.pages.scope import Row, Scope
 from otel_toolcheck.times import iso
 
 
@@ -21,6 +23,7 @@ def check_trace_url(template: str | None) -> None:
 
 @dataclass(frozen=True)
 class Links:
+    command: Commands
     trace_url: str | None = None
     root: str = "./"
     here: str = ""
@@ -28,10 +31,12 @@ class Links:
 
     def to(self, page: str, scope: Scope | None = None, /, **parameters: Any) -> str | None:
         """Another page, under `scope` or else the filter of this one."""
-        kept = {key: self.asked.get(key) for key in (*TRAFFIC_KEYS, *RANGE_KEYS)}
+        kept = {key: self.asked.get(key) for key in FILTER_KEYS}
+        if scope and page == "runs":
+            parameters["judged_since"] = scope.judged_since
         return self._address(page, (scope.as_query() if scope else kept) | parameters)
 
-    def again(self, **changes: Any) -> str | None:
+    def again(self, /, **changes: Any) -> str | None:
         return self._address(self.here, {**self.asked, "before": None} | changes)
 
     def plain(self, page: str, /, **parameters: Any) -> str | None:
@@ -55,9 +60,9 @@ class Links:
         given = {
             key: iso(value) if isinstance(value, datetime) else value
             for key, value in parameters.items()
-            if value not in (None, "")
+            if value not in (None, "", [])
         }
-        return f"{self.root}{page}{'?' if given else ''}{urlencode(given, safe=':')}"
+        return f"{self.root}{page}{'?' if given else ''}{urlencode(given, doseq=True, safe=':')}"
 
 
 @dataclass(frozen=True)

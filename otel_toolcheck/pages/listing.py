@@ -5,9 +5,9 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.pages import verdicts
-from otel_toolcheck.pages.scope import LATEST, Query, Row, given_time
+from otel_toolcheck.pages.parameters import FilterError, Query
+from otel_toolcheck.pages.scope import LATEST, Row, given_time
 from otel_toolcheck.pages.verdicts import STATUSES, VerdictSource
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.sql import query
@@ -61,7 +61,7 @@ def _cursor(asked: Query) -> dict[str, Any]:
     """A page starts at a run, not at a number, so that arriving runs do not shift it."""
     time, _, place = asked.get("before", "").partition("~")
     if place and not (place.isascii() and place.isdigit() and len(place) < 19):
-        raise ToolcheckError(f"before: {asked['before']!r} is not a place in the list of runs")
+        raise FilterError("before", f"before: {asked['before']!r} is not a place in the list of runs")
     before = given_time({"before": time}, "before") if time else LATEST
     return {"before": before, "place": int(place or 0), "most": PAGE_SIZE}
 
@@ -87,7 +87,7 @@ def _conditions(asked: Query) -> tuple[list[str], dict[str, Any]]:
         add(f"hash(run_id) IN ({_VERDICTS})", contract=contract)
     if status:
         if status not in STATUSES:
-            raise ToolcheckError(f"verdict: {status!r} is not one of {', '.join(STATUSES)}")
+            raise FilterError("verdict", f"verdict: {status!r} is not one of {', '.join(STATUSES)}")
         rank = STATUSES.index(status)
         if rank:
             add(f"hash(run_id) IN ({_VERDICTS} AND rank = {rank})", contract=contract)

@@ -19,6 +19,7 @@ from otel_toolcheck.pages.scope import NO_NAME
 from otel_toolcheck.pages.verdicts import STATUSES
 from otel_toolcheck.pages.visit import Page
 from otel_toolcheck.store.run_ids import short_id
+from otel_toolcheck.store.selection import ENVIRONMENT
 from otel_toolcheck.text import count, printable, shorten
 
 _FOLDER = Path(__file__).parent
@@ -67,6 +68,7 @@ def _environment() -> jinja2.Environment:
     environment.globals |= {
         "STATUSES": STATUSES,
         "NO_NAME": NO_NAME,
+        "ENVIRONMENT": ENVIRONMENT,
         "chart": charts.chart,
         "verdict_chart": charts.verdict_chart,
         "draw": graph.draw,

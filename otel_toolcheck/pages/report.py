@@ -10,12 +10,13 @@ from otel_toolcheck import times
 from otel_toolcheck.checking.gate import judge_gate
 from otel_toolcheck.checking.results import Report
 from otel_toolcheck.pages import details, summaries, verdicts
+from otel_toolcheck.pages.commands import Commands
 from otel_toolcheck.pages.links import ReportLinks, check_trace_url
 from otel_toolcheck.pages.rendering import STATIC, render
-from otel_toolcheck.pages.scope import EARLIEST, LATEST, Scope, read_agents
+from otel_toolcheck.pages.scope import EARLIEST, Scope, read_agents
 from otel_toolcheck.pages.visit import Page
 from otel_toolcheck.rules.language import ContractSet
-from otel_toolcheck.store.paths import StorePath
+from otel_toolcheck.store.paths import StorePath, store_path
 from otel_toolcheck.store.runs import run_details
 from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.store.unlanded import landed_reading
@@ -44,6 +45,7 @@ def build(
     css = (STATIC / "pages.css").read_text(encoding="utf-8")
     context |= {
         "outcome": outcome,
+        "selection": selection,
         "unlanded": outcome.unlanded,
         "shared_starts": outcome.shared_starts,
         "tallies": tallies,
@@ -53,13 +55,17 @@ def build(
         "css": Markup(css),
         "css_hash": base64.b64encode(hashlib.sha256(css.encode()).digest()).decode(),
     }
-    return outcome, render(Page("report", context), ReportLinks(trace_url, runs=wanted, contracts=tuple(tallies)))
+    return outcome, render(
+        Page("report", context), ReportLinks(Commands(store_path(db)), trace_url, runs=wanted, contracts=tuple(tallies))
+    )
 
 
 def _covered(connection: Connection, selection: Selection) -> Scope:
-    """The selection, narrowed to the times that its runs have."""
+    """The selection, narrowed to the times that its runs have. With no runs, it covers no time."""
     [(since, until)] = connection.execute(
         f"SELECT min(start_time), max(start_time) + INTERVAL 1 MICROSECOND FROM runs WHERE {SELECTED}",
         selection.parameters(),
     ).fetchall()
-    return Scope(selection.service, since=since or EARLIEST, until=until or LATEST)
+    return Scope(
+        selection.service, selection.agent, selection.intent, since or EARLIEST, until or EARLIEST, selection.where
+    )

@@ -34,7 +34,9 @@ _FILES = {"pages.css": "text/css", "icon.svg": "image/svg+xml"}
 _WARM_UP_AFTER_SECONDS = 10.0
 
 
-def routes(db: Path, contracts: Sequence[str | Path] = (), trace_url: str | None = None) -> list[BaseRoute]:
+def routes(
+    db: Path, contracts: Sequence[str | Path] = (), trace_url: str | None = None, config: Path | None = None
+) -> list[BaseRoute]:
     require_extra("toolcheck serve")
     check_trace_url(trace_url)
     # One thread: a landing never waits for more than one page, and visitors take no thread from the receiver.
@@ -44,14 +46,14 @@ def routes(db: Path, contracts: Sequence[str | Path] = (), trace_url: str | None
     def site() -> "Site":
         from otel_toolcheck.pages.site import Site
 
-        return Site(db, contracts, trace_url)
+        return Site(db, contracts, trace_url, config)
 
     def warm_up() -> None:
         with contextlib.suppress(RuntimeError):  # Python is exiting
             thread.submit(lambda: site().warm_up())
 
     async def page(request: Request) -> Response:
-        address = request.scope["path"], dict(request.query_params), str(request.base_url).rstrip("/")
+        address = request.scope["path"], request.query_params.multi_items(), str(request.base_url).rstrip("/")
         status, html = await asyncio.wrap_future(thread.submit(lambda: site().get(*address)))
         return HTMLResponse(html, status, _HEADERS)
 

@@ -2,16 +2,18 @@
 
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib import import_module
 from pathlib import Path
 
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
-from otel_toolcheck.pages import changes, details, listing, reviews, summaries
+from otel_toolcheck.pages import changes, details, listing, parameters, reviews, summaries
+from otel_toolcheck.pages.commands import Commands
 from otel_toolcheck.pages.links import Links
+from otel_toolcheck.pages.parameters import FILTER_KEYS, PARAMETERS, FilterError, Query
 from otel_toolcheck.pages.rendering import compile_templates, render
-from otel_toolcheck.pages.scope import NotFoundError, Query, extent, read_agents
+from otel_toolcheck.pages.scope import NotFoundError, extent, read_agents
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.store.access import reading
@@ -40,7 +42,10 @@ _RELOAD_SECONDS = 10.0
 
 
 class Site:
-    def __init__(self, db: Path, contracts: Sequence[str | Path] = (), trace_url: str | None = None) -> None:
+    def __init__(
+        self, db: Path, contracts: Sequence[str | Path] = (), trace_url: str | None = None, config: Path | None = None
+    ) -> None:
+        self._commands = Commands(db, tuple(contracts), config)
         self._db = db
         self._sources = contracts
         self._trace_url = trace_url
@@ -53,13 +58,16 @@ class Site:
         for module in ("genai_prices.data", "otel_toolcheck.rules.schemas"):
             import_module(module)
 
-    def get(self, path: str, asked: Query, origin: str = "http://localhost:4318") -> tuple[int, str]:
-        """The HTTP status and the HTML. `origin` is where the visitor reached this server."""
-        asked = {key: value for key, value in asked.items() if value}
+    def get(
+        self, path: str, pairs: Iterable[tuple[str, str]], origin: str = "http://localhost:4318"
+    ) -> tuple[int, str]:
+        """The HTTP status and the HTML for an address. `origin` is where the visitor reached this server."""
+        asked = parameters.read(pairs)
         path = path.removeprefix("/")
-        links = Links(self._trace_url, "../" * path.count("/") or "./", path, asked)
+        links = Links(self._commands, self._trace_url, "../" * path.count("/") or "./", path, asked)
         try:
-            return 200, render(self._page(path, asked, origin), links)
+            page = self._page(path, asked, origin)
+            return 400 if page.template == "mistake" else 200, render(page, links)
         except ToolcheckError as error:
             status = 404 if isinstance(error, NotFoundError) else 503 if isinstance(error, StoreBusyError) else 400
             return status, render(
@@ -75,7 +83,7 @@ class Site:
         with reading(self._db, land_first=False) as connection:
             agents = read_agents(connection)
             if agents or view in _NEED_NO_RUNS:
-                page = view(Visit(connection, contracts, {**asked, "id": name}, agents))
+                page = _shown(view, Visit(connection, contracts, {**asked, "id": name}, agents), path, asked)
             else:
                 page = Page("empty", {"spans": scalar(connection, "SELECT count(*) FROM spans"), "origin": origin})
             page.context["shared_starts"] = shared_starts(connection)
@@ -92,3 +100,17 @@ class Site:
             except ToolcheckError as error:
                 _log.warning("the pages keep the contracts that they had: %s", error)
         return self._contracts
+
+
+def _shown(view: _View, visit: Visit, path: str, asked: Query) -> Page:
+    """The view's page, or its form with what is mistaken in it."""
+    path = path.removesuffix("/")
+    try:
+        parameters.check(path, asked)
+        return view(visit)
+    except FilterError as mistake:
+        if path not in PARAMETERS:
+            raise
+        own = [key for key in PARAMETERS[path] if key in asked]
+        is_field = mistake.key in (*FILTER_KEYS, *own)
+        return Page("mistake", {"mistake": mistake, "is_field": is_field, "own": own, "choices": visit.choices()})

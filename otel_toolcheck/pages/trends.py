@@ -1,7 +1,7 @@
 """Runs and verdicts over time, and the releases and models that arrived meanwhile."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import groupby
 from typing import Any, NamedTuple, Self
@@ -81,7 +81,7 @@ def traffic(connection: Connection, scope: Scope, most: int) -> Traffic:
     rows = list(dicts(connection, query("pages/traffic"), buckets.parameters() | {"most": most}))
     for (service, agent), grouped in groupby(rows, lambda row: (row["service"], row["agent"])):
         own = list(grouped)
-        trend = Trend(Scope(service, agent, scope.intent, scope.since, scope.until), buckets)
+        trend = Trend(replace(scope, service=service, agent=agent), buckets)
         for row in own:
             trend.counts[row["bucket"]]["unjudged"] += row["runs"]
         trend.changes = _fewest([*_arrivals(own, "release"), *_arrivals(own, "model")])

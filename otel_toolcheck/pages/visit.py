@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.pages.scope import Agent, Query, Scope
+from otel_toolcheck.pages.parameters import Query
+from otel_toolcheck.pages.scope import Agent, Scope
 from otel_toolcheck.rules.language import ContractSet
 
 _MOST_CHOICES = 300
@@ -33,12 +34,14 @@ class Visit:
 
     def choices(self) -> dict[str, list[str]]:
         """What the filter offers."""
-        intents = self.connection.execute(
-            "SELECT named(intent) FROM runs GROUP BY intent ORDER BY count(*) DESC, 1 LIMIT ?", [_MOST_CHOICES]
-        ).fetchall()
         busiest = self.agents[:_MOST_CHOICES]
         return {
             "service": sorted({agent.service for agent in busiest}),
             "agent": sorted({agent.agent for agent in busiest}),
-            "intent": sorted(intent for (intent,) in intents),
+            "intent": self._commonest("intent"),
+            "environment": self._commonest("environment"),
         }
+
+    def _commonest(self, column: str) -> list[str]:
+        statement = f"SELECT named({column}) FROM runs GROUP BY {column} ORDER BY count(*) DESC, 1 LIMIT ?"
+        return sorted(name for (name,) in self.connection.execute(statement, [_MOST_CHOICES]).fetchall())

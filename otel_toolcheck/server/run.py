@@ -66,7 +66,7 @@ def _pages(settings: Settings) -> list[BaseRoute]:
         from otel_toolcheck.watch.config import load_config
 
         contracts = tuple(load_config(settings.config).contracts)
-    return routes(store_path(settings.db), contracts, settings.trace_url)
+    return routes(store_path(settings.db), contracts, settings.trace_url, settings.config)
 
 
 def _start_workers(settings: Settings, db: Path, metrics: Metrics, backlog: Backlog) -> list[Worker]:

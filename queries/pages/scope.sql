@@ -1,4 +1,5 @@
--- What a page covers. The other files here read these views; pages/scope.py sets the variable `page`.
+-- What a page covers. The other files here read these views; pages/scope.py sets the variables `page` and
+-- `traffic`, and puts the condition of store/selection.py in place of the word in braces.
 
 CREATE OR REPLACE TEMP MACRO page() AS getvariable('page');
 -- A filter has to be able to ask for the runs that have no such name.
@@ -30,6 +31,6 @@ CREATE OR REPLACE TEMP VIEW page_traffic AS
 SELECT rowid AS place, *,
     complete AND 'whole' IN (calls_recorded, requests_recorded) AS has_path,
     if(calls_recorded = 'whole', executed, requested) AS path
-FROM runs WHERE in_traffic(service, agent, intent);
+FROM runs WHERE {traffic};
 
 CREATE OR REPLACE TEMP VIEW page_runs AS FROM page_traffic WHERE in_range(start_time);

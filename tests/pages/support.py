@@ -88,7 +88,7 @@ class Document:
 
 def visit(site, address):
     parts = urlsplit(address)
-    status, html = site.get(parts.path, dict(parse_qsl(parts.query, keep_blank_values=True)))
+    status, html = site.get(parts.path, parse_qsl(parts.query, keep_blank_values=True))
     return Document(html, address, site, status)
 
 
