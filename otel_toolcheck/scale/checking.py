@@ -1,5 +1,6 @@
 """`check` on Spark: each shard is judged as any store is, and the reports are added up."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +21,7 @@ from otel_toolcheck.scale.findings import FindingsFolder
 from otel_toolcheck.scale.shards import Shards
 from otel_toolcheck.scale.tasks import Batches, batched
 from otel_toolcheck.sql import query
+from otel_toolcheck.store.run_ids import traces_by_start
 from otel_toolcheck.store.selection import Selection
 
 # A row is a shard's totals, one of its groups or one of its results, as JSON. The last three columns order results.
@@ -90,6 +92,9 @@ def _add_groups(report: Report, shards: Shards, outcomes: DataFrame, contracts: 
         examples = fields.pop("examples")
         shard_of |= {example["run_id"]: example["shard"] for example in examples}
         report.groups.append(Group(**fields, examples=[example["run_id"] for example in examples]))
+    if shard_of:
+        traces = sum(shards.ask(partial(traces_by_start, run_ids=list(shard_of))), Counter[str]())
+        report.shared_starts = frozenset(start for start, number in traces.items() if number > 1)
     for group in results.aligned_groups(report.groups):
         [contract] = [each for each in contracts.contracts if each.name == group.contract]
         question = partial(results.align_group, contract=contract, group=group)

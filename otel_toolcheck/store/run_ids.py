@@ -3,6 +3,7 @@
 A trace's first run has the trace's id. Each later run adds "-" and a span id.
 """
 
+from collections import Counter
 from collections.abc import Collection
 
 from duckdb import DuckDBPyConnection as Connection
@@ -14,6 +15,8 @@ SHORT_ID = 12
 # An id that was padded to 32 digits will share its start with the next one, even if it is alone so far.
 _PADDING = "0" * 8
 _MOST_CANDIDATES = 4
+_START = f"left(run_id, {SHORT_ID})"
+_FIRST_RUNS = "FROM runs WHERE strlen(run_id) = 32"
 
 
 class NoSuchRunError(ToolcheckError):
@@ -26,10 +29,17 @@ class AmbiguousRunError(ToolcheckError):
 
 def shared_starts(connection: Connection) -> frozenset[str]:
     """The short ids that would fit more than one trace in the store."""
-    rows = connection.execute(
-        f"SELECT run_id[:{SHORT_ID}] FROM runs WHERE strlen(run_id) = 32 GROUP BY 1 HAVING count(*) > 1"
-    ).fetchall()
+    rows = connection.execute(f"SELECT {_START} {_FIRST_RUNS} GROUP BY 1 HAVING count(*) > 1").fetchall()
     return frozenset(start for (start,) in rows)
+
+
+def traces_by_start(connection: Connection, run_ids: Collection[str]) -> Counter[str]:
+    """How many of the store's traces begin as each of these ids does. For adding up over several stores."""
+    rows = connection.execute(
+        f"SELECT {_START}, count(*) {_FIRST_RUNS} AND {_START} IN (SELECT unnest(?::VARCHAR[])) GROUP BY 1",
+        [[run_id[:SHORT_ID] for run_id in run_ids]],
+    )
+    return Counter(dict(rows.fetchall()))
 
 
 def short_id(run_id: str, shared: Collection[str] | None) -> str:

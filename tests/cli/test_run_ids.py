@@ -7,7 +7,14 @@ import pytest
 
 from otel_toolcheck.pages.site import Site
 from otel_toolcheck.store.access import in_memory
-from otel_toolcheck.store.run_ids import AmbiguousRunError, NoSuchRunError, find_run, shared_starts, short_id
+from otel_toolcheck.store.run_ids import (
+    AmbiguousRunError,
+    NoSuchRunError,
+    find_run,
+    shared_starts,
+    short_id,
+    traces_by_start,
+)
 from tests.pages.support import MINUTE, land, visit
 from tests.traces import START_NS, Trace
 
@@ -43,6 +50,7 @@ def test_an_id_is_shortened_only_as_far_as_it_stays_unique(store):
     for spelling in (short, ids, [f" 0x{run_id.upper()}\n" for run_id in short]):
         assert [find_run(connection, given) for given in spelling] == ids
     assert find_run(connection, PADDED[:12]) == PADDED
+    assert traces_by_start(connection, [ids[1], TIMED[0]]) == {THREE[:12]: 1, TIMED[0][:12]: 2}
 
 
 @pytest.mark.parametrize("given", [TIMED[0][:12], TIMED[0][:31], f"{THREE}-", "3-0"])
