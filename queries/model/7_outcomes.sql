@@ -177,11 +177,11 @@ traced AS (
         request.step IS NULL AND is_repeat IS true AS may_be_round,
         -- With no request, it shows that the model spans do not hold them all.
         (in_model OR handoff) IS true AS was_asked_for,
-        in_loop,
+        in_loop, holder,
         make_timestamp(start_ns // 1000) AS start_time, make_timestamp(end_ns // 1000) AS end_time
     FROM turns
     JOIN facts USING (id)
-    JOIN (SELECT id, agent, nested, in_model, in_loop FROM tree) AS tree USING (id)
+    JOIN (SELECT id, agent, nested, in_model, in_loop, holder FROM tree) AS tree USING (id)
     JOIN (SELECT run, run_id, agent FROM run_summaries) AS run_summaries USING (run)
     LEFT JOIN (SELECT * EXCLUDE (run_id) FROM requests) AS request ON request.span = turns.id
     LEFT JOIN failed_parts ON failed_parts.id = turns.id

@@ -160,12 +160,14 @@ SELECT
     run_id, span_id, turn, coalesce(tree.agent, run_summaries.agent) AS agent, provider, model, response_id,
     make_timestamp(start_ns // 1000) AS start_time, make_timestamp(end_ns // 1000) AS end_time,
     input_tokens, output_tokens, cache_read_tokens, cache_write_tokens, billing, error IS true AS error,
-    len(requests) AS requests, output, tool_choice, tree.tool_set_id, system_fingerprint, landed_at, helper AS nested
+    len(requests) AS requests, output, tool_choice, tree.tool_set_id, system_fingerprint, landed_at, helper AS nested,
+    tool_span_id
 FROM turns
 JOIN facts USING (id)
-JOIN (SELECT id, agent, tool_set_id FROM tree) AS tree USING (id)
+JOIN (SELECT id, agent, tool_set_id, holder FROM tree) AS tree USING (id)
 JOIN (SELECT run, run_id, agent FROM run_summaries) AS run_summaries USING (run)
 JOIN arrivals USING (trace_id)
+LEFT JOIN (SELECT id AS holder, span_id AS tool_span_id FROM facts WHERE kind = 'tool') USING (holder)
 WHERE turns.kind = 'llm'
 ORDER BY run, turn;
 
@@ -191,7 +193,9 @@ LEFT JOIN (SELECT run, max(step) FILTER (outcome <> 'passed_over') AS last_step 
 WHERE id NOT IN (SELECT span FROM requests WHERE span IS NOT NULL);
 
 INSERT INTO tool_calls BY NAME
-SELECT calls.* EXCLUDE (run, may_be_round, was_asked_for, in_loop) REPLACE (coalesce(args_state, 'missing') AS args_state), landed_at
+SELECT calls.* EXCLUDE (run, may_be_round, was_asked_for, in_loop, holder) REPLACE (coalesce(args_state, 'missing') AS args_state),
+    landed_at, tool_span_id
 FROM calls JOIN arrivals ON trace_id = run_id[:32]
+LEFT JOIN (SELECT id AS holder, span_id AS tool_span_id FROM facts WHERE kind = 'tool') USING (holder)
 WHERE NOT may_be_round
 ORDER BY run, step;

@@ -58,7 +58,8 @@ CREATE OR REPLACE TABLE llm_calls (
     -- input_audio_tokens, output_audio_tokens, web_searches, file_searches, unpriced_tool, asked_advisor, and advisors:
     -- a list, each with a model and its token counts, which are in the run's totals but not in this row's.
     billing JSON,
-    nested BOOLEAN NOT NULL             -- a tool made it for itself, so it is no turn of the agent
+    nested BOOLEAN NOT NULL,            -- a tool made it for itself, so it is no turn of the agent
+    tool_span_id VARCHAR                -- the nearest tool span above it, as for a sub-agent's turn; NULL when none
 );
 
 -- args is canonical JSON (keys sorted, 5.0 written 5), so equal values are equal text. args_state is one of:
@@ -108,7 +109,8 @@ CREATE OR REPLACE TABLE tool_calls (
     end_time TIMESTAMP,
     landed_at TIMESTAMP NOT NULL,
     -- Only `step` orders it: it precedes every model call, or ran by code or within one model span for a whole loop.
-    turnless BOOLEAN NOT NULL
+    turnless BOOLEAN NOT NULL,
+    tool_span_id VARCHAR                -- the nearest tool span above it; NULL when none, or when inferred
 );
 
 -- What the user said to the outermost agent. A run with no row was told nothing.
