@@ -11,7 +11,9 @@ from otel_toolcheck.drift.results import Cause, Feature
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.store.rows import scalar
 
-State = Literal["open", "resolved", "accepted"]
+# "closed" is an end that is no recovery, as when the alert's contract is taken out of the config.
+Ending = Literal["resolved", "accepted", "closed"]
+State = Literal["open", Ending]
 Source = Literal["drift", "contract", "landing", "pull", "query", "traffic"]
 
 
@@ -25,6 +27,8 @@ class Tracking(msgspec.Struct):
     frozen: str | None = None  # the name of the baseline that was frozen for it
     ended: bool = False  # what was accepted has stopped, so a recurrence fires again
     accumulated: bool = False  # it showed only in many windows taken together
+    # Those that it is about, where None is for runs that name none. No list means all: it was fired for them together.
+    environments: list[str | None] | None = None
     version: int = 1
 
 
@@ -36,6 +40,7 @@ class Alert(msgspec.Struct, kw_only=True):
     state: State = "open"
     service: str | None
     agent: str | None
+    environment: str | None = None
     contract: str | None = None
     kind: str
     message: str
@@ -52,11 +57,16 @@ class Alert(msgspec.Struct, kw_only=True):
     opened_at: datetime
     last_seen: datetime
     closed_at: datetime | None = None
+    closed_reason: str | None = None
     tracking: Tracking
+
+    def covers(self, environment: str | None) -> bool:
+        """Whether runs of that environment count toward it."""
+        return self.tracking.environments is None or environment in self.tracking.environments
 
 
 class Event(msgspec.Struct):
-    name: Literal["fired", "resolved", "accepted"]
+    name: Literal["fired", Ending]
     alert: Alert
 
 
@@ -90,13 +100,13 @@ def update(connection: Connection, alert: Alert) -> None:
 
 
 def close(
-    connection: Connection, alert: Alert, state: Literal["resolved", "accepted"], closed_at: datetime, now: datetime
+    connection: Connection, alert: Alert, state: Ending, closed_at: datetime, now: datetime, reason: str | None = None
 ) -> list[Event]:
     """Close an open alert, and queue the event for the targets that it fired to. No event if it was closed already."""
-    change = "UPDATE alerts SET state = $state, closed_at = $closed_at WHERE id = $id AND state = 'open'"
-    if not scalar(connection, change, {"id": alert.id, "state": state, "closed_at": closed_at}):
+    change = "UPDATE alerts SET state = ?, closed_at = ?, closed_reason = ? WHERE id = ? AND state = 'open'"
+    if not scalar(connection, change, [state, closed_at, reason, alert.id]):
         return []
-    alert.state, alert.closed_at = state, closed_at
+    alert.state, alert.closed_at, alert.closed_reason = state, closed_at, reason
     told = connection.execute("SELECT target FROM outbox WHERE alert_id = ? ORDER BY id", [alert.id]).fetchall()
     return [_queued(connection, Event(state, alert), [target for (target,) in told], now)]
 

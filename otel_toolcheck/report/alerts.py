@@ -19,6 +19,7 @@ _SLACK_WIDTH = 2900
 
 def title(event: str, alert: Alert) -> str:
     agent = shorten(agent_name(alert.service, alert.agent), 160)
+    agent += f" ({shorten(alert.environment, 80)})" if alert.environment else ""
     subject = {
         "drift": f"drift in {agent}",
         "contract": f"failures of {agent}",
@@ -46,11 +47,14 @@ def _lines(event: str, alert: Alert) -> Iterator[tuple[str, str]]:
         yield from details(alert.onset, alert.causes, alert.evidence, alert.examples, alert.baseline_examples)
     elif alert.closed_at:
         yield event, f"{clock(alert.closed_at)} UTC"
+        if alert.closed_reason:
+            yield "not a recovery", alert.closed_reason
 
 
 def print_alert(event: str, alert: Alert, base_url: str | None = None) -> None:
     out = console()
-    out.print(plain(title(event, alert), "bold red" if event in ("fired", "open") else "green"), soft_wrap=True)
+    style = {"fired": "bold red", "open": "bold red", "closed": "yellow"}.get(event, "green")
+    out.print(plain(title(event, alert), style), soft_wrap=True)
     out.print(plain(f"  {alert.message}", "bold"), soft_wrap=True)
     url = link(alert, base_url)
     for label, text in [*_lines(event, alert), *([("page", url)] if url else [])]:

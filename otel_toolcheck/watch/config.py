@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, cast
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, field_validator, model_validator
@@ -16,9 +16,11 @@ from otel_toolcheck.drift import plan as plans
 from otel_toolcheck.drift.plan import DAY, HOUR, WEEK, Plan
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.rules.documents import Strict, problem_at, read_document
+from otel_toolcheck.rules.fields import Name
 from otel_toolcheck.sources.backends import backend_of
 from otel_toolcheck.sources.backends.base import Backend, Options
 from otel_toolcheck.store import pulling
+from otel_toolcheck.store.selection import GivenWhere, Selection, Where, parse_where
 from otel_toolcheck.times import parse_time
 
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
@@ -67,6 +69,19 @@ def _header_value(text: str) -> str:
     if not re.fullmatch(r"[ -~]*", value):
         raise ValueError("a header's value must be one line of ASCII")
     return value
+
+
+def _where(given: object) -> Where:
+    values = given.values() if isinstance(given, dict) else ()
+    items = [item for value in values for item in (value if isinstance(value, list) else [value])]
+    is_texts = isinstance(given, str) or (isinstance(given, list) and all(isinstance(text, str) for text in given))
+    is_map = isinstance(given, dict) and all(isinstance(key, str) for key in given)
+    if not (is_texts or (is_map and all(isinstance(item, str | int | float | None) for item in items))):
+        raise ValueError("expected KEY=VALUE, a list of those, or a map from each key to a value or a list of values")
+    try:
+        return parse_where(cast(GivenWhere, given), "")
+    except ToolcheckError as error:
+        raise ValueError(str(error).removeprefix(": ")) from None
 
 
 Length = Annotated[timedelta, _parsed_by(plans.parse_length)]
@@ -149,6 +164,11 @@ class Config(Strict):
     version: Literal[1] = 1
     contracts: list[Path] = Field(default_factory=list)
     sources: list[Source] = Field(default_factory=list)
+    service: Name | None = None
+    agent: Name | None = None
+    intent: Name | None = None
+    where: Annotated[Where, PlainValidator(_where)] = ()
+    by_environment: bool = Field(default=True, strict=True)
     every: Length = timedelta(minutes=1)
     settle: Annotated[timedelta, _parsed_by(_length_or_zero)] = timedelta(minutes=5)
     keep: Length = timedelta(days=90)
@@ -157,6 +177,10 @@ class Config(Strict):
     drift: Drift = Field(default_factory=Drift)
     silence: Silence = Field(default_factory=Silence)
     notify: list[Target] = Field(default_factory=list)
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.service, agent=self.agent, intent=self.intent, where=self.where)
 
     @field_validator("contracts", mode="before")
     @classmethod

@@ -35,7 +35,12 @@ def review(
     state = progress.read(connection)
     until = now - config.settle
     since, reviewed = until - config.failures.window, times.now()
-    parameters = {"recent": since, "alerted": state.alerted or reviewed}
+    parameters = {
+        "recent": since,
+        "alerted": min(
+            (own.alerted if own.alerted and not own.changed else reviewed) for own in state.checkpoints.values()
+        ),
+    }
     last = {
         (old.service, old.agent, old.contract): old
         for old in alerts.read_alerts(connection)
@@ -77,6 +82,8 @@ def review(
             events += alerts.close(connection, old, "resolved", until, now)
 
     state.alerted = reviewed
+    for own in state.checkpoints.values():
+        own.alerted, own.changed = reviewed, None
     progress.write(connection, state)
     return events
 

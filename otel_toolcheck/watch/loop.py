@@ -12,7 +12,6 @@ from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.drift.results import Look
 from otel_toolcheck.errors import Exit, ToolcheckError
 from otel_toolcheck.report.alerts import title
-from otel_toolcheck.sql import query
 from otel_toolcheck.store import pulling
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.connections import transaction
@@ -60,11 +59,12 @@ def tick(
 
     def check_contracts() -> None:
         contracts = load_contracts(config.contracts)  # each time, so that an edit needs no restart
-        result.judged = verdicts.refresh(db, contracts, moment, config.settle, result.unlanded.of_kind("waiting"), halt)
+        result.judged = verdicts.refresh(db, config, contracts, moment, result.unlanded.of_kind("waiting"), halt)
         if not halt.is_set():
             with writing(db) as connection, transaction(connection):
                 result.events += contract_alerts.review(connection, config, contracts, result.unlanded, moment)
-                result.stopped = progress.read(connection).stopped
+                reached = progress.read(connection).checkpoints
+                result.stopped = {name: own.stopped for name, own in reached.items() if own.stopped}
                 result.events += conditions.review_queries(connection, config, result.stopped, moment)
 
     def check_traffic() -> None:
@@ -85,14 +85,13 @@ def tick(
 
     def finish() -> None:
         with writing(db) as connection, transaction(connection):
-            connection.execute("SET VARIABLE keep_since = $since", {"since": moment - config.keep})
-            connection.execute(query("watch/forget"))
+            state = progress.read(connection)
+            verdicts.expire(connection, state, moment - config.keep)
+            if not result.problems and not halt.is_set():
+                state.succeeded = moment
+            progress.write(connection, state)
             result.open_alerts = alerts.read_alerts(connection, "open")
             result.finished = True
-            if not result.problems and not halt.is_set():
-                state = progress.read(connection)
-                state.succeeded = moment
-                progress.write(connection, state)
 
     with progress.only_watch(db):
         result.unpulled = _pull(db, config, moment, halt)

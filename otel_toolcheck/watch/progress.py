@@ -13,6 +13,7 @@ from otel_toolcheck.drift.plan import EPOCH
 from otel_toolcheck.errors import StoreBusyError
 from otel_toolcheck.store import settings
 from otel_toolcheck.store.paths import StorePath, inbox_path, store_path
+from otel_toolcheck.watch.checkpoints import Checkpoint
 
 _KEY = "watch_progress_1"
 
@@ -20,16 +21,11 @@ _KEY = "watch_progress_1"
 class Progress(msgspec.Struct):
     """Stored as JSON: the names of the fields are a stored format."""
 
-    contracts: str = ""  # a fingerprint of those that the stored verdicts come from
-    landed: datetime = EPOCH  # runs that landed up to here, and had settled by `settled`, are judged
-    settled: datetime = EPOCH
-    quiet: datetime = EPOCH  # conversations quiet since before this were judged as ended
-    alerted: datetime | None = None  # verdicts up to here were considered for alerts; None after judging anew
+    checkpoints: dict[str, Checkpoint] = {}  # by contract; none for the verdicts of a store of schema 2
+    settled: datetime = EPOCH  # the last round judged the runs that had ended by then
+    alerted: datetime | None = None  # when alerts were last reviewed
     first_window: datetime | None = None  # where drift was first looked for: earlier windows are history
     last_window: datetime | None = None
-    stopped: dict[str, str] = {}  # the contracts whose SQL had to be stopped, and why
-    stopped_at: datetime = EPOCH
-    stopped_from: datetime = EPOCH  # runs that landed after this lack those contracts' verdicts
     succeeded: datetime | None = None
 
 

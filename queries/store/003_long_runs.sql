@@ -87,3 +87,13 @@ CREATE TABLE pulls (
     until TIMESTAMP NOT NULL,
     finished BOOLEAN NOT NULL           -- false while the first pull has not come to its end
 );
+
+-- A run's environment, as in `runs`. NULL if it has none, and in rows from before this migration.
+-- A verdict or a finding can now also be "waived".
+ALTER TABLE verdicts ADD COLUMN environment VARCHAR;
+ALTER TABLE findings ADD COLUMN environment VARCHAR;
+ALTER TABLE alerts ADD COLUMN environment VARCHAR;
+-- For the state "closed", which is an end that is no recovery.
+ALTER TABLE alerts ADD COLUMN closed_reason VARCHAR;
+-- When the target refused it for good, for the reason in last_error. It is not tried again.
+ALTER TABLE outbox ADD COLUMN failed_at TIMESTAMP;

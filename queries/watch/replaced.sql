@@ -1,6 +1,6 @@
--- The stored verdicts that the last check replaces. A NULL contract means all of a run's.
+-- The stored verdicts that the last check, of the contracts in $names, replaces. A NULL contract means all of a run's.
 WITH judged AS (SELECT run_id FROM check_units WHERE scope = 'run')
-SELECT run_id, NULL AS contract FROM judged
+SELECT run_id, unnest($names::VARCHAR[]) AS contract FROM judged
 UNION ALL
 -- A conversation's verdict is stored under its last run, which may have changed.
 SELECT run_id, unnest($of_conversations::VARCHAR[]) FROM check_conversation_runs

@@ -4,8 +4,8 @@ WHERE old.run_id = replaced.run_id AND coalesce(replaced.contract = old.contract
     FROM watch_verdicts AS new
     WHERE new.run_id = old.run_id AND new.contract = old.contract AND new.verdict = old.verdict
         AND new.start_time = old.start_time
-        AND (new.severity, new.service, new.agent, new.intent)
-            IS NOT DISTINCT FROM (old.severity, old.service, old.agent, old.intent)
+        AND (new.severity, new.service, new.agent, new.intent, new.environment)
+            IS NOT DISTINCT FROM (old.severity, old.service, old.agent, old.intent, old.environment)
 );
 
 INSERT INTO verdicts BY NAME
