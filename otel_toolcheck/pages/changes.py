@@ -12,8 +12,11 @@ from otel_toolcheck.pages.parameters import FilterError
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Scope, agents_in_scope, extent, given_time
 from otel_toolcheck.pages.transitions import Step, Transitions
 from otel_toolcheck.pages.visit import Page, Visit
+from otel_toolcheck.rules.language import HEALTH
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts, scalar
+from otel_toolcheck.store.selection import ENVIRONMENT, Selection
+from otel_toolcheck.watch import progress
 
 _WINDOW = timedelta(days=1)
 _BASELINE = timedelta(days=7)
@@ -24,11 +27,16 @@ _SHOWN_AFTERWARDS = timedelta(days=7)
 
 
 def alerts(visit: Visit) -> Page:
-    latest = read_alerts(visit.connection)[::-1]
+    connection, stored = visit.connection, read_alerts(visit.connection)
+    scope = visit.enter() if visit.agents else Scope(visit.asked.get("service"), visit.asked.get("agent"))
+    latest = [alert for alert in reversed(stored) if summaries.concerns(alert, scope)]
+    source = verdicts.use(connection, visit.contracts, scope, watched=True)
     context = {
         "open": [alert for alert in latest if alert.state == "open"],
         "closed": [alert for alert in latest if alert.state != "open"][:_MOST_CLOSED],
-        "watched": bool(latest or scalar(visit.connection, "SELECT true FROM verdicts LIMIT 1")),
+        "hidden": len(stored) - len(latest),
+        "watched": bool(stored) or source.is_watched,
+        "source": source,
     }
     return Page("alerts", context)
 
@@ -40,15 +48,14 @@ def alert(visit: Visit) -> Page:
         raise NotFoundError(f"there is no alert {number}")
     if shown.source not in ("drift", "contract"):  # it has no runs to show
         return Page("condition", {"alert": shown})
-    window = Scope(shown.service or NO_NAME, shown.agent or NO_NAME, None, shown.window_start, shown.window_end)
+    window = _window_of(connection, shown)
     compared = transitions.compare(connection, window, shown.baseline_start, shown.baseline_end, _alerted(shown))
-    verdicts.use_stored(connection)
+    in_window = verdicts.use(connection, visit.contracts, window, shown.contract) if shown.contract else None
     causes = summaries.causes(connection, shown.contract, _MOST_CAUSES) if shown.contract else []
     latest = extent(visit.agents)[1] if visit.agents else window.until
     until = max(min(latest, shown.last_seen + _SHOWN_AFTERWARDS), window.until)
     since = max(min(shown.baseline_start, window.since), window.since - _BASELINE)
-    history = _history(connection, visit.enter(window.during(since, until)), shown, compared)
-    visit.enter(Scope())
+    history = _history(visit, visit.enter(window.during(since, until)), shown, compared)
     examples = listing.named_runs(connection, [*shown.examples, *shown.baseline_examples])
     sides = [[run for run in examples if run["run_id"] in named] for named in (shown.examples, shown.baseline_examples)]
     after, before = ({tool for run in side for tool in run["executed"] or run["requested"] or ()} for side in sides)
@@ -56,12 +63,27 @@ def alert(visit: Visit) -> Page:
         "alert": shown,
         "marked": (after ^ before) & set(shown.tools),
         "transitions": compared,
+        "in_window": in_window,
         "causes": causes,
         "examples": sides[0],
         "baseline_examples": sides[1],
-        "verdicts": verdicts.of_runs(connection, examples),
+        "verdicts": verdicts.of_runs(connection, visit.contracts, examples, shown.contract),
     }
     return Page("alert", context | history)
+
+
+def _window_of(connection: Connection, alert: Alert) -> Scope:
+    """The runs that raised it: its agent's, in its environment, and within the filter of the watch's config."""
+    checkpoint = progress.read(connection).checkpoints.get(alert.contract or HEALTH)
+    watched = checkpoint.selection if checkpoint else Selection()
+    where = watched.where
+    if alert.tracking.environments is not None:
+        own = [(ENVIRONMENT, name or NO_NAME) for name in alert.tracking.environments]
+        # Where no run names an environment, the links need not speak of one.
+        is_needed = alert.environment or scalar(connection, "SELECT true FROM runs WHERE environment NOT NULL LIMIT 1")
+        where = (*(pair for pair in where if pair[0] != ENVIRONMENT), *(own if is_needed else ()))
+    names = alert.service or NO_NAME, alert.agent or NO_NAME, watched.intent
+    return Scope(*names, alert.window_start, alert.window_end, where)
 
 
 def _alerted(alert: Alert) -> set[tuple[str, str | None]]:
@@ -69,22 +91,25 @@ def _alerted(alert: Alert) -> set[tuple[str, str | None]]:
     return {(feature.tool, feature.detail if feature.kind == "next" else None) for feature in features}
 
 
-def _history(connection: Connection, scope: Scope, alert: Alert, compared: Transitions) -> dict[str, Any]:
+def _history(visit: Visit, scope: Scope, alert: Alert, compared: Transitions) -> dict[str, Any]:
     """Whatever shows the trouble best over time: a contract's verdicts, the share of a step, or all verdicts."""
-    found = trends.traffic(connection, scope, 1).trends
+    connection, step = visit.connection, None if alert.contract else _step_of(alert, compared)
+    source = None if step else verdicts.use(connection, visit.contracts, scope, alert.contract)
+    found = trends.traffic(connection, source.scope if source else scope, 1).trends
     trend = found[0] if found else trends.Trend(scope, trends.Buckets.over(scope))
-    if alert.contract:
-        own = trends.of_contracts(connection, scope, alert.contract).get(alert.contract)
-        return {"trend": own and replace(own, changes=trend.changes)}
-    if step := _step_of(alert, compared):
-        asked = {"source": step.source, "target": step.target, "one_in": transitions.one_in(trend.totals.total())}
-        rows = list(dicts(connection, query("pages/step_trend"), trend.buckets.parameters() | asked))
-        # One run in a quiet hour would stand at 100% and flatten the rest.
-        enough = min(_ENOUGH_FOR_A_SHARE, max((row["runs"] for row in rows), default=0) / 2)
-        shares = {row["bucket"]: {"taking": 100 * row["taking"] / row["runs"]} for row in rows if row["runs"] >= enough}
-        return {"trend": trend, "step": step, "shares": shares}
-    trends.add_verdicts(connection, found)
-    return {"trend": trend if found else None}
+    if source and alert.contract:
+        own = trends.of_contracts(connection, source, alert.contract)[alert.contract]
+        return {"source": source, "trend": replace(own, changes=trend.changes) if own.totals else None}
+    if source:
+        trends.add_verdicts(connection, source, found)
+        return {"source": source, "trend": trend if found else None}
+    assert step
+    asked = {"source": step.source, "target": step.target, "one_in": transitions.one_in(trend.totals.total())}
+    rows = list(dicts(connection, query("pages/step_trend"), trend.buckets.parameters() | asked))
+    # One run in a quiet hour would stand at 100% and flatten the rest.
+    enough = min(_ENOUGH_FOR_A_SHARE, max((row["runs"] for row in rows), default=0) / 2)
+    shares = {row["bucket"]: {"taking": 100 * row["taking"] / row["runs"]} for row in rows if row["runs"] >= enough}
+    return {"source": None, "trend": trend, "step": step, "shares": shares}
 
 
 def _step_of(alert: Alert, compared: Transitions) -> Step | None:

@@ -162,13 +162,8 @@ def _look_up(visit: Visit, given: str) -> RunView:
         reason = "It may have been pruned, or its spans may not have landed yet"
         raise NotFoundError(f"no run has an id that starts with {given!r}. {reason}") from None
     run = details.run
-    visit.enter(Scope(since=run["start_time"]))
-    verdicts.use_stored(connection)
-    judged = verdicts.of_runs(connection, [run])[run["run_id"]]
-    stored = bool(judged)
-    if not stored:
-        verdicts.judge_now(connection, visit.contracts, [run])
-        judged = verdicts.of_runs(connection, [run])[run["run_id"]]
+    judged = verdicts.of_runs(connection, visit.contracts, [run])[run["run_id"]]
+    stored = bool(judged) and all(verdict["stored"] for verdict in judged)
     return view(connection, visit.contracts, details, judged, stored=stored)
 
 

@@ -8,8 +8,9 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.pages import verdicts
 from otel_toolcheck.pages.parameters import FilterError, Query
 from otel_toolcheck.pages.scope import LATEST, Row, given_time
-from otel_toolcheck.pages.verdicts import STATUSES, VerdictSource
+from otel_toolcheck.pages.verdicts import STATUSES
 from otel_toolcheck.pages.visit import Page, Visit
+from otel_toolcheck.rules.documents import suggest
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts
 from otel_toolcheck.store.runs import masked_row
@@ -19,33 +20,46 @@ PAGE_SIZE = 50
 _MOST_TOOLS = 300
 _COLUMNS = """place, run_id, service, agent, intent, start_time, end_time, complete, paused, failed_calls,
     requested, executed, landed_at"""
-_VERDICTS = "SELECT hash(run_id) FROM page_verdicts WHERE fits(contract, $contract::VARCHAR)"
-_FINDINGS = "SELECT hash(run_id) FROM page_findings WHERE fits(contract, $contract::VARCHAR) AND cause = $cause"
+_BY_VERDICT = {"verdict", "contract", "cause", "waiting"}
+# Also the last runs of conversations that end beyond the scope, as a contract's counts include their verdicts.
+_WITH_OUTSIDE = """(FROM page_runs UNION ALL FROM all_runs
+    WHERE place IN (SELECT place FROM page_outside)
+        AND run_id IN (SELECT run_id FROM page_verdicts WHERE NOT inside))"""
 
 
 def runs(visit: Visit) -> Page:
     connection, asked, scope = visit.connection, visit.asked, visit.enter()
-    by_verdict = not asked.keys().isdisjoint({"verdict", "contract", "cause"})
-    source = (
-        verdicts.use_best(connection, visit.contracts) if by_verdict else VerdictSource(verdicts.use_stored(connection))
-    )
     conditions, parameters = _conditions(asked)
-    statement = query("pages/run_list").replace("{conditions}", " AND ".join(conditions) or "true")
-    [(total, older, places)] = connection.execute(statement, parameters | _cursor(asked)).fetchall()
+    cursor, contract, by_verdict = _cursor(asked), asked.get("contract"), not _BY_VERDICT.isdisjoint(asked)
+    source = verdicts.use(connection, visit.contracts, scope, contract, watched=not by_verdict)
+    if contract and contract not in (names := source.loaded | source.stored):
+        raise FilterError("contract", f"no contract is named {contract!r}{suggest(contract, names)}")
+    counts_outside = source.outside and (contract or "cause" in asked) and asked.get("verdict") != "unjudged"
+    statement = query("pages/run_list").format(
+        runs=_WITH_OUTSIDE if counts_outside and "inside" not in asked else "page_runs",
+        conditions=" AND ".join(conditions) or "true",
+    )
+    [(total, older, places)] = connection.execute(statement, parameters | cursor).fetchall()
     shown = _rows(connection, "place IN (SELECT unnest(?::BIGINT[]))", places or [])
-    if shown and not by_verdict and not source.stored:
-        verdicts.judge_now(connection, visit.contracts, shown)
+    is_judged = by_verdict or not (source.left_out or source.scope.judged_since)
+    found = (
+        verdicts.listed(connection, source, shown)
+        if is_judged
+        else verdicts.of_runs(connection, visit.contracts, shown)
+    )
     tools = connection.execute("SELECT DISTINCT name FROM tool_calls ORDER BY name LIMIT ?", [_MOST_TOOLS]).fetchall()
     context = {
         "runs": shown,
-        "verdicts": verdicts.of_runs(connection, shown),
+        "verdicts": found,
         "total": total,
+        "by_verdict": by_verdict,
+        "is_partial": by_verdict and asked.get("verdict") != "unjudged" and source.is_partial(contract),
         "skipped": total - older,
         "next": f"{iso(shown[-1]['start_time'])}~{shown[-1]['place']}" if older > len(shown) else None,
-        "step": (asked.get("from", ""), asked.get("to", "")) if "step" in asked else None,
+        "step": _step(asked),
         "tools": [name for (name,) in tools],
     }
-    return Page("runs", context | {"scope": scope, "source": source, "choices": visit.choices()})
+    return Page("runs", context | {"scope": source.scope, "source": source, "choices": visit.choices()})
 
 
 def named_runs(connection: Connection, run_ids: Sequence[str]) -> list[Row]:
@@ -53,8 +67,12 @@ def named_runs(connection: Connection, run_ids: Sequence[str]) -> list[Row]:
 
 
 def _rows(connection: Connection, condition: str, values: Sequence[Any]) -> list[Row]:
-    statement = f"SELECT {_COLUMNS} FROM page_runs WHERE {condition} ORDER BY start_time DESC, place DESC"
+    statement = f"SELECT {_COLUMNS} FROM all_runs WHERE {condition} ORDER BY start_time DESC, place DESC"
     return list(map(masked_row, dicts(connection, statement, [list(values)]))) if values else []
+
+
+def _step(asked: Query) -> tuple[str, str] | None:
+    return None if asked.keys().isdisjoint({"step", "from", "to"}) else (asked.get("from", ""), asked.get("to", ""))
 
 
 def _cursor(asked: Query) -> dict[str, Any]:
@@ -74,22 +92,35 @@ def _conditions(asked: Query) -> tuple[list[str], dict[str, Any]]:
         conditions.append(condition)
         parameters.update(values)
 
+    for key in ("step", "waiting", "inside"):
+        if asked.get(key, "1") != "1":
+            raise FilterError(key, f"{key}: {asked[key]!r} is not 1, which is its only value")
     contract, status = asked.get("contract"), asked.get("verdict")
+    if status and status not in STATUSES:
+        raise FilterError("verdict", f"verdict: {status!r} is not one of {', '.join(STATUSES)}")
+    rank = STATUSES.index(status) if status else None
     if "tool" in asked:
         add("(list_contains(executed, $tool) OR list_contains(requested, $tool))", tool=asked["tool"])
-    if "step" in asked:
-        add("has_path AND takes_step(path, $source, $target)", source=asked.get("from", ""), target=asked.get("to", ""))
+    if step := _step(asked):
+        add("has_path AND takes_step(path, $source, $target)", source=step[0], target=step[1])
     if "conversation" in asked:
         add("conversation_id = $conversation", conversation=asked["conversation"])
-    if "cause" in asked:
-        add(f"hash(run_id) IN ({_FINDINGS})", contract=contract, cause=asked["cause"])
-    elif contract and not status:
-        add(f"hash(run_id) IN ({_VERDICTS})", contract=contract)
-    if status:
-        if status not in STATUSES:
-            raise FilterError("verdict", f"verdict: {status!r} is not one of {', '.join(STATUSES)}")
-        rank = STATUSES.index(status)
+
+    def among(view: str, condition: str = "true", *, is_in: bool = True) -> None:
+        chosen = f"SELECT hash(run_id) FROM {view} WHERE fits(contract, $contract::VARCHAR) AND {condition}"
+        add(f"hash(run_id) {'IN' if is_in else 'NOT IN'} ({chosen})", contract=contract)
+
+    if "waiting" in asked:
+        among("page_waiting")
+    if "cause" in asked:  # the verdict is then the finding's own
+        among("page_findings", "cause = $cause" + ("" if rank is None else f" AND rank = {rank}"))
+        parameters["cause"] = asked["cause"]
+    elif rank is not None:
+        view = "page_verdicts" if contract else "page_statuses"
         if rank:
-            add(f"hash(run_id) IN ({_VERDICTS} AND rank = {rank})", contract=contract)
-        add(f"hash(run_id) NOT IN ({_VERDICTS} AND rank > {rank})", contract=contract)
+            among(view, f"rank = {rank}")
+        if status != "fail":
+            among(view, f"rank > {rank}", is_in=False)
+    elif contract:
+        among("page_verdicts")
     return conditions, parameters

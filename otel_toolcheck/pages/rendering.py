@@ -16,7 +16,7 @@ from otel_toolcheck.drift.sentences import percent
 from otel_toolcheck.pages import charts, graph
 from otel_toolcheck.pages.links import Links
 from otel_toolcheck.pages.scope import NO_NAME
-from otel_toolcheck.pages.verdicts import STATUSES
+from otel_toolcheck.pages.verdicts import JUDGED_ON_THE_SPOT, STATUSES
 from otel_toolcheck.pages.visit import Page
 from otel_toolcheck.store.run_ids import short_id
 from otel_toolcheck.store.selection import ENVIRONMENT
@@ -67,6 +67,7 @@ def _environment() -> jinja2.Environment:
     }
     environment.globals |= {
         "STATUSES": STATUSES,
+        "MOST_JUDGED": JUDGED_ON_THE_SPOT,
         "NO_NAME": NO_NAME,
         "ENVIRONMENT": ENVIRONMENT,
         "chart": charts.chart,

@@ -33,14 +33,12 @@ def build(
     with landed_reading(db, selection) as (connection, unlanded):
         outcome = judge_gate(connection, contracts, selection, max_unknown, unlanded)
         read_agents(connection)
-        scope = _covered(connection, selection)
-        scope.apply(connection)
-        verdicts.use_last_check(connection)
-        context = summaries.summary(connection, scope, _MOST_CAUSES)
-        tallies = summaries.tallies(connection, scope, contracts)
+        source = verdicts.use_last_check(connection, contracts, _covered(connection, selection))
+        context = summaries.summary(connection, source, _MOST_CAUSES)
+        tallies = summaries.tallies(connection, source)
         wanted = list(dict.fromkeys(cause["example"] for cause in context["causes"]))[:_MOST_EXAMPLES]
         runs = [run_details(connection, run_id) for run_id in wanted]
-        judged = verdicts.of_runs(connection, [run.run for run in runs])
+        judged = verdicts.listed(connection, source, [run.run for run in runs])
         examples = [details.view(connection, contracts, run, judged[run.run["run_id"]], stored=False) for run in runs]
     css = (STATIC / "pages.css").read_text(encoding="utf-8")
     context |= {

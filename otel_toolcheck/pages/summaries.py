@@ -9,13 +9,15 @@ from pydantic import BaseModel
 from otel_toolcheck.alerts import Alert, read_alerts
 from otel_toolcheck.pages import trends, verdicts
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
-from otel_toolcheck.pages.trends import Buckets, Trend
+from otel_toolcheck.pages.trends import Trend
+from otel_toolcheck.pages.verdicts import Source
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.rules.expressions import Expression
 from otel_toolcheck.rules.fields import UserQuery
 from otel_toolcheck.rules.language import HEALTH, Choice, ContractSet
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.rows import dicts, scalar
+from otel_toolcheck.store.rows import dicts
+from otel_toolcheck.store.selection import ENVIRONMENT, values_by_key
 
 _MOST_AGENTS = 40
 _COMMONEST = 10
@@ -23,29 +25,36 @@ _MOST_CAUSES = 100
 
 
 def overview(visit: Visit) -> Page:
-    scope = visit.enter()
-    source = verdicts.use_best(visit.connection, visit.contracts)
-    shown = summary(visit.connection, scope, _COMMONEST)
-    return Page("overview", shown | {"source": source, "choices": visit.choices()})
+    source = verdicts.use(visit.connection, visit.contracts, visit.enter())
+    return Page("overview", summary(visit.connection, source, _COMMONEST) | {"choices": visit.choices()})
 
 
-def summary(connection: Connection, scope: Scope, most_causes: int) -> dict[str, Any]:
-    traffic = trends.traffic(connection, scope, _MOST_AGENTS)
-    trends.add_verdicts(connection, traffic.trends)
+def summary(connection: Connection, source: Source, most_causes: int) -> dict[str, Any]:
+    traffic = trends.traffic(connection, source.scope, _MOST_AGENTS)
+    trends.add_verdicts(connection, source, traffic.trends)
     return {
-        "scope": scope,
+        "scope": source.scope,
+        "source": source,
         "traffic": traffic,
-        "alerts": open_alerts(connection, scope),
+        "alerts": open_alerts(connection, source.scope),
         "causes": causes(connection, None, most_causes),
     }
 
 
 def open_alerts(connection: Connection, scope: Scope) -> list[Alert]:
-    return [
-        alert
-        for alert in reversed(read_alerts(connection, "open"))
-        if scope.service in (None, alert.service or NO_NAME) and scope.agent in (None, alert.agent or NO_NAME)
-    ]
+    return [alert for alert in reversed(read_alerts(connection, "open")) if concerns(alert, scope)]
+
+
+def concerns(alert: Alert, scope: Scope) -> bool:
+    """Whether it is of the scope's service, agent and environment. One on the store as a whole concerns them all."""
+    if alert.source in ("landing", "pull", "query") and not alert.service:
+        return True
+    environments = values_by_key(scope.where).get(ENVIRONMENT)
+    return (
+        scope.service in (None, alert.service or NO_NAME)
+        and scope.agent in (None, alert.agent or NO_NAME)
+        and (not environments or any(alert.covers(None if name == NO_NAME else name) for name in environments))
+    )
 
 
 def causes(connection: Connection, contract: str | None, most: int) -> list[Row]:
@@ -53,26 +62,23 @@ def causes(connection: Connection, contract: str | None, most: int) -> list[Row]
 
 
 def contracts(visit: Visit) -> Page:
-    scope = visit.enter()
-    source = verdicts.use_best(visit.connection, visit.contracts)
-    listed = tallies(visit.connection, scope, visit.contracts)
-    return Page("contracts", {"scope": scope, "source": source, "tallies": listed, "choices": visit.choices()})
+    source = verdicts.use(visit.connection, visit.contracts, visit.enter())
+    context = {"tallies": tallies(visit.connection, source), "choices": visit.choices()}
+    return Page("contracts", context | {"scope": source.scope, "source": source})
 
 
-def tallies(connection: Connection, scope: Scope, loaded: ContractSet) -> dict[str, Trend]:
-    """The most failing first. A contract that matched no run is listed too, as it is likely to be a mistake."""
-    unmatched = {contract.name: Trend(scope, Buckets.over(scope), contract.name) for contract in loaded.contracts}
-    found = unmatched | trends.of_contracts(connection, scope)
+def tallies(connection: Connection, source: Source) -> dict[str, Trend]:
+    """Each contract's trend, the most failing first."""
+    found = trends.of_contracts(connection, source)
     return dict(sorted(found.items(), key=lambda item: (item[1].worst_first(), item[0])))
 
 
 def contract(visit: Visit) -> Page:
-    connection, name, scope = visit.connection, visit.asked.get("name", HEALTH), visit.enter()
-    rules = rules_of(visit.contracts, name)
-    if rules is None and not scalar(connection, "SELECT true FROM verdicts WHERE contract = ? LIMIT 1", [name]):
+    connection, name = visit.connection, visit.asked.get("name", HEALTH)
+    source = verdicts.use(connection, visit.contracts, visit.enter(), name)
+    if name not in source.loaded | source.stored:
         raise NotFoundError(f"no contract is named {name!r}")
-    source = verdicts.use_best(connection, visit.contracts)
-    trend = trends.of_contracts(connection, scope, name).get(name) or Trend(scope, Buckets.over(scope), name)
+    scope, trend = source.scope, trends.of_contracts(connection, source, name)[name]
     judged = connection.execute(
         "SELECT DISTINCT named(service), named(agent) FROM page_verdicts WHERE contract = ?", [name]
     ).fetchall()
@@ -81,7 +87,7 @@ def contract(visit: Visit) -> Page:
     context = {
         "name": name,
         "description": next((own.description for own in visit.contracts.contracts if own.name == name), ""),
-        "rules": rules,
+        "rules": rules_of(visit.contracts, name) if name in source.loaded else None,
         "trend": trend,
         "causes": causes(connection, name, _MOST_CAUSES),
         "alerts": [alert for alert in open_alerts(connection, scope) if alert.contract == name],

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.pages.scope import Row, Scope
-from otel_toolcheck.pages.verdicts import STATUSES
+from otel_toolcheck.pages.verdicts import STATUSES, Source
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts
 
@@ -56,10 +56,20 @@ class Trend:
     contract: str | None = None  # None counts each run at its worst verdict
     counts: dict[int, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))  # by bucket and status
     changes: list[Change] = field(default_factory=list)
+    outside: Counter[str] = field(default_factory=Counter)  # conversations that end beyond the scope, by status
+    is_partial: bool = False  # some runs were not judged, so the counts of verdicts are lower bounds
 
     @property
     def totals(self) -> Counter[str]:
-        return sum(self.counts.values(), Counter())
+        return sum(self.counts.values(), self.outside.copy())
+
+    @property
+    def worst(self) -> int:
+        """The rank of its worst status. Short of a failure, that is not known while runs are not judged."""
+        totals = self.totals
+        if self.is_partial and not totals["fail"]:
+            return 0
+        return max((rank for rank, status in enumerate(STATUSES) if totals[status]), default=0)
 
     def worst_first(self) -> list[int]:
         """A key to sort by."""
@@ -89,7 +99,7 @@ def traffic(connection: Connection, scope: Scope, most: int) -> Traffic:
     return Traffic(trends, rows[0]["agents"] if rows else 0)
 
 
-def add_verdicts(connection: Connection, trends: list[Trend]) -> None:
+def add_verdicts(connection: Connection, source: Source, trends: list[Trend]) -> None:
     if not trends:
         return
     by_agent = {(trend.scope.service, trend.scope.agent): trend for trend in trends}
@@ -99,15 +109,20 @@ def add_verdicts(connection: Connection, trends: list[Trend]) -> None:
         if trend := by_agent.get((service, agent)):
             counts = trend.counts[bucket]
             counts[STATUSES[rank]] += runs
-            counts["unjudged"] = max(counts["unjudged"] - runs, 0)  # verdicts outlive pruned runs
+            counts["unjudged"] -= runs
+    for trend in trends:
+        trend.is_partial = source.is_partial() and trend.totals["unjudged"] > 0
 
 
-def of_contracts(connection: Connection, scope: Scope, contract: str | None = None) -> dict[str, Trend]:
-    buckets = Buckets.over(scope)
-    trends: dict[str, Trend] = {}
+def of_contracts(connection: Connection, source: Source, contract: str | None = None) -> dict[str, Trend]:
+    """The trend of that contract, or of each. One that judged no run is there too, as it is likely to be a mistake."""
+    scope, buckets = source.scope, Buckets.over(source.scope)
+    names = [contract] if contract else source.loaded | source.stored
+    trends = {name: Trend(scope, buckets, name, is_partial=source.is_partial(name)) for name in names}
     for row in dicts(connection, query("pages/tallies"), buckets.parameters() | {"contract": contract}):
-        trend = trends.setdefault(row["contract"], Trend(scope, buckets, row["contract"]))
-        trend.counts[row["bucket"]][STATUSES[row["rank"]]] = row["runs"]
+        trend = trends[row["contract"]]
+        counts = trend.outside if row["bucket"] is None else trend.counts[row["bucket"]]
+        counts[STATUSES[row["rank"]]] = row["runs"]
     return trends
 
 

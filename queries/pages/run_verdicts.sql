@@ -1,12 +1,29 @@
--- The verdicts of a few runs, the worst first, each with its findings.
-WITH found AS (
+-- The verdicts of a few runs, each with its findings. Failures come first, then the contracts that have not judged the
+-- run, as any of them might fail it, and then the rest, the worst first.
+WITH wanted AS (
+    SELECT unnest($run_ids::VARCHAR[]) AS run_id
+), found AS (
     SELECT run_id, contract,
         list({rule: rule, rank: rank, cause: cause, message: message} ORDER BY rank DESC, rule, message) AS findings
     FROM page_findings
-    WHERE start_time BETWEEN $first AND $last AND run_id IN (SELECT unnest($run_ids::VARCHAR[]))
+    WHERE start_time BETWEEN $first AND $last AND run_id IN (FROM wanted)
     GROUP BY ALL
+), lacking AS (
+    SELECT run_id, unnest(list_distinct(list_concat(
+        if(changed, $unloaded::VARCHAR[], []),
+        if(start_time < (shown()).judged_since, list_concat($unstored::VARCHAR[], if(changed, $stored::VARCHAR[], [])), [])
+    ))) AS contract
+    FROM (
+        SELECT run_id, start_time, run_id IN (SELECT run_id FROM page_changed) AS changed
+        FROM page_runs WHERE start_time BETWEEN $first AND $last AND run_id IN (FROM wanted)
+    )
 )
-SELECT run_id, contract, rank, coalesce(findings, []) AS findings
-FROM page_verdicts LEFT JOIN found USING (run_id, contract)
-WHERE start_time BETWEEN $first AND $last AND run_id IN (SELECT unnest($run_ids::VARCHAR[]))
-ORDER BY rank DESC, contract
+FROM (
+    SELECT run_id, contract, rank, coalesce(findings, []) AS findings, stored,
+        (run_id, contract) IN (SELECT (run_id, contract) FROM page_waiting) AS waiting
+    FROM page_verdicts LEFT JOIN found USING (run_id, contract)
+    WHERE start_time BETWEEN $first AND $last AND run_id IN (FROM wanted)
+    UNION ALL
+    SELECT run_id, contract, 0, [], false, false FROM lacking
+)
+ORDER BY rank = rank_of('fail', 'error') DESC, rank = 0 DESC, rank DESC, contract

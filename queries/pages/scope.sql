@@ -14,7 +14,7 @@ CREATE OR REPLACE TEMP MACRO bucket_of(time, origin, step_us) AS (epoch_us(time)
 CREATE OR REPLACE TEMP MACRO is_sampled(place, one_in) AS hash(place) % one_in::UBIGINT = 0;
 -- A run's status is the worst of its verdicts: see STATUSES in pages/verdicts.py.
 CREATE OR REPLACE TEMP MACRO rank_of(verdict, severity) AS
-    CASE WHEN verdict = 'pass' THEN 1 WHEN verdict = 'unknown' THEN 2 WHEN severity = 'warning' THEN 3 ELSE 4 END::TINYINT;
+    CASE verdict WHEN 'pass' THEN 1 WHEN 'waived' THEN 2 WHEN 'unknown' THEN 3 ELSE if(severity = 'warning', 4, 5) END::TINYINT;
 
 -- Does one tool follow the other directly? An empty name stands for the start, or the end.
 CREATE OR REPLACE TEMP MACRO takes_step(path, source, target) AS
@@ -27,10 +27,12 @@ CREATE OR REPLACE TEMP MACRO takes_step(path, source, target) AS
     END;
 
 -- A run with spans missing has no path here: lost telemetry must not look like a step that was skipped.
-CREATE OR REPLACE TEMP VIEW page_traffic AS
+CREATE OR REPLACE TEMP VIEW all_runs AS
 SELECT rowid AS place, *,
     complete AND 'whole' IN (calls_recorded, requests_recorded) AS has_path,
     if(calls_recorded = 'whole', executed, requested) AS path
-FROM runs WHERE {traffic};
+FROM runs;
+
+CREATE OR REPLACE TEMP VIEW page_traffic AS FROM all_runs WHERE {traffic};
 
 CREATE OR REPLACE TEMP VIEW page_runs AS FROM page_traffic WHERE in_range(start_time);

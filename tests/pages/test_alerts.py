@@ -29,7 +29,7 @@ def test_the_overview_counts_each_run_once_and_marks_the_releases(site):
         ["release", "1.4.0", "→", "1.5.0"],
     ]
     assert "1 open alert" in page.text
-    assert not page.all(".notice")
+    assert "as the watch stored them" in page.texts(".notice")[0]
 
 
 def test_three_clicks_lead_from_the_alert_to_a_run_that_shows_it(site):

@@ -41,15 +41,15 @@ def test_the_filter_in_the_address_chooses_the_runs(shop, query, expected):
 def test_the_overview_judges_on_the_spot_and_says_how_to_schedule_checks(shop):
     page = shop.get("/?service=shop")
     assert page.texts(".totals") == ["runs 6 pass 2 33% fail 2 33% warning 1 17% unknown 1 17%"]
-    assert "toolcheck serve --config" in page.texts(".notice")[0]
+    assert "start the server with --config FILE" in page.texts(".notice")[0]
     assert [row[0] for row in page.rows()] == ["✕ fail", "✕ fail", "! warning", "? unknown"]
 
 
 def test_runs_beyond_those_judged_on_the_spot_are_not_called_passed(shop, monkeypatch):
     monkeypatch.setattr(verdicts, "JUDGED_ON_THE_SPOT", 2)
     page = shop.get("/?service=shop")
-    assert page.texts(".totals") == ["runs 6 pass 0 fail 1 50% unknown 1 50% not judged 4"]
-    assert "the latest 2 were judged" in page.text
+    assert page.texts(".totals") == ["runs 6 pass at least 0 fail at least 1 50% unknown at least 1 50% not judged 4"]
+    assert "left out 4 runs" in page.text
 
 
 def test_a_contract_shows_its_rules_and_one_that_matched_nothing_is_listed(shop):
