@@ -214,7 +214,8 @@ def histories(pool: Pool, rng: random.Random, times: int, window: timedelta) -> 
                 FROM (SELECT history, hour, day, unnest(picks) AS pick FROM windows) JOIN tallied USING (pick)
                 GROUP BY ALL
             )
-            SELECT service, concat_ws(' ', history, hour, day + ago) AS agent, NULL::INTEGER AS side, intent,
+            SELECT service, concat_ws(' ', history, hour, day + ago) AS agent, '' AS environment,
+                NULL::INTEGER AS side, intent,
                 $start::TIMESTAMP - to_days(ago::INTEGER) AS slot, NULL::UBIGINT AS question, profile,
                 0::UBIGINT AS setup, setup AS tool_set,
                 setup AS bindings, runs, slot AS first_seen, '' AS example

@@ -9,10 +9,8 @@ from typing import NamedTuple
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.drift.plan import ACCUMULATED, DAY, EPOCH, Plan
-from otel_toolcheck.drift.results import Comparison, Look
+from otel_toolcheck.drift.results import Agent, Comparison, Look
 from otel_toolcheck.sql import query
-
-Agent = tuple[str, str]  # service and agent; empty where the spans name none
 
 # A window with less than this share of the pooled windows' mean runs is a gap in traffic, and is not pooled.
 _LEAST_PART_OF_POOL = 1 / 3
@@ -40,14 +38,14 @@ def plan_looks(
 ) -> list[Look]:
     """One empty Look for each agent. A small one may get up to three: a pool, the last window, and many windows."""
     volumes: dict[Agent, list[_Volume]] = defaultdict(list)
-    for service, agent, *volume in connection.execute(query("drift/volumes")).fetchall():
-        volumes[service, agent].append(_Volume(*volume))
-    named = sorted((key for key in volumes if key[1]), key=lambda key: sum(volume.runs for volume in volumes[key]))
-    busiest = dict(named)
+    for service, agent, environment, *volume in connection.execute(query("drift/volumes")).fetchall():
+        volumes[Agent(service, agent, environment)].append(_Volume(*volume))
+    named = sorted((key for key in volumes if key.agent), key=lambda key: sum(volume.runs for volume in volumes[key]))
+    busiest = {(key.service, key.environment): key for key in named}
 
     looks: list[Look] = []
-    for (service, agent), own in volumes.items():
-        bounds = by_agent.get((service, agent), default)
+    for whose, own in volumes.items():
+        bounds = by_agent.get(whose, default)
         # The older runs of a small agent are for its accumulated look alone.
         recent = [volume for volume in own if volume.side is not None or volume.slot >= plan.since]
         if not recent:
@@ -64,14 +62,15 @@ def plan_looks(
             first, last = bounds.pinned or (min(start, max(since, bounds.not_before)), start)
             comparison = Comparison(
                 look=len(looks),
-                service=service,
-                agent=agent,
+                service=whose.service,
+                agent=whose.agent,
+                environment=whose.environment,
                 baseline_start=first,
                 window_start=start,
                 window_end=plan.until,
                 alpha=plan.alpha * share,
                 pinned=bounds.pinned is not None,
-                adopts=busiest.get(service) == agent,
+                adopts=busiest.get((whose.service, whose.environment)) == whose,
                 day=(DAY if plan.compare else plan.window).total_seconds(),
                 accumulated=windows > pooled,
             )

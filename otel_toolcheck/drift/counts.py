@@ -1,25 +1,31 @@
 """Runs as weighted counts, which can be summed across stores, pickled, and kept when the runs are gone."""
 
+import re
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.drift.groups import sketch_questions
 from otel_toolcheck.drift.plan import Plan
 from otel_toolcheck.drift.values import read_values
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.rows import load_lines
+from otel_toolcheck.store.rows import encode_lines, load_lines
+from otel_toolcheck.store.selection import SELECTED
 
 NO_VERDICTS = "(FROM (VALUES ('', '', '', '')) AS verdicts(run_id, contract, verdict, severity) WHERE false)"
 # The verdicts of the last judge(). One that is no failure has its contract's severity.
 CHECKED = """(SELECT run_id, results.contract, verdict, coalesce(results.severity, contracts.severity) AS severity
     FROM check_results AS results JOIN check_contracts AS contracts ON contracts.name = results.contract)"""
 
-_CELL = {"service": "VARCHAR", "agent": "VARCHAR", "side": "INTEGER", "intent": "VARCHAR", "slot": "TIMESTAMP"}
-_SIDE = {"service": "VARCHAR", "agent": "VARCHAR", "side": "INTEGER"}
+# A view takes no parameters, so it reads the filter from variables.
+_SELECTED = re.sub(r"\$(\w+)", r"getvariable('\1')", SELECTED)
+
+_SIDE = dict.fromkeys(("service", "agent", "environment"), "VARCHAR") | {"side": "INTEGER"}
+_CELL = _SIDE | {"intent": "VARCHAR", "slot": "TIMESTAMP"}
 _IDS = dict.fromkeys(("profile", "setup", "tool_set", "bindings"), "UBIGINT")
 _MARKS = "STRUCT(kind VARCHAR, tool VARCHAR, detail VARCHAR, basis VARCHAR)[]"
 _TABLES = {
@@ -30,7 +36,7 @@ _TABLES = {
     "drift_conditions": {"id": "UBIGINT", "attribute": "VARCHAR", "tool": "VARCHAR", "value": "VARCHAR"},
     "drift_questions": {"question": "UBIGINT"} | dict.fromkeys(("text", "words", "model", "embedding"), "VARCHAR"),
     "drift_choices": {"choice": "VARCHAR", "digest": "VARCHAR"},
-    "drift_folded": {name: kind for name, kind in _CELL.items() if name != "intent"} | {"runs": "BIGINT"},
+    "drift_folded": _SIDE | {"slot": "TIMESTAMP", "runs": "BIGINT"},
     "drift_amounts": _SIDE
     | dict.fromkeys(("intent", "kind", "tool", "key"), "VARCHAR")
     | {"question": "UBIGINT", "runs": "BIGINT", "total": "DOUBLE", "squares": "DOUBLE"},
@@ -51,11 +57,21 @@ class Counts:
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(self.parts + other.parts)
 
+    def in_environment(self, environment: str) -> "Counts":
+        """The same counts, as if every run had been in that environment."""
+
+        def moved(part: bytes) -> bytes:
+            rows = msgspec.json.Decoder().decode_lines(zlib.decompress(part))
+            return zlib.compress(encode_lines([row | {"environment": environment} for row in rows]), 1)
+
+        return Counts(tuple((table, moved(part) if table == "drift_tally" else part) for table, part in self.parts))
+
 
 def tally(connection: Connection, variables: Mapping[str, Any], verdicts: str = NO_VERDICTS) -> None:
     """Count the store's runs into temporary tables. `verdicts` is a relation with run_id, contract and verdict."""
     for name, value in variables.items():
-        connection.execute(f"SET VARIABLE {name} = $value", {"value": value})
+        connection.execute(f'SET VARIABLE "{name}" = $value', {"value": value})
+    connection.execute(f"CREATE OR REPLACE TEMP VIEW drift_selected AS FROM runs WHERE {_SELECTED}")
     connection.execute(query("drift/small"))
     connection.execute(
         f"CREATE OR REPLACE TEMP VIEW drift_verdicts AS SELECT run_id, contract, verdict FROM {verdicts}"

@@ -5,14 +5,15 @@ from collections.abc import Mapping, Sequence
 import duckdb
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.drift import baselines, counts
+from otel_toolcheck.drift import baselines, counts, environments
 from otel_toolcheck.drift.baselines import Baseline
-from otel_toolcheck.drift.comparisons import Agent, BaselineBounds, plan_looks
+from otel_toolcheck.drift.comparisons import BaselineBounds, plan_looks
 from otel_toolcheck.drift.counts import Counts
+from otel_toolcheck.drift.environments import Takeover
 from otel_toolcheck.drift.explain import explain
 from otel_toolcheck.drift.findings import group_findings, name_tools
 from otel_toolcheck.drift.plan import Plan
-from otel_toolcheck.drift.results import Look, Report
+from otel_toolcheck.drift.results import Agent, Look, Report
 from otel_toolcheck.drift.shifts import find_shifts
 from otel_toolcheck.drift.upgrade import compare_sides
 from otel_toolcheck.drift.values import name_values
@@ -22,7 +23,7 @@ from otel_toolcheck.store import connections
 
 def drift(connection: Connection, plan: Plan, verdicts: str = counts.NO_VERDICTS) -> Report:
     """Count and decide on one store. `verdicts` is a relation with run_id, contract and verdict."""
-    pinned = baselines.load_for(connection, plan)
+    plan, pinned = baselines.load_for(connection, plan)
     counts.tally(connection, plan.variables(), verdicts)
     return decide_in_place(connection, plan, pinned)
 
@@ -37,12 +38,24 @@ def decide(summed: Counts, plan: Plan, pinned: Baseline | None = None) -> Report
 
 
 def decide_in_place(
-    connection: Connection, plan: Plan, pinned: Baseline | None, bounds: Mapping[Agent, BaselineBounds] | None = None
+    connection: Connection,
+    plan: Plan,
+    pinned: Baseline | None,
+    bounds: Mapping[Agent, BaselineBounds] | None = None,
+    takeovers: Sequence[Takeover] | None = None,
 ) -> Report:
-    """The Report for the counts in the connection's temporary tables. `bounds` limits single agents' baselines."""
+    """The Report for the counts in the connection's temporary tables.
+
+    `bounds` limits single agents' baselines. Pass `takeovers` if follow_takeovers() has been run on these counts.
+    """
+    if takeovers is None:
+        takeovers = environments.follow_takeovers(connection, plan)
+    borrowed = {one.new: one.old.environment for one in takeovers if one.at > plan.since and not pinned}
     if pinned:
         counts.add(connection, pinned.counts)
-        connection.execute("DELETE FROM drift_tally WHERE service <> $service::VARCHAR", {"service": plan.service})
+        borrowed = environments.lend_baseline(connection, plan) if plan.by_environment else {}
+    if not plan.compare:
+        baselines.narrow(connection, plan)
     default = BaselineBounds((pinned.since, pinned.until)) if pinned else BaselineBounds()
     looks = plan_looks(connection, plan, bounds or {}, default)
     connection.execute(query("drift/features"))
@@ -52,7 +65,7 @@ def decide_in_place(
     # An accumulated look is reported only if it alone has one.
     chosen: dict[Agent, Look] = {}
     for look in looks:
-        agent = look.comparison.service, look.comparison.agent
+        agent = look.comparison.whose
         first = chosen.setdefault(agent, look)
         if look.comparison.accumulated:
             first.counterpart, look.counterpart = look, first
@@ -63,9 +76,10 @@ def decide_in_place(
     report = Report(plan, list(chosen.values()))
     present = {name for (name,) in connection.execute("SELECT DISTINCT attribute FROM drift_conditions").fetchall()}
     rows = connection.execute(query("drift/uncompared_contracts")).fetchall() if pinned else []
-    uncompared = {(service, agent): names for service, agent, names in rows}
+    uncompared = {Agent(*whose): names for *whose, names in rows}
     for agent, look in chosen.items():
         look.uncompared_contracts = uncompared.get(agent, [])
+        look.baseline_environment = borrowed.get(agent)
         look.absent_attributes = [name for name in plan.suspects if name not in present]
     explain(connection, report.findings, over_time=plan.compare is None)
     name_values(connection, report.findings)
@@ -78,7 +92,9 @@ def fill_looks(connection: Connection, looks: Sequence[Look], embeddings: str | 
     """Fill in the looks and their findings, once the connection holds counts and their features."""
     shifts = find_shifts(connection, looks, embeddings)
     for look in looks:
-        look.findings = group_findings(look, shifts.get(look.comparison.look, []))
+        found = group_findings(look, shifts.get(look.comparison.look, []))
+        look.findings = [finding for finding in found if not finding.is_a_saving]
+        look.savings = [finding.message for finding in found if finding.is_a_saving]
     if diffuse := [finding for look in looks for finding in look.findings if finding.is_diffuse]:
         numbers = [finding.look.comparison.look for finding in diffuse]
         involved = dict(connection.execute(query("drift/involved"), {"looks": numbers}).fetchall())

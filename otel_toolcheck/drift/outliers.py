@@ -1,4 +1,4 @@
-"""Runs whose tools are unusual for their question, among the baseline's runs of the same agent."""
+"""Runs whose tools are unusual for their question, among the baseline's runs of the same agent and environment."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -19,12 +19,12 @@ from otel_toolcheck.text import count, shorten
 _LEAST_BASELINE, _MOST_BASELINE = 20, 5000  # runs of an agent
 _AT_ONCE = 1000
 _SHOWN = 3  # similar runs, and their tools
-_AGENTS = """SELECT service, agent, count(*) FILTER (tools IS NULL),
+_AGENTS = """SELECT service, agent, environment, count(*) FILTER (tools IS NULL),
         count(*) FILTER (tools IS NOT NULL AND question IS NULL)
     FROM outlier_runs GROUP BY ALL HAVING bool_or(in_window) ORDER BY ALL"""
 _RUNS = """SELECT run_id, trace_id, question, tools FROM outlier_runs
-    WHERE service IS NOT DISTINCT FROM ? AND agent IS NOT DISTINCT FROM ? AND in_window = ?
-        AND tools IS NOT NULL AND question IS NOT NULL
+    WHERE service IS NOT DISTINCT FROM ? AND agent IS NOT DISTINCT FROM ? AND environment IS NOT DISTINCT FROM ?
+        AND in_window = ? AND tools IS NOT NULL AND question IS NOT NULL
     ORDER BY start_time, run_id"""
 
 
@@ -50,6 +50,7 @@ class Review:
 
     service: str | None
     agent: str | None
+    environment: str | None
     window_runs: int = 0  # those that were compared
     baseline_runs: int = 0
     outliers: list[Outlier] = field(default_factory=list)
@@ -63,12 +64,12 @@ def find_outliers(
     statement = query("drift/outlier_runs").replace("{selected}", SELECTED)
     connection.execute(statement, selection.parameters() | {"window_start": window_start, "most": _MOST_BASELINE})
     reviews = []
-    for service, agent, partial, unasked in connection.execute(_AGENTS).fetchall():
+    for service, agent, environment, partial, unasked in connection.execute(_AGENTS).fetchall():
         baseline, window = (
-            [Run(*row) for row in connection.execute(_RUNS, [service, agent, in_window]).fetchall()]
+            [Run(*row) for row in connection.execute(_RUNS, [service, agent, environment, in_window]).fetchall()]
             for in_window in (False, True)
         )
-        review = Review(service, agent, baseline_runs=len(baseline))
+        review = Review(service, agent, environment, baseline_runs=len(baseline))
         if partial:
             review.notes.append(f"left out as incomplete or not recorded: {count(partial, 'run')}")
         if unasked:
@@ -78,7 +79,7 @@ def find_outliers(
             )
         if window and len(baseline) < _LEAST_BASELINE:
             review.notes.append(
-                f"not compared: the baseline has {count(len(baseline), 'complete run')} with a question, "
+                f"too few runs: the baseline has {count(len(baseline), 'complete run')} with a question, "
                 f"and needs {_LEAST_BASELINE}"
             )
         elif window:

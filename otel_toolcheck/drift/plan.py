@@ -6,6 +6,7 @@ from math import ceil, gcd
 from typing import Any, Literal
 
 from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.store.selection import ENVIRONMENT, Selection, Where, values_by_key
 from otel_toolcheck.times import parse_duration
 
 HOUR, DAY, WEEK = timedelta(hours=1), timedelta(days=1), timedelta(weeks=1)
@@ -56,6 +57,11 @@ class Plan:
     embeddings: str | None = None  # the model that questions are grouped by, in place of their words
     questions: bool = True  # whether they are read at all
     accumulate: bool = False  # also test small agents' last windows together
+    # With `service`, the filter: as in Selection.
+    agent: str | None = None
+    intent: str | None = None
+    where: Where = ()
+    by_environment: bool = True  # whether each is compared only with itself
 
     def __post_init__(self) -> None:
         try:
@@ -77,6 +83,16 @@ class Plan:
         if isinstance(self.baseline, str):
             return self.until - self.window * self.most_pooled
         return self.window_start - self.baseline
+
+    @property
+    def selection(self) -> Selection:
+        """The filter's runs from `since` to `until`."""
+        return Selection(self.service, self.since, self.until, self.agent, self.intent, self.where)
+
+    @property
+    def environments(self) -> list[str] | None:
+        """Those that the filter names, if it names any."""
+        return values_by_key(self.where).get(ENVIRONMENT)
 
     @property
     def reach(self) -> datetime:
@@ -120,13 +136,14 @@ class Plan:
         return isinstance(self.baseline, str)
 
     def variables(self) -> dict[str, Any]:
-        """The variables of queries/drift/tally.sql."""
+        """The variables of queries/drift/tally.sql, and the parameters of the filter."""
         # No slot may straddle the edge of the baseline, of a pooled window or of a step of the season.
         edges = [self.window, self.window_start - self.since]
         if self.period:
             edges += [self.period, _SLOT_IF_PINNED if self.baseline_is_pinned else self.step]
         coarse = gcd(*(edge // _TICK for edge in edges)) * _TICK
-        return {
+        compares_environments = self.compare and self.compare.attribute in (ENVIRONMENT, "deployment.environment")
+        return self.selection.parameters() | {
             "since": self.reach,
             "recent": self.since if self.accumulate else None,
             "few": self.few_runs,
@@ -136,7 +153,7 @@ class Plan:
             "fine": max(_TICK, coarse / ceil(coarse * _SLOTS_IN_WINDOW / self.window)),
             "cuts": None,
             "block": self.window,
-            "service": self.service,
+            "by_environment": self.by_environment and not compares_environments,
             "stratify_by": self.by,
             "compare": self.compare.attribute if self.compare else None,
             "arms": [self.compare.baseline, self.compare.window] if self.compare else None,

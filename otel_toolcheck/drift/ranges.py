@@ -48,7 +48,7 @@ def covered(report: Report, selection: Selection, has_window: bool) -> Selection
         since = min((look.comparison.window_start for look in report.looks), default=plan.window_start)
     elif plan.compare and not has_window:
         since = selection.since
-    return Selection(plan.service, since, plan.until if selection.since and has_window else selection.until)
+    return replace(plan.selection, since=since, until=plan.until if selection.since and has_window else selection.until)
 
 
 def up_to_now(selection: Selection) -> Selection:

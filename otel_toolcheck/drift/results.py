@@ -14,6 +14,14 @@ USAGE = ("tokens", "cost", "time")
 NUMERIC = ("number", *USAGE)
 
 
+class Agent(NamedTuple):
+    """Whose runs are compared with each other. Each part is empty where the spans name none."""
+
+    service: str
+    agent: str
+    environment: str
+
+
 class Feature(NamedTuple):
     """Something that a run has or lacks. queries/drift/features.sql, tally.sql and values.sql define the kinds."""
 
@@ -130,6 +138,11 @@ class Finding:
         return feature.basis == "paths" and not feature.tools
 
     @property
+    def is_a_saving(self) -> bool:
+        """Whether runs became cheaper or faster, and nothing else."""
+        return all(shift.feature.kind in USAGE and not shift.rose for shift in self.shifts)
+
+    @property
     def share(self) -> float:
         """The headline's size, as a share of the window's runs."""
         headline = self.shifts[0]
@@ -180,11 +193,12 @@ class Measure:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A row of drift_comparisons. An empty service or agent is one that the spans do not name."""
+    """A row of drift_comparisons. An empty service, agent or environment is one that the spans do not name."""
 
     look: int
     service: str
     agent: str
+    environment: str
     baseline_start: datetime
     window_start: datetime
     window_end: datetime
@@ -196,6 +210,10 @@ class Comparison:
     adopts: bool = False  # the service's incomplete runs that name no agent count for this one
     day: float = 86_400  # seconds in each of the parts of the baseline whose swing is measured
     accumulated: bool = False  # many windows together, for a change too small to show in one
+
+    @property
+    def whose(self) -> Agent:
+        return Agent(self.service, self.agent, self.environment)
 
 
 @dataclass
@@ -218,6 +236,7 @@ class Look:
     only_in_window: list[str] = field(default_factory=list)
     absent_attributes: list[str] = field(default_factory=list)
     uncompared_contracts: list[str] = field(default_factory=list)  # that a pinned baseline has no verdict of
+    baseline_environment: str | None = None  # if it has runs of another than the window's; empty for those of none
     labelled: bool = False  # most of the window's runs have the attribute that strata are made from
     grouping: Literal["words", "embeddings"] | None = None  # how runs were grouped by their questions
     ungrouped: Literal["baseline", "window", "unread"] | None = None  # if they were not: what lacks questions
@@ -228,6 +247,7 @@ class Look:
     # The agent's accumulated look, or for that one, its ordinary look.
     counterpart: "Look | None" = field(default=None, repr=False, compare=False)
     findings: list[Finding] = field(default_factory=list)
+    savings: list[str] = field(default_factory=list)  # falls in tokens, cost or time, which are no finding
     measures: list[Measure] = field(default_factory=list)  # with `--compare`
 
     @property
@@ -237,6 +257,10 @@ class Look:
     @property
     def agent(self) -> str | None:
         return self.comparison.agent or None
+
+    @property
+    def environment(self) -> str | None:
+        return self.comparison.environment or None
 
     @property
     def season(self) -> timedelta | None:

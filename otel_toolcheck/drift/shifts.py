@@ -35,7 +35,8 @@ _UNEVEN_LOSS = 2.5
 _TYPICAL_TESTS = 200
 
 _COMPARISON = (
-    {"look": "INTEGER", "service": "VARCHAR", "agent": "VARCHAR", "pinned": "BOOLEAN", "adopts": "BOOLEAN"}
+    {"look": "INTEGER", "pinned": "BOOLEAN", "adopts": "BOOLEAN"}
+    | dict.fromkeys(("service", "agent", "environment"), "VARCHAR")
     | dict.fromkeys(("baseline_start", "window_start", "window_end", "origin"), "TIMESTAMP")
     | dict.fromkeys(("alpha", "season", "step", "day"), "DOUBLE")
 )

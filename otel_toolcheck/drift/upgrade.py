@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.drift import intervals
 from otel_toolcheck.drift.intervals import Stratum, Sums
-from otel_toolcheck.drift.results import USAGE, Feature, Finding, Look, Measure, Report, Shift, Side
+from otel_toolcheck.drift.results import USAGE, Agent, Feature, Finding, Look, Measure, Report, Shift, Side
 from otel_toolcheck.drift.sentences import NAME_WIDTH
 from otel_toolcheck.drift.statistics import Table, score
 from otel_toolcheck.masking import is_secret_path, mask_text
@@ -38,9 +38,8 @@ def compare_sides(connection: Connection, report: Report) -> None:
     choices = dict(connection.execute("SELECT digest, choice FROM drift_choices").fetchall())
     verdicts, unjudged = _verdicts(connection), set()
     for look in report.looks:
-        look.findings = [finding for finding in look.findings if not _is_a_saving(finding)]
         own = strata[look.comparison.look]
-        for name, (old, new) in sorted(verdicts[look.comparison.service, look.comparison.agent].items()):
+        for name, (old, new) in sorted(verdicts[look.comparison.whose].items()):
             feature = Feature("contract", "", name, f"verdicts of {name}")
             look.measures.append(_contract(look, feature, own.get(feature, []), old, new))
             if new.errors["unknown"] and old.judged.runs and not new.judged.runs:
@@ -57,11 +56,6 @@ def compare_sides(connection: Connection, report: Report) -> None:
         report.not_judged = f"every verdict on the new side is unknown for {', '.join(sorted(unjudged))}"
 
 
-def _is_a_saving(finding: Finding) -> bool:
-    """Being cheaper or faster, and nothing else, is what an upgrade is for. The table still shows it."""
-    return all(shift.feature.kind in USAGE and not shift.rose for shift in finding.shifts)
-
-
 def _strata(connection: Connection) -> dict[int, dict[Feature, list[Stratum]]]:
     """By look. A number's feature has a key and no level."""
     found: dict[int, dict[Feature, list[Stratum]]] = defaultdict(dict)
@@ -72,12 +66,12 @@ def _strata(connection: Connection) -> dict[int, dict[Feature, list[Stratum]]]:
     return found
 
 
-def _verdicts(connection: Connection) -> dict[tuple[str, str], dict[str, tuple[_Verdicts, _Verdicts]]]:
-    """By service and agent, then by contract."""
-    found: dict[tuple[str, str], dict[str, tuple[_Verdicts, _Verdicts]]] = defaultdict(dict)
+def _verdicts(connection: Connection) -> dict[Agent, dict[str, tuple[_Verdicts, _Verdicts]]]:
+    """By agent, then by contract."""
+    found: dict[Agent, dict[str, tuple[_Verdicts, _Verdicts]]] = defaultdict(dict)
     rows = connection.execute("FROM drift_judged").fetchall()
-    for service, agent, side, contract, verdict, severity, runs, examples in rows:
-        own = found[service, agent].setdefault(contract, (_Verdicts(), _Verdicts()))[side]
+    for service, agent, environment, side, contract, verdict, severity, runs, examples in rows:
+        own = found[Agent(service, agent, environment)].setdefault(contract, (_Verdicts(), _Verdicts()))[side]
         own.runs[verdict] += runs
         own.errors[verdict] += runs * (severity == "error")
         if verdict == "pass" or severity == "error":

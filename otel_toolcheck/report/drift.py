@@ -5,6 +5,7 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
+from otel_toolcheck.drift.baselines import filter_text
 from otel_toolcheck.drift.plan import DAY, Plan
 from otel_toolcheck.drift.results import Cause, Finding, Look, Report
 from otel_toolcheck.drift.sentences import percent
@@ -24,20 +25,18 @@ def as_json(report: Report) -> dict[str, Any]:
         "drift": bool(report.findings),
         "findings": [finding_json(finding) for finding in report.findings],
         "agents": [_look_json(look, report.plan) for look in report.looks],
-        "new_questions": [
-            {"service": look.service, "agent": look.agent} | asdict(look.new_questions)
-            for look in report.looks
-            if look.new_questions
-        ],
+        "new_questions": [_whose(look) | asdict(look.new_questions) for look in report.looks if look.new_questions],
         "not_judged": report.not_judged,
     }
 
 
+def _whose(look: Look) -> dict[str, Any]:
+    return {"service": look.service, "agent": look.agent, "environment": look.environment}
+
+
 def finding_json(finding: Finding) -> dict[str, Any]:
     headline = finding.shifts[0]
-    return {
-        "service": finding.look.service,
-        "agent": finding.look.agent,
+    return _whose(finding.look) | {
         "kind": finding.kind,
         "message": finding.message,
         "tools": finding.tools,
@@ -57,8 +56,7 @@ def _look_json(look: Look, plan: Plan) -> dict[str, Any]:
     comparison = look.comparison
     new, common = detectable(look)
     return {
-        "service": look.service,
-        "agent": look.agent,
+        **_whose(look),
         "status": look.status,
         "source": look.source,
         "grouping": look.grouping,
@@ -93,6 +91,9 @@ def notes(look: Look, plan: Plan) -> Iterator[str]:
             "a conversation counts once, so left out for sharing a conversation id: "
             f"{count(look.same_conversation[1], 'run')} of the window{baseline}"
         )
+    yield from _notes_on_environment(look, plan)
+    if not plan.compare:  # its table shows them
+        yield from (f"cheaper or faster, which is no drift: {saving}" for saving in look.savings)
     yield from _notes_on_questions(look, plan)
     if look.comparison.accumulated:
         yield f"this showed only in the windows since {clock(look.comparison.window_start)} taken together"
@@ -121,6 +122,18 @@ def notes(look: Look, plan: Plan) -> Iterator[str]:
         yield f"not compared, as the baseline was saved with no verdict of theirs: {_listed(look.uncompared_contracts)}"
     for name in look.absent_attributes:
         yield f"no run has the attribute {name}, so it cannot be named as a cause"
+
+
+def _notes_on_environment(look: Look, plan: Plan) -> Iterator[str]:
+    other = look.baseline_environment
+    if other:
+        yield f"the agent no longer names its environment, so the baseline has its runs in {shorten(other, 40)}"
+    elif other is not None and plan.baseline_is_pinned:
+        yield "the baseline was saved with no environment, so it may mix several; save it again to keep them apart"
+    elif other is not None:
+        yield "the baseline has runs from before the agent named its environment"
+    if plan.compare and look.environment and not look.window_runs:
+        yield "each environment is compared only with itself; --no-by-environment takes them together"
 
 
 def _notes_on_questions(look: Look, plan: Plan) -> Iterator[str]:
@@ -161,8 +174,8 @@ def _power(look: Look) -> str:
     return seen if look.has_enough_runs else f"too few runs (each side needs {look.min_runs:,}): {seen}"
 
 
-def agent_name(service: str | None, agent: str | None) -> str:
-    return " / ".join(filter(None, (service or "(no service)", agent)))
+def agent_name(service: str | None, agent: str | None, environment: str | None = None) -> str:
+    return " / ".join(filter(None, (service or "(no service)", agent))) + (f" ({environment})" if environment else "")
 
 
 def clock(time: datetime) -> str:
@@ -197,6 +210,8 @@ def print_report(report: Report) -> None:
         line(f"{window}, against the baseline {plan.baseline}", "dim")
     else:
         line(f"{window}, against the time from {clock(plan.since)}", "dim")
+    if chosen := filter_text(plan):
+        line(f"only runs of {chosen}", "dim")
     if not report.looks:
         line("too few runs: there are none in that time, so no change of any size could have been seen", "yellow")
 
@@ -205,7 +220,7 @@ def print_report(report: Report) -> None:
         title, style = titles[look.status]
         runs = f" ({count(look.window_runs, 'run')} against {look.baseline_runs:,})" if look.window_runs else ""
         line()
-        line(f"{agent_name(look.service, look.agent)}: {title}{runs}", style)
+        line(f"{agent_name(look.service, look.agent, look.environment)}: {title}{runs}", style)
         for found in look.findings:
             line(f"  {found.message}", "bold")
             for label, text in details(

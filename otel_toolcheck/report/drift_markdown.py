@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from otel_toolcheck.drift.baselines import filter_text
 from otel_toolcheck.drift.results import Report
 from otel_toolcheck.errors import Exit
 from otel_toolcheck.report import upgrade
@@ -22,11 +23,14 @@ def _blocks(report: Report) -> Iterator[str]:
     yield f"### toolcheck drift: {word}"
     sides = f"{code(compare.attribute)} {code(compare.window)} against {code(compare.baseline)}, " if compare else ""
     yield f"{sides}{clock(plan.window_start)} to {clock(plan.until)} UTC."
+    if chosen := filter_text(plan):
+        yield f"Only runs of {code(chosen)}."
     if report.not_judged or not report.looks:
         yield f"Not judged: {code(report.not_judged or 'there are no such runs')}."
     for look in sorted(report.looks, key=lambda look: not look.findings):
         runs = f"{count(look.window_runs, 'run')} against {look.baseline_runs:,}"
-        yield f"#### {code(agent_name(look.service, look.agent))}: {_STATUSES[look.status]} ({runs})"
+        name = agent_name(look.service, look.agent, look.environment)
+        yield f"#### {code(name)}: {_STATUSES[look.status]} ({runs})"
         for finding in look.findings:
             example = f", such as {code(finding.examples[0])}" if finding.examples else ""
             yield f"**FINDING** {code(finding.message)}{example}"

@@ -16,7 +16,8 @@ def as_json(reviews: Sequence[Review], limit: int | None) -> list[dict[str, Any]
     return [
         outlier.run._asdict()
         | {"tool": outlier.tool, "message": outlier.message, "share": round(outlier.share, 6)}
-        | {"service": review.service, "agent": review.agent, "similar": [run._asdict() for run in outlier.similar]}
+        | {"service": review.service, "agent": review.agent, "environment": review.environment}
+        | {"similar": [run._asdict() for run in outlier.similar]}
         for review in reviews
         for outlier in review.outliers[:limit]
     ]
@@ -31,7 +32,8 @@ def print_reviews(reviews: Sequence[Review], limit: int) -> None:
     for review in reviews:
         found = f"{count(len(review.outliers), 'outlier')} in {count(review.window_runs, 'run')}"
         line()
-        line(f"{agent_name(review.service, review.agent)}: {found if review.window_runs else 'not compared'}", "bold")
+        name = agent_name(review.service, review.agent, review.environment)
+        line(f"{name}: {found if review.window_runs else 'not compared'}", "bold")
         for outlier in review.outliers[:limit]:
             line(f"  {outlier.message}", "yellow")
             line(f"    this run  {_described(outlier.run)}")

@@ -23,9 +23,13 @@ Answer = tuple[Counts, list[str]]  # and the values of the compared attribute
 
 
 def load_time_ranges(shards: Shards, connection: Connection, selection: Selection) -> None:
-    """Give the connection each service's first and last selected run, which is all that choosing a window reads."""
+    """Give the connection each service's first and last selected run, which is all that choosing a window reads.
+
+    They have only a service and a time, so the rest of the filter must not be applied to them again.
+    """
     rows = [row for answer in shards.ask(partial(_time_ranges, selection)) for row in answer]
-    load_rows(connection, "runs", {"service": "VARCHAR", "start_time": "TIMESTAMP"}, rows)
+    names = dict.fromkeys(("service", "agent", "intent", "environment", "attributes"), "VARCHAR")
+    load_rows(connection, "runs", names | {"start_time": "TIMESTAMP"}, rows)
 
 
 def _time_ranges(selection: Selection, connection: Connection) -> list[dict[str, Any]]:
@@ -34,7 +38,7 @@ def _time_ranges(selection: Selection, connection: Connection) -> list[dict[str,
 
 def drift_shards(shards: Shards, connection: Connection, plan: Plan, contracts: list[str] | None) -> Report:
     """What engine.drift() gives on one store, if that does not group runs by their questions."""
-    pinned = baselines.load_for(connection, plan)
+    plan, pinned = baselines.load_for(connection, plan)
     answers = shards.ask(partial(_count, plan, load_contracts(contracts) if contracts else None), merge=_merge)
     compared = [{"compared": value} for _, values in answers for value in values]
     load_rows(connection, "drift_covered", {"compared": "VARCHAR"}, compared)
@@ -44,7 +48,7 @@ def drift_shards(shards: Shards, connection: Connection, plan: Plan, contracts: 
 
 def _count(plan: Plan, contracts: ContractSet | None, connection: Connection) -> Answer:
     if contracts:
-        judge(connection, contracts, Selection(plan.service, plan.since, plan.until), health=False, sees="conversation")
+        judge(connection, contracts, plan.selection, health=False, sees="conversation")
         for name, reason in stopped_queries(connection).items():
             raise NotJudgedError(f"the contract {name} is unknown: {reason}")
     counted = counts.count(connection, plan, counts.CHECKED if contracts else counts.NO_VERDICTS)

@@ -1,6 +1,7 @@
 """Drift alerts: which ones a look fires, continues or resolves, and how earlier ones limit the next baseline."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from math import sqrt
@@ -11,11 +12,13 @@ from otel_toolcheck import alerts
 from otel_toolcheck.alerts import Alert, Tracking
 from otel_toolcheck.drift import baselines
 from otel_toolcheck.drift.baselines import Baseline
-from otel_toolcheck.drift.comparisons import Agent, BaselineBounds
+from otel_toolcheck.drift.comparisons import BaselineBounds
+from otel_toolcheck.drift.environments import Takeover
 from otel_toolcheck.drift.plan import EPOCH, Plan
-from otel_toolcheck.drift.results import INCOMPLETE, Finding, Look
+from otel_toolcheck.drift.results import INCOMPLETE, Agent, Finding, Look
 from otel_toolcheck.drift.shifts import measure
 from otel_toolcheck.sql import query
+from otel_toolcheck.store.selection import ENVIRONMENT
 
 # An alert resolves when no more than this part of its shift is left, and the fall is this many standard errors.
 _REMAINING_WHEN_RESOLVED = 1 / 3
@@ -42,11 +45,39 @@ class AlertChanges:
     frozen: list[Baseline] = field(default_factory=list)
 
 
-def read_histories(connection: Connection, plan: Plan, pinned: Baseline | None) -> dict[Agent, AlertHistory]:
+def read_drift_alerts(connection: Connection, plan: Plan, changes: AlertChanges) -> list[Alert]:
+    """All of them. One that was fired for every environment together is given to the one that it is likeliest of."""
+    found = [alert for alert in alerts.read_alerts(connection) if alert.source == "drift"]
+    for alert in found:
+        if plan.by_environment and alert.tracking.environments is None:
+            bound = {key: getattr(alert, key) for key in ("service", "agent", "window_start", "examples")}
+            for (environment,) in connection.execute(query("watch/alert_environment"), bound).fetchall():
+                alert.tracking.environments = [environment]
+                changes.seen.append(alert)
+    return found
+
+
+def hand_over(drift_alerts: Sequence[Alert], plan: Plan, takeovers: Sequence[Takeover], changes: AlertChanges) -> None:
+    """Make alerts follow an agent that started or stopped naming its environment."""
+    for old, new, at in takeovers:
+        for alert in drift_alerts:
+            if _whose(alert, plan) == old and alert.window_start <= at:
+                alert.tracking.environments = [new.environment or None]
+                changes.seen.append(alert)
+
+
+def _whose(alert: Alert, plan: Plan) -> Agent:
+    """The agent whose looks continue or resolve the alert."""
+    (environment,) = plan.by_environment and alert.tracking.environments or [None]
+    return Agent(alert.service or "", alert.agent or "", environment or "")
+
+
+def read_histories(
+    connection: Connection, drift_alerts: Sequence[Alert], plan: Plan, pinned: Baseline | None
+) -> dict[Agent, AlertHistory]:
     by_agent: dict[Agent, list[Alert]] = defaultdict(list)
-    for alert in alerts.read_alerts(connection):
-        if alert.source == "drift":
-            by_agent[alert.service or "", alert.agent or ""].append(alert)
+    for alert in drift_alerts:
+        by_agent[_whose(alert, plan)].append(alert)
     histories = {agent: _history(connection, plan, pinned, own) for agent, own in by_agent.items()}
     for history in histories.values():
         if history.active and not any(alert.tracking.accumulated for alert in history.active):
@@ -77,7 +108,7 @@ def _history(connection: Connection, plan: Plan, pinned: Baseline | None, own: l
     floor = max(floors, default=EPOCH)
     if name and (opened or (not alongside and plan.since < floor)) and baselines.exists(connection, name):
         frozen = baselines.load(connection, name)
-        if frozen.stratified_by == plan.by:
+        if frozen.stratified_by == plan.by and not baselines.why_unfit(frozen, plan):
             return AlertHistory(BaselineBounds((frozen.since, frozen.until), floor), frozen, opened + alongside, until)
     return AlertHistory(BaselineBounds(None, floor), None, opened, until)
 
@@ -108,7 +139,7 @@ def review_look(
     if new and not frozen and not plan.baseline_is_pinned:
         frozen = _freeze(connection, plan, look, f"alert:{alerts.next_id(connection) + len(changes.fired)}")
         changes.frozen.append(frozen)
-    changes.fired += [_alert(finding, frozen, now) for finding in new]
+    changes.fired += [_alert(plan, finding, frozen, now) for finding in new]
 
 
 def _is_same_regression(alert: Alert, finding: Finding) -> bool:
@@ -162,18 +193,21 @@ def _freeze(connection: Connection, plan: Plan, look: Look, name: str) -> Baseli
     slot = plan.variables()["coarse"]
     if (before_onset := until + (onset - until) // slot * slot) > since + (until - since) / 2:
         until = min(until, before_onset)
-    agent = {"service": look.comparison.service, "agent": look.comparison.agent}
-    connection.execute(query("watch/freeze"), agent | {"since": since, "until": until})
-    return baselines.from_tally(connection, name, replace(plan, service=look.service), since, until)
+    connection.execute(query("watch/freeze"), look.comparison.whose._asdict() | {"since": since, "until": until})
+    # It holds one agent in one environment, whichever others the config picks now or later.
+    where = tuple(pair for pair in plan.where if pair[0] != ENVIRONMENT)
+    own = replace(plan, service=look.service, agent=None, where=where)
+    return baselines.from_tally(connection, name, own, since, until)
 
 
-def _alert(finding: Finding, frozen: Baseline | None, now: datetime) -> Alert:
+def _alert(plan: Plan, finding: Finding, frozen: Baseline | None, now: datetime) -> Alert:
     look, marker = finding.look, finding.strongest
     features = [shift.feature for shift in finding.shifts]
     return Alert(
         source="drift",
         service=look.service,
         agent=look.agent,
+        environment=look.environment,
         kind=finding.kind,
         message=finding.message,
         tools=finding.tools,
@@ -195,5 +229,6 @@ def _alert(finding: Finding, frozen: Baseline | None, now: datetime) -> Alert:
             features,
             frozen.name if frozen else None,
             accumulated=look.comparison.accumulated,
+            environments=[look.environment] if plan.by_environment else None,
         ),
     )

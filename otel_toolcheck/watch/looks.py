@@ -1,13 +1,14 @@
 """Looking for drift window by window."""
 
 import threading
+from dataclasses import asdict, replace
 from datetime import datetime
 
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import alerts, times
 from otel_toolcheck.alerts import Event
-from otel_toolcheck.drift import baselines, counts, engine
+from otel_toolcheck.drift import baselines, counts, engine, environments
 from otel_toolcheck.drift.baselines import Baseline
 from otel_toolcheck.drift.comparisons import BaselineBounds
 from otel_toolcheck.drift.plan import EPOCH, WEEK, Plan
@@ -22,7 +23,14 @@ from otel_toolcheck.store.unlanded import Unlanded
 from otel_toolcheck.terminal import json_text
 from otel_toolcheck.watch import progress
 from otel_toolcheck.watch.config import Config
-from otel_toolcheck.watch.drift_alerts import AlertChanges, AlertHistory, read_histories, review_look
+from otel_toolcheck.watch.drift_alerts import (
+    AlertChanges,
+    AlertHistory,
+    hand_over,
+    read_drift_alerts,
+    read_histories,
+    review_look,
+)
 
 # Runs that arrive later than this get verdicts, but their window is not looked at again.
 _LATE_FOR = WEEK
@@ -50,8 +58,9 @@ def catch_up(
 
     looks, events = [], []
     for end in sorted(due):
-        plan = config.drift.plan(end)
-        if stop.is_set() or unlanded.of_kind("waiting").affecting(Selection(None, plan.window_start, end)):
+        chosen = {key: getattr(config, key) for key in ("service", "agent", "intent", "where", "by_environment")}
+        plan = replace(config.drift.plan(end), **chosen)
+        if stop.is_set() or unlanded.of_kind("waiting").affecting(Selection(plan.service, plan.window_start, end)):
             break
         taken, caused = _look(db, config, plan, unlanded, now, first)
         looks += taken
@@ -65,21 +74,26 @@ def _look(
     changes = AlertChanges()
     with reading(db, land_first=False) as connection:
         looked_at = max(times.now(), progress.last_landing(connection))
-        pinned = baselines.load_for(connection, plan)
-        histories = read_histories(connection, plan, pinned)
+        plan, pinned = baselines.load_for(connection, plan)
+        drift_alerts = read_drift_alerts(connection, plan, changes)
+        histories = read_histories(connection, drift_alerts, plan, pinned)
         # A baseline that starts afresh can start at any moment, and a slot that began before it would be lost to it.
         cuts = sorted(
             {history.bounds.not_before for history in histories.values() if history.bounds.not_before > plan.reach}
         )
         counts.tally(connection, plan.variables() | {"cuts": cuts or None}, _HEALTH_LEFT_OUT)
-        if frozen := [history.frozen.counts for history in histories.values() if history.frozen]:
+        if takeovers := environments.follow_takeovers(connection, plan):
+            hand_over(drift_alerts, plan, takeovers, changes)
+            histories = read_histories(connection, drift_alerts, plan, pinned)
+        frozen = [own.frozen.counts.in_environment(agent.environment) for agent, own in histories.items() if own.frozen]
+        if frozen:
             counts.add(connection, sum(frozen, counts.Counts()))
         report = engine.decide_in_place(
-            connection, plan, pinned, {agent: history.bounds for agent, history in histories.items()}
+            connection, plan, pinned, {agent: history.bounds for agent, history in histories.items()}, takeovers
         )
         current = []
         for look in report.looks:
-            history = histories.get((look.comparison.service, look.comparison.agent), AlertHistory(BaselineBounds()))
+            history = histories.get(look.comparison.whose, AlertHistory(BaselineBounds()))
             if plan.until >= history.until:
                 current.append(look)
                 review_look(connection, plan, look, history, changes, now)
@@ -118,15 +132,18 @@ def _record(connection: Connection, plan: Plan, looks: list[Look], looked_at: da
     when = {"until": plan.until, "looked_at": looked_at}
     connection.execute("UPDATE drift_looks SET looked_at = $looked_at WHERE window_end = $until", when)
     for look in looks:
-        agent = [look.service, look.agent]
+        agent = [look.service, look.agent, look.environment]
         connection.execute(
             "DELETE FROM drift_looks WHERE service IS NOT DISTINCT FROM ? AND agent IS NOT DISTINCT FROM ? "
-            "AND window_end = ?",
+            "AND environment IS NOT DISTINCT FROM ? AND window_end = ?",
             [*agent, plan.until],
         )
         numbers = [look.status, look.window_runs, look.baseline_runs]
-        findings = json_text([finding_json(finding) for finding in look.findings])
+        # Questions and arguments' values stay with their runs, so that they go when those are pruned or erased.
+        findings = json_text([finding_json(finding) | {"values": []} for finding in look.findings])
+        news = look.new_questions and json_text(asdict(replace(look.new_questions, questions=[])))
         connection.execute(
-            "INSERT INTO drift_looks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [*agent, look.comparison.window_start, plan.until, *numbers, findings, looked_at],
+            """INSERT INTO drift_looks (service, agent, environment, window_start, window_end, status, window_runs,
+                baseline_runs, findings, new_questions, looked_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",
+            [*agent, look.comparison.window_start, plan.until, *numbers, findings, news, looked_at],
         )

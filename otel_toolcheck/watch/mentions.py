@@ -8,14 +8,22 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.drift.counts import Counts
 
-_COLUMNS = (("alerts", "examples"), ("alerts", "baseline_examples"), ("outbox", "alert"), ("drift_looks", "findings"))
+_COLUMNS = (
+    ("alerts", "examples"),
+    ("alerts", "baseline_examples"),
+    ("outbox", "alert"),
+    ("drift_looks", "findings"),
+    ("drift_looks", "new_questions"),
+)
 
 
 def drop_mentions(connection: Connection, trace_ids: set[str]) -> None:
     """Call it in a transaction. Counts stay, since they name nobody."""
     for table, column in _COLUMNS:
         ((kind,),) = connection.execute(f"SELECT column_type FROM (DESCRIBE SELECT {column} FROM {table})").fetchall()
-        for row, written in connection.execute(f"SELECT rowid, to_json({column}) FROM {table}").fetchall():
+        for row, written in connection.execute(
+            f"SELECT rowid, to_json({column}) FROM {table} WHERE {column} IS NOT NULL"
+        ).fetchall():
             value = msgspec.json.decode(written)
             if (kept := _without(value, trace_ids)) != value:
                 change = f"UPDATE {table} SET {column} = ?::JSON::{kind} WHERE rowid = ?"

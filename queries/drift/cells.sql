@@ -1,7 +1,7 @@
 -- Step 3: each comparison's rows of the tally, by side. 0 is the baseline, 1 the window.
 --
--- Reads drift_comparisons(look, service, agent, baseline_start, window_start, window_end, pinned, season, step,
--- origin, adopts, alpha, day). Tally rows with a side belong to it whatever their time; the rest are placed by their slot.
+-- Reads drift_comparisons(look, service, agent, environment, baseline_start, window_start, window_end, pinned, season,
+-- step, origin, adopts, alpha, day). Tally rows with a side belong to it whatever their time; the rest are placed by their slot.
 -- With a season, the phase says which `step` of it a slot lies in. Both are in seconds.
 
 CREATE OR REPLACE TEMP VIEW drift_placed AS
@@ -20,12 +20,13 @@ SELECT
     floor(epoch(slot - window_start) / members.day)::INTEGER AS day,
     member <> members.agent AS adopted,
     slot, profile, setup, tool_set, bindings, runs, first_seen, example
-FROM members JOIN drift_tally AS tally ON tally.service = members.service AND tally.agent = member
+FROM members
+JOIN drift_tally AS tally ON tally.service = members.service AND tally.agent = member AND tally.environment = members.environment
 WHERE (side IS NOT NULL OR (slot >= if(pinned, window_start, baseline_start) AND slot < window_end))
     -- An adopted run does not count for the unnamed agent as well.
     AND (
         members.agent <> ''
-        OR members.service NOT IN (SELECT service FROM drift_comparisons WHERE adopts)
+        OR hash(members.service, members.environment) NOT IN (SELECT hash(service, environment) FROM drift_comparisons WHERE adopts)
         OR profile IN (SELECT profile FROM drift_profiles WHERE coalesce(calls, requests) IS NOT NULL)
     );
 

@@ -7,7 +7,7 @@ WITH strata AS (
             [sum(runs * side), sum(total * side), sum(squares * side)]
         ] AS sides
     FROM drift_amounts
-    JOIN drift_comparisons USING (service, agent)
+    JOIN drift_comparisons USING (service, agent, environment)
     LEFT JOIN (SELECT look, intent, unnest(questions) AS question, unnest(groups) AS question_group FROM drift_groups)
         USING (look, intent, question)
     GROUP BY look, kind, tool, key, intent, question_group

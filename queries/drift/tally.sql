@@ -7,12 +7,15 @@
 --   fine, coarse      the width of a time slot from window_start on, and before it
 --   cuts              a list of further times at which a slot begins, or NULL
 --   block             a conversation counts once in each such span of time
---   service           one service, or NULL
+--   by_environment    false to count every environment as one, named ''
 --   stratify_by       an attribute's name, such as 'intent'
 --   compare, arms     an attribute's name and its two values, or NULL
 --   suspects          a list of further attributes that may have caused a change
 --   questions         true to count the runs of each question apart; otherwise every recorded question is 0
 -- It also reads drift_verdicts(run_id, contract, verdict) and drift_values (values.sql), which may be empty.
+
+-- The runs that the filter picks; with no such view, all.
+CREATE TEMP VIEW IF NOT EXISTS drift_selected AS FROM runs;
 
 CREATE TEMP TABLE IF NOT EXISTS drift_values (
     run UBIGINT, kind VARCHAR, tool VARCHAR, detail VARCHAR, basis VARCHAR, amount DOUBLE
@@ -20,11 +23,12 @@ CREATE TEMP TABLE IF NOT EXISTS drift_values (
 
 CREATE OR REPLACE TEMP MACRO drift_pointer(name) AS '/' || replace(replace(name, '~', '~0'), '/', '~1');
 
-CREATE OR REPLACE TEMP MACRO drift_attribute(name, intent, model, service_version, attributes) AS CASE
+CREATE OR REPLACE TEMP MACRO drift_attribute(name, intent, model, service_version, environment, attributes) AS CASE
     WHEN name IS NULL THEN NULL
     WHEN name IN ('intent', 'toolcheck.intent') THEN intent
     WHEN name = 'model' THEN model
     WHEN name = 'service.version' THEN service_version
+    WHEN name = 'deployment.environment.name' THEN environment
     WHEN name IN ('gen_ai.request.model', 'gen_ai.response.model')
         THEN coalesce(json_extract_string(attributes, drift_pointer(name)), model)
     ELSE json_extract_string(attributes, drift_pointer(name))
@@ -42,29 +46,28 @@ CREATE OR REPLACE TEMP MACRO drift_slot(began) AS greatest(
 
 CREATE OR REPLACE TEMP VIEW drift_covered AS
 SELECT
-    *,
-    drift_attribute(getvariable('stratify_by')::VARCHAR, intent, model, service_version, attributes) AS label,
-    drift_attribute(getvariable('compare')::VARCHAR, intent, model, service_version, attributes) AS compared
-FROM runs
+    * REPLACE (if(getvariable('by_environment') IS false, '', coalesce(environment, '')) AS environment),
+    drift_attribute(getvariable('stratify_by')::VARCHAR, intent, model, service_version, drift_selected.environment, attributes) AS label,
+    drift_attribute(getvariable('compare')::VARCHAR, intent, model, service_version, drift_selected.environment, attributes) AS compared
+FROM drift_selected
 WHERE start_time >= getvariable('since') AND start_time < getvariable('until')
-    AND (start_time >= coalesce(getvariable('recent'), getvariable('since')) OR list_contains(getvariable('small')::UBIGINT[], hash(service, agent)))
-    AND (getvariable('service') IS NULL OR service = getvariable('service')::VARCHAR);
+    AND (start_time >= coalesce(getvariable('recent'), getvariable('since')) OR list_contains(getvariable('small')::UBIGINT[], hash(service, agent, drift_selected.environment)));
 
 -- Each conversation counts as one run, picked by hash. Cutting conversations into blocks as long as the window
 -- treats both sides alike: otherwise the window's edges would give it more than its share of first and last turns.
 CREATE OR REPLACE TEMP TABLE drift_picked AS
 SELECT
-    service, agent, compared,
+    service, agent, environment, compared,
     min(hash(run_id)) AS run, arg_min(start_time, hash(run_id)) AS began, count(*) - 1 AS others
 FROM drift_covered
 WHERE conversation_id IS NOT NULL
-GROUP BY service, agent, conversation_id, compared,
+GROUP BY service, agent, environment, conversation_id, compared,
     floor(epoch(start_time - getvariable('window_start')) / epoch(getvariable('block')));
 
 -- The runs left out because another run of their conversation was counted.
 CREATE OR REPLACE TEMP TABLE drift_folded AS
 SELECT
-    coalesce(service, '') AS service, coalesce(agent, '') AS agent,
+    coalesce(service, '') AS service, coalesce(agent, '') AS agent, environment,
     (list_position(getvariable('arms')::VARCHAR[], compared) - 1)::INTEGER AS side,
     drift_slot(began) AS slot, sum(others)::BIGINT AS runs
 FROM drift_picked
@@ -77,6 +80,7 @@ SELECT
     run_id,
     coalesce(service, '') AS service,
     coalesce(agent, '') AS agent,
+    environment,
     list_position(getvariable('arms')::VARCHAR[], compared) - 1 AS side,
     coalesce(label, '') AS intent,
     -- Unlike hash(), MD5 is the same in every version of DuckDB, as a saved baseline needs.
@@ -155,7 +159,7 @@ WITH requests AS (
         AND (system_fingerprint IS NOT NULL OR tool_set_id IS NOT NULL)
 )
 SELECT
-    run, run_id, service, agent, side, intent, question, start_time, has_calls, has_requests,
+    run, run_id, service, agent, environment, side, intent, question, start_time, has_calls, has_requests,
     model, service_version, prompt, others, tool_set_id,
     hash(has_calls, has_requests, paths, calls, requests, verdicts, refusals, measures) AS profile,
     hash('setup', model, service_version, prompt, others) AS setup,
@@ -172,7 +176,7 @@ LEFT JOIN first_turns USING (run);
 -- Runs that did the same, under the same conditions, at about the same time.
 CREATE OR REPLACE TEMP TABLE drift_tally AS
 SELECT
-    service, agent, side::INTEGER AS side, intent, question,
+    service, agent, environment, side::INTEGER AS side, intent, question,
     drift_slot(start_time) AS slot,
     profile, setup, tool_set, bindings,
     count(*) AS runs, min(start_time) AS first_seen, min(run_id) AS example
@@ -252,7 +256,8 @@ SELECT * FROM conditions WHERE value IS NOT NULL;
 -- With `compare`, numbers are also summed, for their means. They are bounded so that their squares stay finite.
 CREATE OR REPLACE TEMP TABLE drift_amounts AS
 SELECT
-    service, agent, side::INTEGER AS side, intent, question, kind, tool, regexp_replace(detail, ' \S+$', '') AS key,
+    service, agent, environment, side::INTEGER AS side, intent, question,
+    kind, tool, regexp_replace(detail, ' \S+$', '') AS key,
     count(*) AS runs, sum(bounded) AS total, sum(bounded * bounded) AS squares
 FROM (SELECT *, greatest(-1e15, least(amount, 1e15)) AS bounded FROM drift_values WHERE amount IS NOT NULL)
 JOIN drift_runs USING (run)

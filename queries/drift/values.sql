@@ -1,6 +1,6 @@
 -- Before tally.sql: what each run's arguments, tokens, cost and time were, coarsely enough to be counted.
 --
--- Reads the variables of tally.sql, `unread` (the marks of masked and cut text), and drift_prices.
+-- Reads drift_selected, the variables of tally.sql, `unread` (the marks of masked and cut text), and drift_prices.
 -- Makes drift_values(run, kind, tool, detail, basis, amount), whose rows become marks of the run's profile. `detail` is the
 -- argument's key, if any, then a space, then a number's level or a choice's hash. No value is kept as text, except
 -- in drift_choices, which no baseline keeps.
@@ -17,22 +17,22 @@ END)::INTEGER;
 
 CREATE OR REPLACE TEMP TABLE drift_measured AS
 SELECT
-    hash(run_id) AS run, service, landed_at, calls_recorded = 'whole' AS has_calls,
+    hash(run_id) AS run, landed_at, calls_recorded = 'whole' AS has_calls,
+    hash(service, if(getvariable('by_environment') IS false, '', coalesce(environment, ''))) AS deployment,
     input_tokens::DOUBLE + output_tokens AS tokens, epoch(end_time - start_time) AS seconds
-FROM runs
+FROM drift_selected
 WHERE start_time >= getvariable('since') AND start_time < getvariable('until') AND complete AND NOT paused
-    AND (start_time >= coalesce(getvariable('recent'), getvariable('since')) OR list_contains(getvariable('small')::UBIGINT[], hash(service, agent)))
-    AND (getvariable('service') IS NULL OR service = getvariable('service')::VARCHAR)
+    AND (start_time >= coalesce(getvariable('recent'), getvariable('since')) OR list_contains(getvariable('small')::UBIGINT[], hash(service, agent, environment)))
 -- Values are costly to read, so about 10,000 runs of an agent's block stand for the rest, unless one arm may be rare.
 QUALIFY getvariable('compare') IS NOT NULL OR hash(run_id, 'values') % count(*) OVER (
-    PARTITION BY service, agent, floor(epoch(start_time - getvariable('window_start')) / epoch(getvariable('block')))
+    PARTITION BY deployment, agent, floor(epoch(start_time - getvariable('window_start')) / epoch(getvariable('block')))
 ) < 10000;
 
 SET VARIABLE first_landed = (SELECT min(landed_at) FROM drift_measured);
 
 -- Requests give the arguments only where the calls do not.
 CREATE OR REPLACE TEMP TABLE drift_given AS
-SELECT run, service, name, args, 'calls' AS source
+SELECT run, deployment, name, args, 'calls' AS source
 FROM (
     SELECT hash(run_id) AS run, name, args FROM tool_calls
     WHERE landed_at >= getvariable('first_landed') AND args_state IN ('whole', 'partial')
@@ -40,7 +40,7 @@ FROM (
 WHERE has_calls;
 
 INSERT INTO drift_given
-SELECT run, service, name, args, 'requests'
+SELECT run, deployment, name, args, 'requests'
 FROM (
     SELECT hash(run_id) AS run, name, args FROM tool_requests
     WHERE landed_at >= getvariable('first_landed') AND args_state IN ('whole', 'partial')
@@ -48,14 +48,14 @@ FROM (
 
 -- Each distinct set of arguments is read once, down to the keys of the objects inside it.
 CREATE OR REPLACE TEMP TABLE drift_leaves AS
-WITH RECURSIVE nodes(service, name, given, depth, key, value) AS (
-    SELECT service, name, hash(service, name, args), 0, NULL::VARCHAR, args
-    FROM (SELECT DISTINCT service, name, args FROM drift_given)
+WITH RECURSIVE nodes(deployment, name, given, depth, key, value) AS (
+    SELECT deployment, name, hash(deployment, name, args), 0, NULL::VARCHAR, args
+    FROM (SELECT DISTINCT deployment, name, args FROM drift_given)
     UNION ALL
-    SELECT service, name, given, depth + 1, concat_ws('.', key, unnest(json_keys(value))), unnest(json_extract(value, '$.*'))
+    SELECT deployment, name, given, depth + 1, concat_ws('.', key, unnest(json_keys(value))), unnest(json_extract(value, '$.*'))
     FROM nodes WHERE starts_with(value, '{') AND depth < 3
 ), leaves AS (
-    SELECT service, name, given, key, trim(value, '"') AS text
+    SELECT deployment, name, given, key, trim(value, '"') AS text
     FROM nodes WHERE strlen(value) <= 64 AND left(value, 1) NOT IN ('{', '[') AND value::VARCHAR <> 'null'
 ), keys AS (
     -- Identifiers and dates move on by themselves.
@@ -66,7 +66,7 @@ WITH RECURSIVE nodes(service, name, given, depth, key, value) AS (
     )
 )
 SELECT
-    service, name, given, key,
+    deployment, name, given, key,
     CASE WHEN regexp_full_match(text, '-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?') THEN try_cast(text AS DOUBLE) END AS amount,
     drift_level(amount, -2) AS level,
     -- Text with a digit is more often a date or an identifier than a choice.
@@ -75,16 +75,16 @@ FROM leaves SEMI JOIN keys USING (key)
 WHERE NOT list_bool_or([contains(text, mark) FOR mark IN getvariable('unread')::VARCHAR[]]);
 
 CREATE OR REPLACE TEMP TABLE drift_choices AS
-SELECT service, name, key, choice, md5(choice)[:12] AS digest
-FROM (SELECT DISTINCT service, name, key, choice FROM drift_leaves WHERE choice IS NOT NULL)
-QUALIFY count(*) OVER (PARTITION BY service, name, key) <= 12;
+SELECT deployment, name, key, choice, md5(choice)[:12] AS digest
+FROM (SELECT DISTINCT deployment, name, key, choice FROM drift_leaves WHERE choice IS NOT NULL)
+QUALIFY count(*) OVER (PARTITION BY deployment, name, key) <= 12;
 
 CREATE OR REPLACE TEMP TABLE drift_values AS
 WITH arguments AS (
     SELECT run, name, key, source, amount, level, digest
-    FROM (SELECT run, source, hash(service, name, args) AS given FROM drift_given)
+    FROM (SELECT run, source, hash(deployment, name, args) AS given FROM drift_given)
     JOIN (
-        SELECT given, name, key, amount, level, digest FROM drift_leaves LEFT JOIN drift_choices USING (service, name, key, choice)
+        SELECT given, name, key, amount, level, digest FROM drift_leaves LEFT JOIN drift_choices USING (deployment, name, key, choice)
         WHERE level IS NOT NULL OR digest IS NOT NULL
     ) USING (given)
 ), priced AS (

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.cli.options import Agent, Db, Format, Intent, OutputFormat, Service, Since, Until, Where
 from otel_toolcheck.cli.outputs import Markdown, write_file
 from otel_toolcheck.scale.options import Spans, Spark
 
@@ -72,10 +72,16 @@ def drift(
         int | None,
         typer.Option("--min-runs", metavar="N", min=1, help="Fewest runs on each side for a pass. Default: 100."),
     ] = None,
+    by_environment: Annotated[
+        bool, typer.Option("--by-environment/--no-by-environment", help="Compare each environment only with itself.")
+    ] = True,
     db: Db = None,
     spans: Spans = None,
     spark: Spark = None,
     service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     output: OutputFormat = Format.TEXT,
@@ -98,7 +104,7 @@ def drift(
 
     if compare and baseline:
         raise ToolcheckError("--compare takes its first value as the baseline, so it cannot go with --baseline")
-    selection = Selection.parse(service, since, until)
+    selection = Selection.parse(service, since, until, agent, intent, where)
     arms = None if compare is None else plans.parse_compare(compare)
     before = plans.WEEK if baseline is None else plans.parse_baseline(baseline, "--baseline")
     length = None if arms or since else plans.DAY
@@ -107,18 +113,21 @@ def drift(
 
     source = Source(db, spans, spark)
     with source.opened(Selection(service, None, selection.until), baseline=before) as (connection, shards):
+        if isinstance(before, str):
+            pinned = baselines.load(connection, before)
+            selection, by = baselines.with_filter_of(pinned, selection), by or pinned.stratified_by
         if shards:
             from otel_toolcheck.scale.drifting import drift_shards, load_time_ranges
 
             load_time_ranges(shards, connection, ranges.up_to_now(selection))
             if not scalar(connection, "SELECT count(*) FROM runs"):
                 load_time_ranges(shards, connection, selection)
-        end, length = ranges.window_of(connection, selection, length)
-        if by is None:
-            by = baselines.load(connection, before).stratified_by if isinstance(before, str) else "intent"
+        timed = Selection(service, selection.since, selection.until) if shards else selection
+        end, length = ranges.window_of(connection, timed, length)
         plan = plans.Plan(
-            end, length, before, service, by, period, arms, tuple(dict.fromkeys(suspects or ())),
+            end, length, before, service, by or "intent", period, arms, tuple(dict.fromkeys(suspects or ())),
             alpha or plans.ALPHA, min_runs or plans.MIN_RUNS, embeddings,
+            agent=selection.agent, intent=selection.intent, where=selection.where, by_environment=by_environment,
         )  # fmt: skip
         if shards:
             report = drift_shards(shards, connection, plan, contracts)
@@ -150,6 +159,9 @@ def save(
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a baseline of this name.")] = False,
     db: Db = None,
     service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
 ) -> None:
@@ -163,7 +175,7 @@ def save(
     from otel_toolcheck.store.selection import Selection
     from otel_toolcheck.text import count
 
-    selection = Selection.parse(service, since, until)
+    selection = Selection.parse(service, since, until, agent, intent, where)
     with reading(db) as connection:
         end, length = ranges.window_of(connection, selection, None)
         plan = Plan(
@@ -174,6 +186,9 @@ def save(
             by or "intent",
             suspects=tuple(dict.fromkeys(suspects or ())),
             embeddings=embeddings,
+            agent=agent,
+            intent=intent,
+            where=selection.where,
         )
         pinned = baselines.pin(connection, name, plan, _verdicts(connection, contracts, plan))
     with writing(db) as connection, transaction(connection):
@@ -185,15 +200,19 @@ def save(
 
 def list_baselines(db: Db = None, output: OutputFormat = Format.TEXT) -> None:
     """List the saved baselines."""
+    from otel_toolcheck.drift.baselines import filter_text
     from otel_toolcheck.report.drift import clock
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.store.rows import dicts
+    from otel_toolcheck.store.selection import Selection, values_by_key
     from otel_toolcheck.terminal import note, print_json
     from otel_toolcheck.text import count, printable
     from otel_toolcheck.times import iso
 
     with reading(db, land_first=False) as connection:
         rows = list(dicts(connection, "SELECT * EXCLUDE (format, counts) FROM baselines ORDER BY name"))
+    for row in rows:
+        row["where"] = values_by_key(row.pop("attributes") or ())
     if output is Format.JSON:
         print_json([row | {key: iso(row[key]) for key in ("since", "until", "saved_at")} for row in rows])
         return
@@ -201,7 +220,9 @@ def list_baselines(db: Db = None, output: OutputFormat = Format.TEXT) -> None:
         note("No baseline is saved. Save one with `toolcheck baseline save NAME`.")
     for row in rows:
         runs = f"{count(row['runs'], 'run')} of {row['service'] or 'every service'}, by {row['stratified_by']}"
-        print(printable(f"{row['name']}: {runs}, {clock(row['since'])} to {clock(row['until'])} UTC"))
+        chosen = filter_text(Selection.parse(None, None, None, row["agent"], row["intent"], row["where"]))
+        text = f"{row['name']}: {runs}, {clock(row['since'])} to {clock(row['until'])} UTC"
+        print(printable(f"{text}, only {chosen}" if chosen else text))
 
 
 def delete(name: Name, db: Db = None) -> None:
@@ -225,9 +246,8 @@ def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan
         return NO_VERDICTS
     from otel_toolcheck.checking.judging import judge
     from otel_toolcheck.checking.loading import load_contracts
-    from otel_toolcheck.store.selection import Selection
 
-    judge(connection, load_contracts(contracts), Selection(plan.service, plan.since, plan.until), health=False)
+    judge(connection, load_contracts(contracts), plan.selection, health=False)
     return CHECKED
 
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from otel_toolcheck.cli.commands.drift import Embeddings
-from otel_toolcheck.cli.options import Db, Format, OutputFormat, Service, Since, Until
+from otel_toolcheck.cli.options import Agent, Db, Format, Intent, OutputFormat, Service, Since, Until, Where
 
 _SHOWN = 20
 
@@ -22,6 +22,9 @@ def outliers(
     ] = None,
     db: Db = None,
     service: Service = None,
+    agent: Agent = None,
+    intent: Intent = None,
+    where: Where = None,
     since: Since = None,
     until: Until = None,
     output: OutputFormat = Format.TEXT,
@@ -42,7 +45,7 @@ def outliers(
     from otel_toolcheck.store.unlanded import landed_reading
     from otel_toolcheck.terminal import note, print_json
 
-    selection = Selection.parse(service, since, until)
+    selection = Selection.parse(service, since, until, agent, intent, where)
     length = parse_length(window, "--window") if window is not None else None if since else DAY
     before = parse_length(baseline, "--baseline")
     with landed_reading(db, replace(selection, since=None)) as (connection, unlanded):
@@ -53,7 +56,7 @@ def outliers(
         print_json(as_json(reviews, limit))
         for review in reviews:
             for text in review.notes:
-                note(f"{agent_name(review.service, review.agent)}: {text}")
+                note(f"{agent_name(review.service, review.agent, review.environment)}: {text}")
     else:
         print(f"{clock(plan.window_start)} to {clock(plan.until)} UTC, against the time from {clock(plan.since)}")
         print_reviews(reviews, limit or _SHOWN)
