@@ -128,13 +128,19 @@ def measure(pool: Pool, cell: str, seed: str, repetitions: range, plan: Plan) ->
     return totals
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+def option_parser(description: str | None) -> argparse.ArgumentParser:
+    """The options of every benchmark on files of dialogues."""
+    parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("files", nargs="+", type=Path)
     parser.add_argument("--seed", type=int, default=2, help="the method was tuned on seed 1")
     parser.add_argument("--repetitions", type=int, default=200)
-    parser.add_argument("--only", default=CELLS, help="cells, each WEATHER or WEATHER:CHANGE")
     parser.add_argument("--embeddings", metavar="MODEL")
+    return parser
+
+
+def main() -> None:
+    parser = option_parser(__doc__)
+    parser.add_argument("--only", default=CELLS, help="cells, each WEATHER or WEATHER:CHANGE")
     parser.add_argument("--no-questions", action="store_true", help="as if they were not recorded")
     options = parser.parse_args()
     plan = Plan(START, embeddings=options.embeddings, questions=not options.no_questions)

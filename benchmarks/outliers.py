@@ -6,15 +6,13 @@ Each FILE holds dialogues (see benchmarks/question_traffic.py). Each repetition 
 then a day on which about a tenth of the runs have one call replaced by any tool that they did not use.
 """
 
-import argparse
 import random
 import sys
 from collections import Counter
 from functools import partial
-from pathlib import Path
 from unittest.mock import patch
 
-from benchmarks.drift_unlabelled import START, fill, pool_for
+from benchmarks.drift_unlabelled import START, fill, option_parser, pool_for
 from benchmarks.question_traffic import WEATHERS, Pool
 from otel_toolcheck.drift import outliers, vectors
 from otel_toolcheck.drift.plan import WEEK
@@ -62,12 +60,8 @@ def _sketch_once(known: dict[str, bytes], questions: list[str], embeddings: str 
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("files", nargs="+", type=Path)
-    parser.add_argument("--seed", type=int, default=2, help="the method was tuned on seed 1")
-    parser.add_argument("--repetitions", type=int, default=200)
+    parser = option_parser(__doc__)
     parser.add_argument("--weather", choices=WEATHERS, default="mild")
-    parser.add_argument("--embeddings", metavar="MODEL")
     options = parser.parse_args()
     print(f"Seed {options.seed}; {options.repetitions} repetitions; percent of runs listed\n")
     print("| questions | clean | with a wrong tool |\n|---|--:|--:|")
