@@ -34,3 +34,8 @@ def steady(first_day, days, runs, path=BOOKING, **options):
 def mixed(first_day, days, runs, every, changed, usual=BOOKING, **options):
     """Every `every`-th run takes the changed path."""
     return spread(first_day, days, runs, lambda at, n: run(at, usual if n % every else changed, **options))
+
+
+def in_environment(name):
+    """The options of `run` for an environment, or for none."""
+    return {"attributes": {"deployment.environment.name": name}}
