@@ -8,13 +8,13 @@ from otel_toolcheck.drift import counts, engine
 from otel_toolcheck.drift.outliers import find_outliers
 from otel_toolcheck.drift.plan import DAY, WEEK, Compare, Plan
 from otel_toolcheck.drift.results import Report
-from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.pages.scope import NO_NAME, Scope
+from otel_toolcheck.pages.parameters import FilterError
+from otel_toolcheck.pages.scope import Scope
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.report import upgrade as tables
 from otel_toolcheck.report.drift import notes
 from otel_toolcheck.store.rows import scalar
-from otel_toolcheck.store.selection import SELECTED, Selection
+from otel_toolcheck.store.selection import SELECTED
 
 # A landing waits for the page, so these bound its work. The commands have no such limit.
 _MOST_COMPARED, _MOST_REVIEWED = 20_000, 2000
@@ -25,7 +25,7 @@ _COLUMNS = {"model": "model", "service.version": "service_version"}
 def upgrade(visit: Visit) -> Page:
     asked, attribute = visit.asked, visit.asked.get("attribute", "model")
     if attribute not in _COLUMNS:
-        raise ToolcheckError(f"attribute: {attribute!r} is not one of {', '.join(_COLUMNS)}; use drift --compare")
+        raise FilterError("attribute", f"{attribute!r} is not one of {', '.join(_COLUMNS)}; use drift --compare")
     scope, is_cut = _latest(visit, visit.enter(), _MOST_COMPARED)
     rows = visit.connection.execute(
         f"""SELECT {_COLUMNS[attribute]} AS value FROM page_runs WHERE value IS NOT NULL
@@ -36,46 +36,37 @@ def upgrade(visit: Visit) -> Page:
     old = asked.get("old") or next((value for value in values if value != new), None)
     report = _compare(visit, scope, Compare(attribute, old, new)) if old and new and old != new else None
     context = {"attribute": attribute, "attributes": list(_COLUMNS), "values": values, "old": old, "new": new}
-    context |= {"scope": scope, "is_cut": is_cut, "choices": visit.choices() | {"intent": []}}
+    context |= {"scope": scope, "is_cut": is_cut, "choices": visit.choices()}
     return Page("upgrade", context | {"report": report, "tables": tables, "notes": notes})
 
 
 def _compare(visit: Visit, scope: Scope, compare: Compare) -> Report:
-    connection, selection, verdicts = visit.connection, _selection(scope), counts.NO_VERDICTS
+    connection, selection, verdicts = visit.connection, scope.selection(), counts.NO_VERDICTS
     if visit.contracts.contracts:
         judge(connection, visit.contracts, selection, health=False)
         verdicts = counts.CHECKED
-    plan = Plan(scope.until, scope.until - scope.since, service=selection.service, compare=compare)
+    plan = Plan(scope.until, scope.until - scope.since, service=scope.service, compare=compare)
+    plan = replace(plan, agent=scope.agent, intent=scope.intent, where=scope.where)
     report = engine.drift(connection, plan, verdicts)
     if visit.contracts.contracts and (stopped := stopped_queries(connection)):
         report.not_judged = "; ".join(f"the contract {name} is unknown: {why}" for name, why in stopped.items())
-    report.looks = [look for look in report.looks if _fits(scope, look.service, look.agent)]
     return report
 
 
 def outliers(visit: Visit) -> Page:
     asked = Scope.parse(visit.asked, visit.agents, DAY)
     scope, is_cut = _latest(visit, asked, _MOST_REVIEWED)
-    found = find_outliers(visit.connection, _selection(scope.during(scope.since - WEEK, scope.until)), scope.since)
-    reviews = [review for review in found if _fits(scope, review.service, review.agent)]
-    context = {"scope": scope, "is_cut": is_cut, "choices": visit.choices() | {"intent": []}, "reviews": reviews}
+    reviews = find_outliers(visit.connection, scope.during(scope.since - WEEK, scope.until).selection(), scope.since)
+    context = {"scope": scope, "is_cut": is_cut, "choices": visit.choices(), "reviews": reviews}
     return Page("outliers", context)
 
 
 def _latest(visit: Visit, scope: Scope, most: int) -> tuple[Scope, bool]:
-    """Enter the scope, for every intent, shortened to about its latest `most` runs. Also gives whether it was."""
+    """Enter the scope, shortened to about its latest `most` runs. Also gives whether it was."""
     first = scalar(
         visit.connection,
         f"SELECT start_time FROM runs WHERE {SELECTED} ORDER BY start_time DESC LIMIT 1 OFFSET {most}",
-        _selection(scope).parameters(),
+        scope.selection().parameters(),
     )
     since = min(first, scope.until - timedelta(seconds=1)) if first else scope.since
-    return visit.enter(replace(scope, since=since, intent=None)), first is not None
-
-
-def _selection(scope: Scope) -> Selection:
-    return Selection(None if scope.service == NO_NAME else scope.service, scope.since, scope.until)
-
-
-def _fits(scope: Scope, service: str | None, agent: str | None) -> bool:
-    return scope.service in (None, service or NO_NAME) and scope.agent in (None, agent or NO_NAME)
+    return visit.enter(replace(scope, since=since)), first is not None

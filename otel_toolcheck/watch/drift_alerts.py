@@ -68,7 +68,7 @@ def hand_over(drift_alerts: Sequence[Alert], plan: Plan, takeovers: Sequence[Tak
 
 def _whose(alert: Alert, plan: Plan) -> Agent:
     """The agent whose looks continue or resolve the alert."""
-    (environment,) = plan.by_environment and alert.tracking.environments or [None]
+    (environment,) = (plan.by_environment and alert.tracking.environments) or [None]
     return Agent(alert.service or "", alert.agent or "", environment or "")
 
 

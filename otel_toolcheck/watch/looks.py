@@ -1,7 +1,7 @@
 """Looking for drift window by window."""
 
 import threading
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import datetime
 
 from duckdb import DuckDBPyConnection as Connection
@@ -34,6 +34,7 @@ from otel_toolcheck.watch.drift_alerts import (
 
 # Runs that arrive later than this get verdicts, but their window is not looked at again.
 _LATE_FOR = WEEK
+_OF_NEWS = ("runs", "tools", "message", "examples")
 _HEALTH_LEFT_OUT = "(FROM verdicts WHERE contract <> 'health')"
 
 
@@ -141,7 +142,7 @@ def _record(connection: Connection, plan: Plan, looks: list[Look], looked_at: da
         numbers = [look.status, look.window_runs, look.baseline_runs]
         # Questions and arguments' values stay with their runs, so that they go when those are pruned or erased.
         findings = json_text([finding_json(finding) | {"values": []} for finding in look.findings])
-        news = look.new_questions and json_text(asdict(replace(look.new_questions, questions=[])))
+        news = look.new_questions and json_text({key: getattr(look.new_questions, key) for key in _OF_NEWS})
         connection.execute(
             """INSERT INTO drift_looks (service, agent, environment, window_start, window_end, status, window_runs,
                 baseline_runs, findings, new_questions, looked_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)""",

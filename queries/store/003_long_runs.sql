@@ -97,3 +97,11 @@ ALTER TABLE alerts ADD COLUMN environment VARCHAR;
 ALTER TABLE alerts ADD COLUMN closed_reason VARCHAR;
 -- When the target refused it for good, for the reason in last_error. It is not tried again.
 ALTER TABLE outbox ADD COLUMN failed_at TIMESTAMP;
+
+ALTER TABLE drift_looks ADD COLUMN environment VARCHAR;
+-- The runs that came with new questions, if any did: {runs, tools, message, examples}. It holds no question's text.
+ALTER TABLE drift_looks ADD COLUMN new_questions JSON;
+-- With `service`, the filter that a baseline was saved with. `attributes` has each key and value of --where.
+ALTER TABLE baselines ADD COLUMN agent VARCHAR;
+ALTER TABLE baselines ADD COLUMN intent VARCHAR;
+ALTER TABLE baselines ADD COLUMN attributes VARCHAR[][];

@@ -188,7 +188,10 @@ def test_the_command_takes_a_filter(cli, baseline):
     given = ["--baseline", baseline]
     assert looked(cli, [*given, "--agent", "other"]) == [("other", "prod", "steady", 40)]
     assert looked(cli, [*given, "--where", f"{ENVIRONMENT}=staging"]) == [("desk", "staging", "steady", 80)]
-    assert looked(cli, [*given, "--intent", "of b"]) == [("desk", "prod", "drift", 40), ("desk", "staging", "steady", 40)]
+    assert looked(cli, [*given, "--intent", "of b"]) == [
+        ("desk", "prod", "drift", 40),
+        ("desk", "staging", "steady", 40),
+    ]
 
 
 @pytest.mark.slow
