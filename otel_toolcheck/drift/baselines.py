@@ -69,7 +69,7 @@ def save(connection: Connection, baseline: Baseline) -> None:
     """Call inside a transaction: it replaces a baseline of the same name."""
     delete(connection, baseline.name)
     row = vars(baseline) | {"format": _FORMAT, "counts": msgspec.msgpack.encode(baseline.counts)}
-    row["attributes"] = [list(pair) for pair in row.pop("where")]
+    row["attributes"] = row.pop("where")
     connection.execute(f"INSERT INTO baselines ({', '.join(row)}) VALUES (${', $'.join(row)})", row)
 
 
@@ -108,12 +108,16 @@ def load_for(connection: Connection, plan: Plan) -> tuple[Plan, Baseline | None]
 
 def with_filter_of(baseline: Baseline, asked: Filtered) -> Filtered:
     """`asked`, with the baseline's filter wherever it has none. Raises if the baseline cannot answer the result."""
-    keys = values_by_key(asked.where)
-    where = tuple(sorted([*asked.where, *(pair for pair in baseline.where if pair[0] not in keys)]))
+    where = _completed(asked.where, baseline.where)
     both = replace(asked, agent=asked.agent or baseline.agent, intent=asked.intent or baseline.intent, where=where)
     if reason := why_unfit(baseline, both):
         raise ToolcheckError(f"the baseline {baseline.name!r} {reason}; save one with the filter that you want")
     return both
+
+
+def _completed(own: Where, other: Where) -> Where:
+    keys = values_by_key(own)
+    return tuple(sorted([*own, *(pair for pair in other if pair[0] not in keys)]))
 
 
 def why_unfit(baseline: Baseline, asked: Plan | Selection) -> str | None:

@@ -71,7 +71,7 @@ def test_what_could_not_be_compared_is_said_and_questions_stay_text(reviews, cap
     print_reviews(list(reviews.values()), 20)
     printed = capsys.readouterr().out
     assert "trips / " in printed
-    assert "not compared: the baseline has 1 complete run with a question, and needs 20" in printed
+    assert "too few runs: the baseline has 1 complete run with a question, and needs 20" in printed
     assert "left out for having no question: 1 run; toolcheck.instrument(questions=True)" in printed
     assert "\x1b" not in printed
     assert "hunter2" not in printed
