@@ -15,6 +15,7 @@ from otel_toolcheck.checking import questions
 from otel_toolcheck.checking.prices import load_prices
 from otel_toolcheck.checking.secrets import mask_findings
 from otel_toolcheck.checking.user_sql import check_sql
+from otel_toolcheck.checking.waiving import waive
 from otel_toolcheck.checking.windows import gather_window_runs
 from otel_toolcheck.dialects.remedies import remedy
 from otel_toolcheck.rules import plan
@@ -67,6 +68,7 @@ def judge(
         "run_ids": None if run_ids is None else json.dumps(list(run_ids)),
     }
     if not _inserted(connection, query("check/runs").replace("{selected}", SELECTED), conditions):
+        waive(connection, contracts)  # so that each waiver is reported as unused
         return
     if any(contract.scope == "conversation" for contract in contracts.contracts):
         quiet_since = _LATEST if ended else times.now() - settings.conversation_idle(connection)
@@ -81,6 +83,7 @@ def judge(
     if levels:
         _run_health(connection, contracts, levels)
     mask_findings(connection)
+    waive(connection, contracts)  # after the masking, as a waiver gives a cause as people see it
 
 
 def stopped_queries(connection: Connection) -> dict[str, str]:

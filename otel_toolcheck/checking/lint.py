@@ -1,16 +1,20 @@
 """Contracts that are valid, and probably not what was meant."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.unrecorded import Recorded
+from otel_toolcheck.checking.waiving import waiver_uses
 from otel_toolcheck.rules.documents import Location, suggest
-from otel_toolcheck.rules.language import Contract
-from otel_toolcheck.rules.loading import Part
+from otel_toolcheck.rules.language import HEALTH, Contract, ContractSet
+from otel_toolcheck.rules.loading import Part, merged
 from otel_toolcheck.rules.patterns import matches
 from otel_toolcheck.rules.table import CONTRACT_RULES
 from otel_toolcheck.sql import query
+from otel_toolcheck.store.access import in_memory
 from otel_toolcheck.store.rows import dicts
 from otel_toolcheck.text import count
 
@@ -32,6 +36,20 @@ def warnings(parts: list[Part], connection: Connection | None) -> Iterator[str]:
             if recorded:
                 found += [*_never_seen(contract, known), *recorded.warnings(contract)]
             yield from (document.problem(("contracts", index, *location), reason) for location, reason in found)
+    if (contracts := merged(parts)).waivers:
+        yield from _unused_waivers(contracts, connection)
+
+
+def _unused_waivers(contracts: ContractSet, store: Connection | None) -> Iterator[str]:
+    """Whether one matches nothing can be told only with a store, and with the contracts that it is meant for."""
+    with nullcontext(store) if store else in_memory() as connection:
+        judge(connection, contracts)
+        uses = waiver_uses(connection, contracts)
+    names = {None, HEALTH, *(contract.name for contract in contracts.contracts)}
+    for use in uses:
+        can_tell = (store or use.contract not in names) if contracts.contracts else (store and use.contract == HEALTH)
+        if use.note and (can_tell or use.status == "expired"):
+            yield f"{use.place}: {use.note}"
 
 
 def _tools(contract: Contract) -> Iterator[tuple[Location, str]]:

@@ -12,8 +12,8 @@ from otel_toolcheck.store.rows import dicts, load_rows, run
 
 _COLUMNS = {"question": "BIGINT", **dict.fromkeys(Answer._fields, "VARCHAR")}
 _ANSWERED = "check_answered AS (FROM check_answers JOIN check_questions ON check_questions.rowid = question)"
-_NO_ANSWERS = """check_answered(contract, units, side, verdict, cause, message, unrecorded) AS (
-    SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL WHERE false)"""
+_NO_ANSWERS = """check_answered(contract, units, side, verdict, cause, message, unrecorded, offences) AS (
+    SELECT NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL WHERE false)"""
 
 
 def ask(connection: Connection, contracts: ContractSet, rule: Rule, settings: Collection[str] = ()) -> str | None:
@@ -29,9 +29,10 @@ def ask(connection: Connection, contracts: ContractSet, rule: Rule, settings: Co
     if not files or not connection.fetchall()[0][0]:  # the last statement gives the number of questions
         return _NO_ANSWERS
     judge = rule.judge(contracts, lambda name: run(connection, query(f"check/{name}")).fetchall())
+    questions = "SELECT rowid AS question, COLUMNS(lambda name: name NOT IN ('units', 'offences')) FROM check_questions"
     answers = [
         {"question": question["question"], **answer._asdict()}
-        for question in dicts(connection, "SELECT rowid AS question, * EXCLUDE (units) FROM check_questions")
+        for question in dicts(connection, questions)
         if (answer := judge(question))
     ]
     if not answers:

@@ -7,6 +7,7 @@ import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.checking.alignment import Alignment, align
+from otel_toolcheck.checking.waiving import WaiverUse, waiver_uses
 from otel_toolcheck.errors import Exit, ToolcheckError
 from otel_toolcheck.rules.answers import Finding as Finding
 from otel_toolcheck.rules.language import HEALTH, Contract, ContractSet
@@ -39,10 +40,11 @@ class Tally:
     unknown: int
     errors: int  # the failures that set the exit status
     stopped: str | None = None  # why its own SQL did not finish
+    waived: int = 0
 
     @property
     def total(self) -> int:
-        return self.passed + self.failed + self.unknown
+        return self.passed + self.failed + self.unknown + self.waived
 
 
 @dataclass
@@ -59,6 +61,7 @@ class Group:
     examples: list[str]
     side: str | None = None  # "requests" if a sequence failed in what the model asked for, and not in the calls
     alignment: Alignment | None = None  # of the first example
+    reason: str | None = None  # of the waiver, if the verdict is waived
 
 
 @dataclass
@@ -72,6 +75,7 @@ class Report:
     results: list[Result] = field(default_factory=list, repr=False)
     unlanded: str | None = None  # the spans that bear on the selection and are not in the store, in words
     notes: list[str] = field(default_factory=list)  # they do not change the exit status
+    waivers: list[WaiverUse] = field(default_factory=list)
     shared_starts: frozenset[str] | None = field(default=None, repr=False, compare=False)  # for short_id
 
     @property
@@ -80,8 +84,14 @@ class Report:
             "pass": sum(tally.passed for tally in self.contracts),
             "fail": sum(tally.failed for tally in self.contracts),
             "unknown": sum(tally.unknown for tally in self.contracts),
+            **({"waived": sum(tally.waived for tally in self.contracts)} if self.waivers else {}),
             "unmatched": self.unmatched,
         }
+
+    @property
+    def waiver_notes(self) -> list[str]:
+        """A sentence for each waiver that has expired, or matches nothing."""
+        return [f"{use.place}: {use.note}" for use in self.waivers if use.note]
 
     @property
     def unmatched_contracts(self) -> list[str]:
@@ -101,7 +111,8 @@ class Report:
         if not self.contracts:
             return "there is no contract, and every health check is ignored"
         if not own:
-            return None if self.contracts[0].total else "no run has its requests or its calls recorded whole"
+            is_judged = self.contracts[0].total > self.contracts[0].unknown
+            return None if is_judged else "no run has its requests or its calls recorded whole"
         if not total:
             return "no contract matched any run"
         if unknown == total:
@@ -154,6 +165,7 @@ def summarise(connection: Connection, contracts: ContractSet, max_unknown: float
         group.alignment = align_group(connection, contract, group)
     report = Report(runs, unmatched if contracts.contracts else 0, tallies, groups, causes, max_unknown)
     report.shared_starts = shared_starts(connection) if groups else None
+    report.waivers = waiver_uses(connection, contracts)
     return report
 
 

@@ -22,7 +22,7 @@ Action = Literal["allow", "ask", "block"]
 _STRICTNESS: list[Action] = ["allow", "ask", "block"]
 
 
-class GuardFinding(Finding, frozen=True):
+class GuardFinding(Finding, frozen=True, kw_only=True):
     contract: str
 
 
@@ -66,7 +66,9 @@ class Engine:
                 doubt = "" if applies else f", if the contract {contract.name} applies, which is not known"
                 verdict = answer.verdict if applies else "unknown"
                 message, cause = (answer.message or answer.cause) + doubt, answer.cause + doubt
-                findings.append(GuardFinding(check.rule, verdict, contract.severity, message, cause, contract.name))
+                findings.append(
+                    GuardFinding(check.rule, verdict, contract.severity, message, cause, contract=contract.name)
+                )
                 # What may be a breach is never treated more harshly than a breach.
                 wanted = [action_of(contract)] if verdict == "fail" else [action_of(contract), self.on_unknown]
                 action = max(action, min(wanted, key=_STRICTNESS.index), key=_STRICTNESS.index)

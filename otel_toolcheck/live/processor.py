@@ -59,8 +59,9 @@ class ToolCheckProcessor(SpanProcessor):
             )
         labels = {"intent_attribute": intent_attribute, "conversation_attribute": conversation_attribute}
         labels["final_tools"] = final_tools if isinstance(final_tools, str) else ",".join(final_tools)
-        self._judge = ChildJudge(load_contracts(*contracts), labels)
-        self._reporter = Reporter(on_result, logger_provider, meter_provider)
+        loaded = load_contracts(*contracts)
+        self._judge = ChildJudge(loaded, labels)
+        self._reporter = Reporter(on_result, logger_provider, meter_provider, loaded.waivers)
         self._buffer = TraceBuffer()
         self._stopped = False
         self._reset()

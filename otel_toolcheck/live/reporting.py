@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from opentelemetry import metrics, trace
@@ -12,6 +12,7 @@ from opentelemetry.instrumentation.utils import suppress_instrumentation
 
 from otel_toolcheck import names
 from otel_toolcheck.live.messages import Verdict
+from otel_toolcheck.rules.waivers import Waiver
 from otel_toolcheck.text import shorten
 
 try:
@@ -33,7 +34,9 @@ class Reporter:
         on_result: Callable[[Verdict], object] | None,
         logger_provider: Any,
         meter_provider: metrics.MeterProvider | None,
+        waivers: Sequence[Waiver] = (),
     ) -> None:
+        self._waivers = waivers
         self._on_result = on_result
         self._logger = get_logger(names.SCOPE, logger_provider=logger_provider)
         meter = metrics.get_meter(names.SCOPE, meter_provider=meter_provider)
@@ -42,6 +45,9 @@ class Reporter:
         self._warned: set[str] = set()
 
     def report(self, verdict: Verdict) -> None:
+        for waiver in self._waivers if verdict.verdict == "fail" else ():
+            if waiver.is_expired:
+                self._warn_once(waiver.place, f"no longer applies {waiver.place}: it expired after {waiver.until}")
         labels = {"gen_ai.evaluation.name": verdict.contract, "gen_ai.evaluation.score.label": verdict.verdict}
         if verdict.agent:
             labels["gen_ai.agent.name"] = verdict.agent

@@ -28,17 +28,21 @@ def check_junit(report: Report) -> str:
     cases = [_contract(tally, [g for g in report.groups if g.contract == tally.name]) for tally in report.contracts]
     if report.exit_status == Exit.NOT_JUDGED:
         cases.append(Case("enough was judged", "error", f"Not judged: {report.reason}"))
+    if notes := report.waiver_notes:
+        cases.append(Case("waivers", "skipped", f"{count(len(notes), 'unused waiver')}", notes[:_MOST_CAUSES]))
     return document("toolcheck check", cases)
 
 
 def _contract(tally: Tally, groups: list[Group]) -> Case:
     counts = f"{tally.passed:,} passed, {tally.failed:,} failed, {tally.unknown:,} unknown"
+    counts += f", {tally.waived:,} waived" if tally.waived else ""
     lines = [counts]
     for group in groups[:_MOST_CAUSES]:
         lines.append(
             f"{group_label(group)} ({', '.join(group.rules)}): {group.message if group.count == 1 else group.cause}"
         )
         lines.append(f"     {count(group.count, 'run')}: {' '.join(group.examples)}")
+        lines += [f"     reason: {group.reason}"] if group.reason else []
         lines += [line.plain for line in aligned_lines(group.alignment)] if group.alignment else []
     if rest := groups[_MOST_CAUSES:]:
         lines.append(f"… and {count(len(rest), 'rarer cause')}")
@@ -47,7 +51,7 @@ def _contract(tally: Tally, groups: list[Group]) -> Case:
         return Case(tally.name, "failure", f"{count(tally.errors, 'violation')}{cause}", lines)
     if not tally.total:
         return Case(tally.name, "skipped", "it matched no run")
-    return Case(tally.name, "skipped" if tally.unknown == tally.total else None, counts, lines)
+    return Case(tally.name, "skipped" if tally.unknown + tally.waived == tally.total else None, counts, lines)
 
 
 def _text(text: str) -> str:

@@ -71,10 +71,13 @@ def _check_blocks(report: Report) -> Iterator[str]:
         quotes = report.unlanded or any(tally.stopped for tally in report.contracts)  # a path, or a contract's name
         yield f"Not judged: {code(report.reason or '') if quotes else report.reason}."
     numbers = count(errors, "violation"), count(report.summary["fail"] - errors, "warning")
-    yield f"{', '.join(numbers)} and {report.summary['unknown']:,} unknown in {count(report.runs, 'run')}."
+    waived = f", {report.summary['waived']:,} waived" if report.waivers else ""
+    yield f"{', '.join(numbers)}{waived} and {report.summary['unknown']:,} unknown in {count(report.runs, 'run')}."
     if tallies := sorted(report.contracts, key=lambda tally: (-tally.errors, -tally.failed, -tally.unknown)):
-        rows = [[cell(each.name), f"{each.passed:,}", f"{each.failed:,}", f"{each.unknown:,}"] for each in tallies]
-        yield from table(["Contract", "Pass", "Fail", "Unknown"], rows, "contract")
+        columns = {"Pass": "passed", "Fail": "failed", "Unknown": "unknown"}
+        columns |= {"Waived": "waived"} if report.waivers else {}
+        rows = [[cell(each.name), *(f"{getattr(each, key):,}" for key in columns.values())] for each in tallies]
+        yield from table(["Contract", *columns], rows, "contract")
     if unmatched := report.unmatched_contracts:
         yield f"{count(len(unmatched), 'contract')} matched no run: {code(', '.join(unmatched))}"
     yield from (f"Note: {note}." for note in report.notes)
@@ -82,6 +85,7 @@ def _check_blocks(report: Report) -> Iterator[str]:
     yield from map(_group, shown)
     if rest := sum(report.causes.values()) - len(shown):
         yield f"… and {count(rest, 'rarer cause')}."
+    yield from (f"Note: {code(note)}" for note in report.waiver_notes)
 
 
 def _group(group: Group) -> str:
@@ -89,10 +93,12 @@ def _group(group: Group) -> str:
     message = code(group.message if group.count == 1 else group.cause)
     runs = f"{count(group.count, 'run')}, such as {code(group.examples[0])}"
     text = f"**{group_label(group)}** {where}: {message} in {runs}"
+    if group.reason:
+        text += f"; reason: {code(group.reason)}"
     if group.alignment:
         text += f"\n\n{code_block(line.plain[5:] for line in aligned_lines(group.alignment))}"
     return text
 
 
 def group_label(group: Group) -> str:
-    return "UNKNOWN" if group.verdict == "unknown" else "FAIL" if group.severity == "error" else "WARN"
+    return group.verdict.upper() if group.verdict != "fail" else "FAIL" if group.severity == "error" else "WARN"

@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from otel_toolcheck.checking.results import Group, Report
 
 # So that any number of failures fits a screen.
-_MOST_GROUPS = {"fail": 8, "unknown": 3}
+_MOST_GROUPS = {"fail": 8, "unknown": 3, "waived": 3}
+_MOST_WAIVER_NOTES = 5
 _MOST_CONTRACTS = 10
 _MOST_STEPS = 8
 _MARKS = {"replaced": "≠", "missing": "-", "extra": "+"}
@@ -37,7 +38,7 @@ def _lines(report: "Report", everything: bool) -> Iterator[Text]:
             yield from _group(group, report)
         if rest := report.causes.get(verdict, 0) - len(groups):
             more = "--format json has every result" if everything else "--all lists them"
-            kind = "unknown verdicts" if verdict == "unknown" else "violations or warnings"
+            kind = {"unknown": "unknown verdicts", "waived": "waived failures"}.get(verdict, "violations or warnings")
             yield Text(f"… and {count(rest, 'rarer cause')} of {kind}; {more}", style="dim")
     if report.groups:
         yield Text()
@@ -45,12 +46,18 @@ def _lines(report: "Report", everything: bool) -> Iterator[Text]:
         yield from _table(report, everything)
         yield Text()
     yield from (plain(f"Note: {note}.", "yellow") for note in report.notes)
+    notes = report.waiver_notes[: None if everything else _MOST_WAIVER_NOTES]
+    yield from (plain(f"Note: {note}.", "yellow") for note in notes)
+    if rest := len(report.waiver_notes) - len(notes):
+        yield Text(f"… and {count(rest, 'more unused waiver')}; --all lists them", style="dim")
     yield conclusion(report)
 
 
 def _group(group: "Group", report: "Report") -> Iterator[Text]:
     if group.verdict == "unknown":
         label, style = "UNKNOWN", "bold cyan"
+    elif group.verdict == "waived":
+        label, style = "WAIVED", "bold magenta"
     else:
         label, style = ("FAIL", "bold red") if group.severity == "error" else ("WARN", "bold yellow")
     where = plain(f"{group.contract} ({', '.join(group.rules)})", "bold")
@@ -60,6 +67,8 @@ def _group(group: "Group", report: "Report") -> Iterator[Text]:
     yield plain(f"     {count(group.count, 'run')}{such_as} {examples}", "dim")
     if group.count > 1 and group.message != group.cause:
         yield plain(f"     in one: {group.message}", "dim")
+    if group.reason:
+        yield plain(f"     reason: {group.reason}", "dim")
     if group.alignment:
         yield from aligned_lines(group.alignment)
 
@@ -90,9 +99,12 @@ def _table(report: "Report", everything: bool) -> Iterator[Text]:
         tallies = sorted(tallies, key=lambda tally: (-tally.errors, -tally.failed, -tally.unknown))[:_MOST_CONTRACTS]
     names = [shorten(printable(tally.name), 60) for tally in tallies]
     width = max(map(len, ["contract", *names]))
-    yield Text(f"{'contract':{width}} {'pass':>9} {'fail':>9} {'unknown':>9}", style="bold")
+    head = f"{'contract':{width}} {'pass':>9} {'fail':>9} {'unknown':>9}"
+    yield Text(f"{head} {'waived':>9}" if report.waivers else head, style="bold")
     for name, tally in zip(names, tallies, strict=True):
         line = f"{name:{width}} {tally.passed:9,} {tally.failed:9,} {tally.unknown:9,}"
+        if report.waivers:
+            line += f" {tally.waived:9,}"
         if tally.failed and not tally.errors:
             line += "  warnings only"
         if tally.severity is None and tally.total < report.runs:
@@ -122,6 +134,7 @@ def conclusion(report: "Report") -> Text:
         "violation": errors,
         "warning": report.summary["fail"] - errors,
         "unknown verdict": report.summary["unknown"],
+        "waived failure": report.summary.get("waived", 0),
     }
     found = ", ".join(count(number, noun) for noun, number in numbers.items() if number) or "no violation"
     word, style = ("Passed", "bold green") if report.ok else ("Failed", "bold red")
@@ -136,18 +149,22 @@ def json_pieces(report: "Report", batches: Iterable[str]) -> Iterator[str]:
         "exit_status": report.exit_status,
         "not_judged": report.reason,
         "unlanded": report.unlanded,
-        "notes": report.notes,
+        "notes": report.notes + report.waiver_notes,
         "stopped_contracts": [tally.name for tally in report.contracts if tally.stopped],
         "unmatched_contracts": report.unmatched_contracts,
         "contracts": [
             {"name": tally.name, "pass": tally.passed, "fail": tally.failed, "unknown": tally.unknown}
+            | ({"waived": tally.waived} if report.waivers else {})
             for tally in report.contracts
         ],
         "groups": [
-            {key: value for key, value in vars(group).items() if key not in ("side", "alignment")}
+            {key: value for key, value in vars(group).items() if key not in ("side", "alignment", "reason")}
+            | ({"reason": group.reason} if group.reason else {})
             for group in report.groups
         ],
     }
+    if report.waivers:
+        head["waivers"] = [vars(use) for use in report.waivers]
     yield f'{json_text(head)[:-1]},"results":['
     for index, batch in enumerate(batches):
         yield f"{',' if index else ''}{json_text(msgspec.Raw(batch))}"

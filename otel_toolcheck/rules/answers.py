@@ -12,9 +12,10 @@ class Answer(NamedTuple):
     unrecorded: str | None = None  # for an unknown: the code of what was not recorded (see dialects/remedies.py)
 
 
-class Finding(msgspec.Struct, frozen=True):
+class Finding(msgspec.Struct, frozen=True, omit_defaults=True):
     rule: str
     verdict: str
     severity: str
     message: str
     cause: str  # the message without this run's particulars: like findings share it
+    reason: str | None = None  # of the waiver, if the verdict is waived

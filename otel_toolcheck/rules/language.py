@@ -15,6 +15,7 @@ from otel_toolcheck.rules.documents import Location, Strict, problem_at
 from otel_toolcheck.rules.entries import Condition, Limit, Order, Provenance
 from otel_toolcheck.rules.examples import Example
 from otel_toolcheck.rules.fields import Amount, Count, Name, Names, Query, Regex, Schema, Value, exactly_one
+from otel_toolcheck.rules.waivers import Waiver
 
 HEALTH = "health"
 
@@ -190,3 +191,4 @@ class ContractSet(Strict):
     contracts: list[Contract] = Field(default=[], description="Each is judged by itself.")
     health: Health = Field(default_factory=Health, description="The level of each health check.")
     prices: dict[Name, Price] = Field(default={}, description="Prices by model name, in place of the bundled ones.")
+    waivers: list[Waiver] = Field(default=[], description="Failures that are accepted, each with its reason.")

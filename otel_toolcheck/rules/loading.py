@@ -61,7 +61,25 @@ def merged(parts: list[Part]) -> ContractSet:
         return {name: value for (kind, name), (_, value) in first.items() if kind == wanted}
 
     contracts = list(gathered("contracts").values())
-    return ContractSet(contracts=contracts, health=Health(**gathered("health")), prices=gathered("prices"))
+    waivers = [
+        waiver if waiver.place else waiver.written_at(_waiver_place(document, index))
+        for document, part in parts
+        for index, waiver in enumerate(part.waivers)
+    ]
+    health = Health(**gathered("health"))
+    return ContractSet(contracts=contracts, health=health, prices=gathered("prices"), waivers=waivers)
+
+
+def _waiver_place(document: Document, index: int) -> str:
+    return document.place(("waivers", index)) if document.positions else f"{document.name}: waivers[{index}]"
+
+
+def _keep_run_ids_as_written(document: Document) -> None:
+    """To YAML an id such as 123456789e12 is a number."""
+    for location, node in document.texts.items():
+        match location:
+            case ("waivers", int(index), "run") if isinstance(document.data["waivers"][index]["run"], int | float):
+                document.data["waivers"][index]["run"] = node.value
 
 
 def _flattened(sources: Iterable[Any], seen: set[Path]) -> Iterator[Any]:
@@ -101,8 +119,9 @@ def _load(source: Path | Mapping[str, Any] | Contract | ContractSet, context: di
             raise ToolcheckError(f"{source}: it holds no contract; start it with 'contracts:' and a list")
         if isinstance(document.data, list) or (isinstance(document.data, dict) and "name" in document.data):
             raise ToolcheckError(document.problem((), "contracts go in a list under the key 'contracts'"))
+        _keep_run_ids_as_written(document)
         part = document.validate(ContractSet, context | {"folder": source.parent})
-        if not (part.contracts or part.health.model_fields_set or part.prices):
+        if not (part.contracts or part.health.model_fields_set or part.prices or "waivers" in part.model_fields_set):
             raise ToolcheckError(document.problem(("contracts",), "the file holds no contract"))
         return document, part
     if isinstance(source, Mapping):

@@ -16,6 +16,7 @@ from pyspark.sql import DataFrame
 from otel_toolcheck.checking import results
 from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.results import Group, Report, Tally
+from otel_toolcheck.checking.waiving import WaiverUse, combined
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.scale.findings import FindingsFolder
 from otel_toolcheck.scale.shards import Shards
@@ -48,9 +49,10 @@ def check_shards(shards: Shards, check: Check) -> tuple[Report, Iterator[str]]:
     """What summarise() and result_batches() give on one store."""
     outcomes = shards.map(partial(_judge_shard, check), _OUTCOMES).persist(StorageLevel.DISK_ONLY)
     rows = outcomes.where("kind = 'totals'").collect()
-    parts = [msgspec.json.decode(row["text"], type=tuple[int, int, list[Tally]]) for row in rows]
-    runs, unmatched, tallies = zip(*parts, strict=True)
+    parts = [msgspec.json.decode(row["text"], type=tuple[int, int, list[Tally], list[WaiverUse]]) for row in rows]
+    runs, unmatched, tallies, uses = zip(*parts, strict=True)
     report = Report(sum(runs), sum(unmatched), list(map(_added, *tallies)), [], {}, check.max_unknown)
+    report.waivers = list(map(combined, *uses))
     _add_groups(report, shards, outcomes, check.contracts)
     if check.findings:
         check.findings.finish(shards.numbers)
@@ -61,7 +63,7 @@ def check_shards(shards: Shards, check: Check) -> tuple[Report, Iterator[str]]:
 def _judge_shard(check: Check, connection: Connection, shard: int) -> Batches:
     judge(connection, check.contracts, check.selection, sees="conversation")
     report = results.summarise(connection, check.contracts, check.max_unknown)
-    totals = msgspec.json.encode((report.runs, report.unmatched, report.contracts)).decode()
+    totals = msgspec.json.encode((report.runs, report.unmatched, report.contracts, report.waivers)).decode()
     yield from batched(_OUTCOMES, [("totals", totals, None, None, None)])
     # A cause that is rare in every shard can still be among the commonest of all.
     yield from _outcomes(connection, "groups", {"most": _ALL_GROUPS}, {"shard": shard})
@@ -78,7 +80,8 @@ def _outcomes(connection: Connection, name: str, parameters: dict[str, int], mor
 
 
 def _added(*tallies: Tally) -> Tally:
-    counts = {name: sum(map(attrgetter(name), tallies)) for name in ("passed", "failed", "unknown", "errors")}
+    names = "passed", "failed", "unknown", "errors", "waived"
+    counts = {name: sum(map(attrgetter(name), tallies)) for name in names}
     stopped = next((tally.stopped for tally in tallies if tally.stopped), None)
     return replace(tallies[0], stopped=stopped, **counts)  # type: ignore[arg-type,unused-ignore]
 

@@ -10,18 +10,19 @@ from typing import Any
 
 import pytest
 
+from otel_toolcheck.checking.examples import failures
 from otel_toolcheck.checking.loading import load_parts
 from otel_toolcheck.checking.user_sql import check_sql
 from otel_toolcheck.diffs.arguments import Ignored
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.rules.documents import Document, suggest
+from otel_toolcheck.rules.documents import Document, refusal, suggest
 from otel_toolcheck.rules.language import Contract, ContractSet, Health
 from otel_toolcheck.rules.loading import Part, merged
 
 _PLACE = "@pytest.mark.toolcheck"
 _FOLDER = "__toolcheck__"
 _SNAPSHOT_KEYS = ("snapshot", "tolerance", "ignore_args")
-_DOCUMENT_KEYS = ("health", "prices")
+_DOCUMENT_KEYS = ("health", "prices", "waivers")
 _LONGEST_NAME = 100
 
 
@@ -40,7 +41,7 @@ def read_markers(item: pytest.Item, files: dict[Path, list[Part]]) -> MarkerSett
     wanted = MarkerSettings()
     parts: list[Part] = []
     snapshot: dict[str, Any] = {}
-    overrides: dict[str, dict[str, Any]] = {key: {} for key in _DOCUMENT_KEYS}
+    overrides: dict[str, dict[str, Any]] = {"health": {}, "prices": {}}
     judges = False
     markers = list(item.iter_markers("toolcheck"))
     for number, marker in reversed(list(enumerate(markers, 1))):
@@ -54,11 +55,15 @@ def read_markers(item: pytest.Item, files: dict[Path, list[Part]]) -> MarkerSett
             settings = Document(given, _PLACE).validate(ContractSet)
             overrides["health"] |= settings.health.model_dump(exclude_unset=True)
             overrides["prices"] |= settings.prices
+            parts.append((Document(None, f"{item.nodeid}: {_PLACE}"), ContractSet(waivers=settings.waivers)))
         groups = [_load(source, item, files) for source in marker.args]
         if keys:
             document = Document({"name": "marker" if number == 1 else f"marker {number}", **keys}, _PLACE)
             contract = document.validate(Contract, {"folder": item.path.parent, "check_sql": check_sql})
             groups.append([(document, ContractSet(contracts=[contract]))])
+        # Files have their examples run by `toolcheck lint`, which cannot reach those that are written in Python.
+        if wrong := list(failures([part for group in groups for part in group if not part[0].positions])):
+            raise refusal(wrong)
         for group in groups:
             parts += [part for part in group if not any(part[1] == known for _, known in parts)]
             if names := [contract.name for _, part in group for contract in part.contracts]:

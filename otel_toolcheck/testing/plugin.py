@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 _RECORDER = pytest.StashKey["Recorder"]()
 _WRITTEN = "toolcheck_snapshot_written"
+# A test's properties: each waived failure, and each waiver's place with its note if the test did not use it.
+WAIVED, WAIVER = "toolcheck_waived", "toolcheck_waiver"
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -74,7 +76,21 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     return outcome
 
 
+def _waiver_lines(reports: list[Any]) -> Iterator[str]:
+    """The waived failures, then the waivers that no test used."""
+    given = [(report.nodeid, *each) for report in reports for each in report.user_properties]
+    yield from (f"WAIVED {test}: {text}" for test, key, text in given if key == WAIVED)
+    uses = [use for _, key, use in given if key == WAIVER]
+    used = {place for place, note in uses if not note}
+    yield from (f"{place}: {note}" for place, note in dict(uses).items() if place not in used)
+
+
 def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    outcomes = ("passed", "failed", "xpassed", "xfailed")
+    if lines := list(_waiver_lines([report for each in outcomes for report in terminalreporter.stats.get(each, ())])):
+        terminalreporter.section("toolcheck: waivers", sep="-")
+        for line in lines:
+            terminalreporter.line(line)
     if config.getoption("toolcheck_update"):
         reports = [report for outcome in ("passed", "xpassed") for report in terminalreporter.stats.get(outcome, ())]
         paths = sorted({path for report in reports for key, path in report.user_properties if key == _WRITTEN})

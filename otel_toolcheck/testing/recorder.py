@@ -13,6 +13,7 @@ from otel_toolcheck.capture.api import flush, recording
 from otel_toolcheck.checking.alignment import align
 from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.results import Result, results
+from otel_toolcheck.checking.waiving import waiver_uses
 from otel_toolcheck.diffs.steps import read_runs
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.otlp.records import Span
@@ -23,6 +24,7 @@ from otel_toolcheck.store.runs import choose_runs, listed_json
 from otel_toolcheck.store.selection import Selection
 from otel_toolcheck.testing import snapshots
 from otel_toolcheck.testing.markers import MarkerSettings, read_markers
+from otel_toolcheck.testing.plugin import WAIVED, WAIVER
 from otel_toolcheck.testing.scratch import ScratchStore
 from otel_toolcheck.text import count, printable
 
@@ -104,11 +106,15 @@ def _judged(
         where = f", run {run_ids.index(result.run_id) + 1} of {len(run_ids)}" if len(run_ids) > 1 else ""
         for finding in result.findings:
             text = printable(f"{result.contract} ({finding.rule}){where}: {finding.message}")
-            if finding.verdict == "fail" and finding.severity == "warning":
+            if finding.verdict == "waived":
+                item.user_properties.append((WAIVED, f"{text} (reason: {printable(finding.reason or '')})"))
+            elif finding.verdict == "fail" and finding.severity == "warning":
                 item.warn(pytest.PytestWarning(f"toolcheck: {text}"))
             else:
                 lines.append(f"{finding.verdict.upper()} {text}")
         lines += _aligned(connection, contracts, result)
+    for use in waiver_uses(connection, contracts):
+        item.user_properties.append((WAIVER, (use.place, use.note and printable(use.note))))
     applied = {result.contract for result in found}
     for names in groups:
         if applied.isdisjoint(names):

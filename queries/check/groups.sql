@@ -1,12 +1,12 @@
--- Like findings together: errors, then warnings, then unknowns, and the commonest first.
+-- Like findings together: errors, then warnings, then unknowns, then what is waived, and the commonest first.
 -- The examples are the newest runs, however they were landed.
 WITH causes AS (
-    SELECT contract, verdict, severity, cause, list_sort(list_distinct(list(rule))) AS rules,
+    SELECT contract, verdict, severity, cause, reason, list_sort(list_distinct(list(rule))) AS rules,
         list_distinct(flatten(list(units))) AS units, min(message) AS message, min(side) AS side
     FROM check_found GROUP BY ALL
 ), ranked AS (
     SELECT *, count(*) OVER (PARTITION BY verdict) AS of_verdict,
-        row_number() OVER (PARTITION BY verdict ORDER BY severity, len(units) DESC, contract, cause) AS rank
+        row_number() OVER (PARTITION BY verdict ORDER BY severity, len(units) DESC, contract, cause, reason) AS rank
     FROM causes
     QUALIFY rank <= $most
 ), by_age AS MATERIALIZED (
@@ -23,6 +23,6 @@ WITH causes AS (
     GROUP BY ALL
 )
 SELECT name AS contract, rules, verdict, ranked.severity, cause, coalesce(message, cause) AS message,
-    len(units) AS count, examples, side, of_verdict
+    len(units) AS count, examples, side, of_verdict, reason
 FROM ranked JOIN examples USING (verdict, rank) JOIN check_contracts USING (contract)
 ORDER BY verdict, rank

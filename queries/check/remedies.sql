@@ -1,7 +1,7 @@
 -- Splits each finding that has an `unrecorded` code by emitter, and ends its cause with that emitter's setting.
 INSERT INTO check_found
 SELECT contract, rule, verdict, severity, cause || '; to record that: ' || setting, NULL,
-    flatten(list(split.units)), NULL, side
+    flatten(list(split.units)), NULL, side, NULL, NULL
 FROM (
     SELECT finding, emitters, attributes ->> '/telemetry.sdk.language' AS language, list(unit) AS units
     FROM (SELECT rowid AS finding, unnest(units) AS unit FROM check_found WHERE unrecorded IS NOT NULL)

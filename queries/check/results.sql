@@ -1,8 +1,11 @@
 -- Each result as JSON, oldest run first. Results with the same findings share one list of them.
 WITH numbered AS MATERIALIZED (
     SELECT contract, verdict, units,
-        row_number() OVER (ORDER BY verdict, severity, rule, cause, message) AS finding,
-        to_json({rule: rule, verdict: verdict, severity: severity, message: coalesce(message, cause), cause: cause}) AS text
+        row_number() OVER (ORDER BY verdict, severity, rule, cause, message, reason) AS finding,
+        if(reason IS NULL,
+            to_json({rule: rule, verdict: verdict, severity: severity, message: coalesce(message, cause), cause: cause}),
+            to_json({rule: rule, verdict: verdict, severity: severity, message: coalesce(message, cause), cause: cause,
+                reason: reason})) AS text
     FROM check_found
 ), results AS MATERIALIZED (
     SELECT contract, unit, coalesce(min(verdict), 'pass') AS verdict, list_sort(list(finding)) AS findings

@@ -55,8 +55,10 @@ CREATE OR REPLACE TEMP TABLE check_found (
     cause VARCHAR,
     message VARCHAR,
     units BIGINT[],
-    unrecorded VARCHAR,         -- the two codes that views.sql describes
-    side VARCHAR
+    unrecorded VARCHAR,         -- the three codes that views.sql describes
+    side VARCHAR,
+    offences STRUCT(unit BIGINT, kind VARCHAR, place BIGINT)[],
+    reason VARCHAR              -- of the waiver, once waive.sql has made the verdict `waived`
 );
 
 -- The contracts whose own SQL ran out of time or memory.

@@ -10,11 +10,19 @@
 --   unrecorded  what an unknown lacks, as a key of dialects/remedies.py; remedies.sql adds the setting that records it
 --               'results:NAME' says whose result
 --   side        'requests' when a sequence failed there and not in the calls
+--   offences    what is to blame in a conversation, from offences_at(), so that a waiver can name the run that holds it
 
 CREATE OR REPLACE TEMP MACRO health_contract() AS 0;
 CREATE OR REPLACE TEMP MACRO clipped(text, width) AS if(length(text) > width, text[:width - 1] || '…', text);
 CREATE OR REPLACE TEMP MACRO counted(n, noun) AS format('{:,} {}{}', n::BIGINT, noun, if(n = 1, '', 's'));
 CREATE OR REPLACE TEMP MACRO spelled(amount) AS rtrim(rtrim(format('{:.6f}', amount), '0'), '.');
+-- `places` number a conversation's calls (the kind 'call') or its requests ('request'), or are rows of runs ('run').
+CREATE OR REPLACE TEMP MACRO offences_at(units, kind, places) AS CASE WHEN units[1] < 0 THEN
+    flatten(list_transform(units, lambda u: list_transform(places, lambda p: {'unit': u, 'kind': kind, 'place': p})))
+END;
+CREATE OR REPLACE TEMP MACRO uses_of(tool_name, units, requested, executed) AS list_concat(
+    offences_at(units, 'call', list_filter(range(1, len(executed) + 1), lambda i: executed[i] = tool_name)),
+    offences_at(units, 'request', list_filter(range(1, len(requested) + 1), lambda i: requested[i] = tool_name)));
 -- Runs imported from message histories have made-up times.
 CREATE OR REPLACE TEMP MACRO seconds_taken(start_time, end_time, emitters) AS
     CASE WHEN 'toolcheck.untimed' NOT IN emitters THEN epoch(end_time - start_time) END;
@@ -99,18 +107,19 @@ SELECT contract, units, side, if(side = 'calls', executed, requested) AS names, 
 FROM cases_of('sequence'), (VALUES ('calls'), ('requests')) AS sides(side)
 WHERE names IS NOT NULL AND (sides_gap IS NOT NULL OR if(side = 'calls', calls_whole, requests_whole));
 
--- A result is as bad as its worst finding: 1 is unknown, 2 a warning and 3 an error.
+-- A result is as bad as its worst finding: 1 is waived, 2 unknown, 3 a warning and 4 an error.
 CREATE OR REPLACE TEMP VIEW check_ranks AS
 SELECT contract, unnest(units) AS unit, rank
 FROM (
-    SELECT contract, units, CASE WHEN verdict = 'unknown' THEN 1 WHEN severity = 'warning' THEN 2 ELSE 3 END AS rank
+    SELECT contract, units,
+        CASE verdict WHEN 'waived' THEN 1 WHEN 'unknown' THEN 2 ELSE if(severity = 'warning', 3, 4) END AS rank
     FROM check_found
 );
 
 CREATE OR REPLACE TEMP VIEW check_verdicts AS
 SELECT contract, unit,
-    CASE max(rank) WHEN 0 THEN 'pass' WHEN 1 THEN 'unknown' ELSE 'fail' END AS verdict,
-    CASE max(rank) WHEN 2 THEN 'warning' WHEN 3 THEN 'error' END AS severity
+    CASE max(rank) WHEN 0 THEN 'pass' WHEN 1 THEN 'waived' WHEN 2 THEN 'unknown' ELSE 'fail' END AS verdict,
+    CASE max(rank) WHEN 3 THEN 'warning' WHEN 4 THEN 'error' END AS severity
 FROM (SELECT contract, unit, 0 AS rank FROM check_pairs UNION ALL FROM check_ranks)
 GROUP BY contract, unit;
 
@@ -124,7 +133,7 @@ JOIN runs ON runs.rowid = run_row_of(unit);
 
 CREATE OR REPLACE TEMP VIEW check_findings AS
 SELECT run_id, trace_id, service, agent, intent, start_time, contracts.name AS contract,
-    rule, verdict, found.severity, cause, coalesce(message, cause) AS message
-FROM (SELECT * EXCLUDE (units), unnest(units) AS unit FROM check_found) AS found
+    rule, verdict, found.severity, cause, coalesce(message, cause) AS message, reason
+FROM (SELECT * EXCLUDE (units, offences), unnest(units) AS unit FROM check_found) AS found
 JOIN check_contracts AS contracts USING (contract)
 JOIN runs ON runs.rowid = run_row_of(unit);

@@ -2,12 +2,12 @@
 WITH barred AS (
     SELECT contract, list(DISTINCT name) AS matching FROM check_tools WHERE rule = 'forbidden' GROUP BY contract
 ), offences AS (
-    SELECT contract, units, executed, unnest(list_intersect(list_concat(requested, executed), matching)) AS name
+    SELECT contract, units, requested, executed, unnest(list_intersect(list_concat(requested, executed), matching)) AS name
     FROM cases_of('forbidden') JOIN barred USING (contract)
 )
 SELECT contract, units, 'fail',
     format('forbidden tool {} was {}', clipped(name, 100), if(name IN executed, 'called', 'asked for')),
-    NULL, NULL AS unrecorded
+    NULL, NULL AS unrecorded, uses_of(name, units, requested, executed) AS offences
 FROM offences
 UNION ALL
-FROM unknown_without_either_side('forbidden')
+SELECT *, NULL FROM unknown_without_either_side('forbidden')

@@ -111,7 +111,9 @@ described AS (
 )
 
 -- 4. Each cause once per unit, naming its first call. A unit that may lack calls cannot pass.
-SELECT contract, [unit], verdict, cause, arg_min(message, step), doubt.unrecorded AS unrecorded
+SELECT contract, [unit], verdict, cause, arg_min(message, step), doubt.unrecorded AS unrecorded,
+    list({unit: unit, kind: 'call', place: step}) FILTER (unit < 0) AS offences
 FROM described GROUP BY contract, unit, verdict, cause, doubt.unrecorded
 UNION ALL
-FROM unknown_without_calls('limits') WHERE contract IN (SELECT contract FROM check_rules WHERE variant = $variant)
+SELECT *, NULL FROM unknown_without_calls('limits')
+WHERE contract IN (SELECT contract FROM check_rules WHERE variant = $variant)

@@ -1,13 +1,14 @@
 -- No more calls of a tool than this. The tools that one pattern stands for count together.
 SELECT contract, units, 'fail',
     format('more than {} of {}', counted(amount, 'call'), tool),
-    format('expected at most {} of {}, got {:,}', counted(amount, 'call'), tool, calls),
-    NULL AS unrecorded
+    format('expected at most {} of {}, got {:,}', counted(amount, 'call'), tool, len(steps)),
+    NULL AS unrecorded, offences_at(units, 'call', steps[amount::BIGINT + 1:]) AS offences
 FROM (
-    SELECT contract, units, tool, amount, len(list_filter(executed, lambda name: name LIKE pattern ESCAPE '\')) AS calls
+    SELECT contract, units, tool, amount,
+        list_filter(range(1, len(executed) + 1), lambda step: executed[step] LIKE pattern ESCAPE '\') AS steps
     FROM cases_of('max_calls') JOIN check_rules USING (contract)
     WHERE rule = 'max_calls'
 )
-WHERE calls > amount
+WHERE len(steps) > amount
 UNION ALL
-FROM unknown_without_calls('max_calls')
+SELECT *, NULL FROM unknown_without_calls('max_calls')

@@ -186,7 +186,9 @@ described AS (
 )
 
 -- 8. Each cause once per unit, naming its first call. A unit that may lack calls cannot pass.
-SELECT contract, [unit], verdict, cause, arg_min(message, step), unrecorded
+SELECT contract, [unit], verdict, cause, arg_min(message, step), unrecorded,
+    list({unit: unit, kind: 'call', place: step // 2}) FILTER (unit < 0) AS offences
 FROM described GROUP BY contract, unit, verdict, cause, unrecorded
 UNION ALL
-FROM unknown_without_calls('order') WHERE contract IN (SELECT contract FROM check_rules WHERE variant = $variant)
+SELECT *, NULL FROM unknown_without_calls('order')
+WHERE contract IN (SELECT contract FROM check_rules WHERE variant = $variant)

@@ -88,7 +88,9 @@ described AS (
 )
 
 -- 4. Each cause once per unit, naming its first call. In a unit that may lack calls, the source may be one of those.
-SELECT contract, [unit], verdict, cause, min((step, message))[2], code AS unrecorded
+SELECT contract, [unit], verdict, cause, min((step, message))[2], code AS unrecorded,
+    list({unit: unit, kind: 'call', place: step}) FILTER (unit < 0) AS offences
 FROM described GROUP BY contract, unit, verdict, cause, code
 UNION ALL
-FROM unknown_without_calls('provenance') WHERE contract IN (SELECT contract FROM check_rules WHERE variant = $variant)
+SELECT *, NULL FROM unknown_without_calls('provenance')
+WHERE contract IN (SELECT contract FROM check_rules WHERE variant = $variant)

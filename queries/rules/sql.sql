@@ -56,7 +56,8 @@ SELECT contract, [unit],
     $name || coalesce(': ' || clipped(offences.cause, 300), ' selected the run')
         || if(said IS NULL, coalesce(', but ' || coalesce(gap.cause, unfinished), ''), ''),
     $name || ': ' || clipped(message, 1000),
-    CASE WHEN said IS NULL THEN gap.unrecorded END AS unrecorded
+    CASE WHEN said IS NULL THEN gap.unrecorded END AS unrecorded,
+    offences_at([unit], 'run', [run_row]) AS offences
 FROM offences JOIN check_members USING (run_id) JOIN subjects USING (unit)
 UNION ALL
-SELECT contract, [unit], 'unknown', gap.cause, NULL, gap.unrecorded FROM subjects WHERE gap IS NOT NULL
+SELECT contract, [unit], 'unknown', gap.cause, NULL, gap.unrecorded, NULL FROM subjects WHERE gap IS NOT NULL

@@ -9,7 +9,8 @@ WITH numbered AS (
 SELECT 'group' AS kind,
     to_json({
         contract: name, position: contracts.contract, rules: rules, verdict: verdict, severity: numbered.severity,
-        cause: cause, message: nullif(message, cause), count: count, side: side, examples: dated.examples
+        cause: cause, message: nullif(message, cause), count: count, side: side, examples: dated.examples,
+        reason: reason
     })::VARCHAR AS text,
     NULL::BIGINT AS start_us, NULL::VARCHAR AS run_id, NULL::BIGINT AS place
 FROM numbered JOIN dated USING (number) JOIN check_contracts AS contracts ON contracts.name = numbered.contract

@@ -40,7 +40,8 @@ def lint(
     if not contracts:
         raise ToolcheckError("name the contract files to validate, as in `toolcheck lint contracts.yaml`")
     parts = load_parts(contracts)
-    loaded = merged(parts).contracts
+    whole = merged(parts)
+    loaded = whole.contracts
     if db or store_path(db).exists() or Inbox(db).files():
         with reading(db) as connection:
             found, against = list(warnings(parts, connection)), f"names looked up in {store_path(db)}"
@@ -50,6 +51,8 @@ def lint(
     for line in (*(f"warning: {warning}" for warning in found), *(f"error: {failure}" for failure in failed)):
         print(printable(line))
     totals = [count(len(loaded), "valid contract"), count(len(found), "warning")]
+    if whole.waivers:
+        totals.insert(1, count(len(whole.waivers), "waiver"))
     if examples := sum(len(contract.examples) for contract in loaded):
         totals.insert(1, f"{examples - len(failed):,} of {count(examples, 'example')} right")
     print(printable(f"{', '.join(totals)} ({against})"))

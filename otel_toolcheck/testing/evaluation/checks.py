@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.results import results
+from otel_toolcheck.checking.waiving import WaiverUse, waiver_uses
 from otel_toolcheck.diffs.steps import Run, read_runs
 from otel_toolcheck.rules.language import HEALTH, Contract, ContractSet
 from otel_toolcheck.testing.evaluation.agent import Reply
@@ -27,6 +28,7 @@ class CheckResult:
     rules: dict[tuple[str, str], Verdict] = field(default_factory=dict)
     runs: list[list[Run]] = field(default_factory=list)  # of each turn
     applied: set[str] = field(default_factory=set)  # the contracts of the files that did
+    waivers: list[list[WaiverUse]] = field(default_factory=list)  # of each check
 
     def note(self, key: tuple[str, str], verdict: str) -> None:
         self.rules[key] = worst([self.rules.get(key, "pass"), verdict])
@@ -73,7 +75,7 @@ def check_attempt(store: ScratchStore, scenario: Scenario, replies: Sequence[Rep
 
 
 def _alone(contract: Contract, files: ContractSet) -> ContractSet:
-    return ContractSet(contracts=[contract], prices=files.prices)
+    return ContractSet(contracts=[contract], prices=files.prices, waivers=files.waivers)
 
 
 def _judge(
@@ -89,6 +91,7 @@ def _judge(
     judge(connection, contracts, run_ids=run_ids, health=health, ended=True)
     by_name = {contract.name: contract for contract in contracts.contracts}
     found = list(results(connection, passes=True))
+    checked.waivers.append(waiver_uses(connection, contracts))
     for result in found:
         contract = by_name.get(result.contract)
         turn = None if health and contract and contract.scope == "conversation" else turns.get(result.run_id)
@@ -97,8 +100,9 @@ def _judge(
         for rule in rules_of(contract) if contract else ():
             checked.note((key, rule), "pass")
         for finding in result.findings:
+            message = finding.message + (f" (reason: {finding.reason})" if finding.reason else "")
             checked.findings.append(
-                Finding(result.contract, finding.rule, finding.verdict, finding.severity, finding.message, turn)
+                Finding(result.contract, finding.rule, finding.verdict, finding.severity, message, turn)
             )
             if finding.severity == "error":
                 checked.note((key, finding.rule), finding.verdict)

@@ -11,7 +11,7 @@ from otel_toolcheck.terminal import console, plain
 from otel_toolcheck.testing.evaluation.results import Evaluation, ScenarioResult
 from otel_toolcheck.text import count
 
-_STYLES = {"PASS": "green", "FAIL": "bold red", "UNKNOWN": "bold cyan", "WARN": "yellow"}
+_STYLES = {"PASS": "green", "FAIL": "bold red", "UNKNOWN": "bold cyan", "WARN": "yellow", "WAIVED": "magenta"}
 _OUTPUT_LINES = 20
 _MOST_FINDINGS = 10
 
@@ -73,7 +73,7 @@ def _markdown_blocks(evaluation: Evaluation) -> Iterator[str]:
         for title, names in changes.lists().items():
             rest = f" and {len(names) - _MOST_FINDINGS:,} more" if names[_MOST_FINDINGS:] else ""
             yield f"**{title}:** {', '.join(map(code, names[:_MOST_FINDINGS]))}{rest}"
-    scenarios = sorted(evaluation.scenarios, key=lambda each: ("fail", "unknown", "pass").index(each.verdict))
+    scenarios = sorted(evaluation.scenarios, key=lambda each: ("fail", "unknown", "waived", "pass").index(each.verdict))
     rows = [[cell(s.name), s.verdict, f"{s.passed}/{len(s.attempts)}", f"{s.score:.2f}"] for s in scenarios]
     yield from markdown.table(["Scenario", "Verdict", "Passed", "Score"], rows, "scenario")
     if evaluation.judge:
@@ -110,5 +110,5 @@ def _scenario_case(scenario: ScenarioResult) -> Case:
     ]
     message = next((each.message for each in findings if each.label == scenario.verdict.upper()), "")
     lines += scenario.output.split("\n") if scenario.output else []
-    outcome = {"pass": None, "fail": "failure", "unknown": "skipped"}[scenario.verdict]
+    outcome = {"pass": None, "fail": "failure", "unknown": "skipped", "waived": "skipped"}[scenario.verdict]
     return Case(scenario.name, outcome, message, lines, sum(attempt.seconds for attempt in scenario.attempts))

@@ -13,7 +13,7 @@ from otel_toolcheck.text import count
 VERSION = 1
 _ROUNDING = 1e-9
 
-Verdict = Literal["pass", "fail", "unknown"]
+Verdict = Literal["pass", "fail", "unknown", "waived"]
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -119,9 +119,9 @@ class Evaluation(msgspec.Struct, kw_only=True):
             f"{self.summary['pass']:,} of {count(total, 'scenario' if total == len(self.scenarios) else 'attempt')}"
         )
         unknown = f", {self.summary['unknown']:,} unknown" if self.summary["unknown"] else ""
-        return (
-            f"{word}: {passed} passed{unknown}; score {self.score:.2f}{', partly model-judged' if self.judge else ''}"
-        )
+        waived = f", {self.summary['waived']:,} waived" if "waived" in self.summary else ""
+        judged = ", partly model-judged" if self.judge else ""
+        return f"{word}: {passed} passed{unknown}{waived}; score {self.score:.2f}{judged}"
 
 
 class Gate(msgspec.Struct):
@@ -135,7 +135,8 @@ def read_evaluation(path: Path) -> Evaluation:
 
 
 def worst(verdicts: Sequence[str]) -> Verdict:
-    return "fail" if "fail" in verdicts else "unknown" if "unknown" in verdicts else "pass"
+    ranked: tuple[Verdict, ...] = ("fail", "unknown", "waived")
+    return next((verdict for verdict in ranked if verdict in verdicts), "pass")
 
 
 def mean(pairs: Sequence[tuple[float, float]]) -> float:
@@ -155,17 +156,19 @@ def decide(
     """The scenarios' results with the gate's verdict.
 
     A threshold is met if it holds when every unknown counts as a failure, and missed if it fails when every unknown
-    counts as a pass.
+    counts as a pass. A waived attempt is no part of the pass rate, but counts toward its threshold.
     """
     attempts = [(attempt, scenario.weight) for scenario in scenarios for attempt in scenario.attempts]
     summary = {key: sum(attempt.verdict == key for attempt, _ in attempts) for key in ("pass", "fail", "unknown")}
+    if waived := sum(attempt.verdict == "waived" for attempt, _ in attempts):
+        summary["waived"] = waived
     pass_rate, best_rate = summary["pass"] / len(attempts), 1 - summary["fail"] / len(attempts)
     score = mean([(attempt.score, weight) for attempt, weight in attempts])
     best_score = mean([(attempt.best_score, weight) for attempt, weight in attempts])
     min_pass_rate = 1.0 if gate.min_pass_rate is None and gate.min_score is None else gate.min_pass_rate
     reasons: list[tuple[Verdict, str]] = []
     for what, least, best, wanted in (
-        ("pass rate", pass_rate, best_rate, min_pass_rate),
+        ("pass rate", pass_rate + waived / len(attempts), best_rate, min_pass_rate),
         ("score", score, best_score, gate.min_score),
     ):
         if wanted is not None and best < wanted - _ROUNDING:

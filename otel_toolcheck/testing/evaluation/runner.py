@@ -5,12 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from otel_toolcheck.checking.waiving import WaiverUse, combined
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.rules.documents import suggest
 from otel_toolcheck.rules.language import ContractSet
@@ -63,6 +64,7 @@ class Runner:
     _store: ScratchStore = field(default_factory=ScratchStore)
     _store_lock: threading.Lock = field(default_factory=threading.Lock)
     _applied: set[str] = field(default_factory=set)
+    _waivers: list[list[WaiverUse]] = field(default_factory=list)  # of each check
 
     def run(
         self, scenarios: Sequence[Scenario], repeat: int, jobs: int, done: Callable[[Scenario, Attempt], None]
@@ -94,7 +96,9 @@ class Runner:
             notes.append(f"{count(len(unmatched), 'contract')} matched no run: {', '.join(unmatched)}")
         if not self.judge and (stated := sum(bool(turn.outcome) for each in scenarios for turn in each.turns)):
             notes.append(f"{count(stated, 'stated outcome')} went unchecked: only a model can score them (--judge)")
-        return notes
+        # A scenario's constraints are checked apart from the files, so a hint from one check could mislead.
+        uses = [replace(use, hint=None) for use in map(combined, *self._waivers)] if self._waivers else []
+        return notes + [f"{use.place}: {use.note}" for use in uses if use.note]
 
     def _attempt(self, scenario: Scenario) -> Attempt:
         start = time.monotonic()
@@ -103,6 +107,7 @@ class Runner:
         with self._store_lock:
             checked = check_attempt(self._store, scenario, replies, self.contracts)
             self._applied |= checked.applied
+            self._waivers += checked.waivers
         findings, last = checked.findings, replies[-1]
         if last.fault:
             # After a crash, keep the findings about what happened, and drop those about what did not.
@@ -112,7 +117,10 @@ class Runner:
             criteria = [Criterion("constraints", self.weights["constraints"], 0, 0)]
         else:
             verdicts = list(checked.rules.values()) or ["pass"]
-            least, best = verdicts.count("pass") / len(verdicts), 1 - verdicts.count("fail") / len(verdicts)
+            least, best = (
+                (verdicts.count("pass") + verdicts.count("waived")) / len(verdicts),
+                1 - verdicts.count("fail") / len(verdicts),
+            )
             criteria = [Criterion("constraints", self.weights["constraints"], least, best)]
             if self.judge and any(checked.runs) and not self.agent.stopping.is_set():
                 criteria += self._grades(self.judge, scenario, replies, checked)

@@ -25,7 +25,8 @@ _log = logging.getLogger(__name__)
 _QUESTION_KEYS = ("query", "input", "question", "user_message", "message", "prompt")
 _NAME_WIDTH = 60
 _LLMCI_KEYS = {"required_tools": "required", "forbidden_tools": "forbidden"}
-_NOT_RULES = {"name", "description", "when", "scope", "severity", "match", "tolerance"}
+_LLMCI_CONSTRAINTS = (*_LLMCI_KEYS, "max_tool_calls", "max_tokens")
+_NOT_RULES = {"name", "description", "when", "scope", "severity", "match", "tolerance", "enforce", "examples"}
 
 
 def rules_of(contract: Contract) -> list[str]:
@@ -48,9 +49,13 @@ class Constraints(Contract):
 
     @model_validator(mode="before")
     @classmethod
-    def _is_for_a_scenario(cls, data: Any) -> Any:
-        data = _without_nulls(data)
+    def _is_for_a_scenario(cls, data: Any, info: ValidationInfo) -> Any:
         if isinstance(data, dict):
+            # llmci writes null for a constraint that it leaves out. Any other empty one is a slip.
+            nullable = _LLMCI_CONSTRAINTS if (info.context or {}).get("is_json") else ()
+            data = {key: value for key, value in data.items() if value is not None or key not in nullable}
+            if "examples" in data:
+                raise problem_at(("examples",), "examples belong in a contract file, where `toolcheck lint` runs them")
             for key in data.keys() & {"name", "when", "scope"}:
                 raise problem_at((key,), "a scenario's constraints apply to its own runs; remove this key")
             for theirs, ours in _LLMCI_KEYS.items():
@@ -141,11 +146,11 @@ def read_scenarios(path: Path) -> list[Scenario]:
     """Raises ToolcheckError with every problem in the file."""
     scenarios, problems = [], []
     ignored: set[str] = set()
-    for document in _documents(path):
+    text = read_text(path)
+    context = {"folder": path.parent, "ignored": ignored, "check_sql": check_sql, "is_json": is_json(path, text)}
+    for document in _documents(path, text):
         try:
-            written = document.validate(
-                _ScenarioEntry, {"folder": path.parent, "ignored": ignored, "check_sql": check_sql}
-            )
+            written = document.validate(_ScenarioEntry, context)
             scenarios.append((written.name, _scenario(written, document.place(()))))
         except ToolcheckError as error:
             problems += [line for line in str(error).splitlines() if line.startswith(str(path))]
@@ -174,8 +179,7 @@ def _named(scenarios: list[tuple[str | None, Scenario]], taken: set[str]) -> Ite
         yield replace(scenario, name=name)
 
 
-def _documents(path: Path) -> Iterator[Document]:
-    text = read_text(path)
+def _documents(path: Path, text: str) -> Iterator[Document]:
     if is_json(path, text):
         values = list(json_values(path, text))
         if len(values) != 1 or _listed(values[0][1]) is None:
