@@ -19,6 +19,8 @@ from otel_toolcheck.textfiles import read_text
 Location = tuple[str | int, ...]
 Model = TypeVar("Model", bound=BaseModel)
 
+NO_VALUE = "it has no value; give it one, or remove the key"
+
 # Aliases can make a small file stand for an endless one.
 _MAX_VALUES = 500_000
 _MAX_DEPTH = 64
@@ -57,7 +59,7 @@ class Strict(BaseModel):
     @classmethod
     def _has_value(cls, value: object) -> object:
         if value is None:
-            raise ValueError("it has no value; give it one, or remove the key")
+            raise ValueError(NO_VALUE)
         return value
 
 

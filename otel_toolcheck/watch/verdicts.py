@@ -32,7 +32,7 @@ _LABELS = ("run_id", "contract", "verdict", "severity", "service", "agent", "int
 _OF_RUN = dict.fromkeys(_LABELS, "VARCHAR") | {"start_time": "TIMESTAMP"}
 _TABLES = {
     "watch_verdicts": _OF_RUN,
-    "watch_findings": _OF_RUN | dict.fromkeys(("rule", "cause", "message"), "VARCHAR"),
+    "watch_findings": _OF_RUN | dict.fromkeys(("rule", "cause", "message", "reason"), "VARCHAR"),
     "watch_replaced": {"run_id": "VARCHAR", "contract": "VARCHAR"},
 }
 _WITH_ENVIRONMENT = "(SELECT found.*, runs.environment FROM {} AS found JOIN runs USING (run_id, start_time))"

@@ -105,3 +105,6 @@ ALTER TABLE drift_looks ADD COLUMN new_questions JSON;
 ALTER TABLE baselines ADD COLUMN agent VARCHAR;
 ALTER TABLE baselines ADD COLUMN intent VARCHAR;
 ALTER TABLE baselines ADD COLUMN attributes VARCHAR[][];
+
+-- Of the waiver, where the verdict is `waived`.
+ALTER TABLE findings ADD COLUMN reason VARCHAR;

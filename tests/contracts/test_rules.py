@@ -159,6 +159,7 @@ def test_runs_can_be_chosen_by_id_or_by_landing_and_read_with_sql(store):
         "rule": "forbidden",
         "cause": "forbidden tool b was called",
         "message": finding["cause"],
+        "reason": None,
     }
 
 

@@ -132,3 +132,10 @@ def test_every_converted_golden_passes_its_own_contract(cli, tmp_path):
     assert [contract.sequence[0].args for contract in contracts[:2]] == [{"title": "Emma"}, odd]
     cli("import", *folder.glob("*.json"))
     assert sorted(verdicts(cli, tmp_path / "c.yaml")) == [(f"test_{number}", "pass") for number in range(5)]
+
+
+@pytest.mark.parametrize("written", ["forbidden_tools:", "max_tokens:", "forbidden:", "order: null", ""])
+def test_an_empty_constraint_is_refused(tmp_path, written):
+    (file := tmp_path / "s.yaml").write_text(f"- input: Hi\n  expected:\n    constraints:\n      {written}\n")
+    with pytest.raises(ToolcheckError, match=rf"s.yaml:{'4:7' if written else '3:5'}: .*it has no value"):
+        read_scenarios(file)

@@ -13,7 +13,7 @@ from pydantic import AliasChoices, Field, StrictStr, ValidationInfo, model_valid
 from otel_toolcheck.checking.user_sql import check_sql
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.messages.values import canonical
-from otel_toolcheck.rules.documents import Document, Strict, problem_at, read_document, refusal, suggest
+from otel_toolcheck.rules.documents import NO_VALUE, Document, Strict, problem_at, read_document, refusal, suggest
 from otel_toolcheck.rules.fields import Amount, Name
 from otel_toolcheck.rules.language import Contract
 from otel_toolcheck.testing.documents import is_json, json_values
@@ -49,11 +49,10 @@ class Constraints(Contract):
 
     @model_validator(mode="before")
     @classmethod
-    def _is_for_a_scenario(cls, data: Any, info: ValidationInfo) -> Any:
+    def _is_for_a_scenario(cls, data: Any) -> Any:
         if isinstance(data, dict):
-            # llmci writes null for a constraint that it leaves out. Any other empty one is a slip.
-            nullable = _LLMCI_CONSTRAINTS if (info.context or {}).get("is_json") else ()
-            data = {key: value for key, value in data.items() if value is not None or key not in nullable}
+            # llmci writes null for a constraint that it leaves out. In any other, null is a slip.
+            data = {key: value for key, value in data.items() if value is not None or key not in _LLMCI_CONSTRAINTS}
             if "examples" in data:
                 raise problem_at(("examples",), "examples belong in a contract file, where `toolcheck lint` runs them")
             for key in data.keys() & {"name", "when", "scope"}:
@@ -146,9 +145,8 @@ def read_scenarios(path: Path) -> list[Scenario]:
     """Raises ToolcheckError with every problem in the file."""
     scenarios, problems = [], []
     ignored: set[str] = set()
-    text = read_text(path)
-    context = {"folder": path.parent, "ignored": ignored, "check_sql": check_sql, "is_json": is_json(path, text)}
-    for document in _documents(path, text):
+    context = {"folder": path.parent, "ignored": ignored, "check_sql": check_sql}
+    for document in _documents(path):
         try:
             written = document.validate(_ScenarioEntry, context)
             scenarios.append((written.name, _scenario(written, document.place(()))))
@@ -179,7 +177,8 @@ def _named(scenarios: list[tuple[str | None, Scenario]], taken: set[str]) -> Ite
         yield replace(scenario, name=name)
 
 
-def _documents(path: Path, text: str) -> Iterator[Document]:
+def _documents(path: Path) -> Iterator[Document]:
+    text = read_text(path)
     if is_json(path, text):
         values = list(json_values(path, text))
         if len(values) != 1 or _listed(values[0][1]) is None:
@@ -195,12 +194,27 @@ def _documents(path: Path, text: str) -> Iterator[Document]:
             raise ToolcheckError(whole.problem((key,), "unknown key; the keys here are version, scenarios"))
         if whole.data.get("version", 1) != 1:
             raise ToolcheckError(whole.problem(("version",), "this toolcheck reads version 1"))
+    _refuse_blank_constraints(whole)
     depth = 1 if isinstance(whole.data, list) else 2
     documents = [Document(item, str(path)) for item in items]
     for location, position in whole.positions.items():
         if len(location) >= depth and isinstance(index := location[depth - 1], int):
             documents[index].positions[location[depth:]] = position
     yield from documents
+
+
+def _refuse_blank_constraints(document: Document) -> None:
+    """A key with nothing after it was left unfinished, unlike one that says null."""
+    problems = [
+        document.problem(location, NO_VALUE)
+        for location, node in document.texts.items()
+        if (node.tag, node.value) == ("plain", "")
+        and "input" not in location
+        and "context" not in location
+        and not {"constraints", "conversation_constraints"}.isdisjoint(location[-2:])
+    ]
+    if problems:
+        raise refusal(problems)
 
 
 def _listed(data: Any) -> list[Any] | None:
