@@ -9,7 +9,7 @@ from otel_toolcheck.rules.documents import suggest
 from otel_toolcheck.rules.language import HEALTH, ContractSet
 from otel_toolcheck.rules.waivers import FIRST_RUN
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.rows import load_rows, run
+from otel_toolcheck.store.rows import load_rows, run, scalar
 
 _COLUMNS = {"waiver": "INTEGER", "expired": "BOOLEAN", "whole_trace": "BOOLEAN"} | dict.fromkeys(
     ("name", "trace_start", "span_start", "pattern", "reason"), "VARCHAR"
@@ -89,4 +89,10 @@ def runs_to_waive(connection: Connection, run_id: str, contract: str, cause: str
     run(connection, query("check/offending_runs"))
     given = {"run_id": run_id, "contract": contract, "cause": cause}
     rows = run(connection, query("check/runs_to_waive"), given).fetchall()
-    return [f"{each}-{FIRST_RUN}" if has_later_runs else each for each, has_later_runs in rows]
+    return [run_to_waive(connection, holder) for (holder,) in rows]
+
+
+def run_to_waive(connection: Connection, run_id: str) -> str:
+    """What a waiver must give as `run` to name this run alone."""
+    has_later_runs = scalar(connection, "SELECT true FROM runs WHERE trace_id = $id AND run_id <> $id", {"id": run_id})
+    return f"{run_id}-{FIRST_RUN}" if has_later_runs else run_id

@@ -13,7 +13,7 @@ from otel_toolcheck.dialects.remedies import LANGUAGE, remedy
 from otel_toolcheck.diffs import comparison
 from otel_toolcheck.diffs.steps import Step
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.pages import verdicts
+from otel_toolcheck.pages import verdicts, waiving
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.rules.language import ContractSet
@@ -170,6 +170,7 @@ def _look_up(visit: Visit, given: str) -> RunView:
 def run(visit: Visit) -> Page:
     shown = _look_up(visit, visit.asked["id"])
     row = shown.row
+    waiving.add_lines(visit.connection, visit.contracts, row, shown.verdicts)
     visit.enter(Scope(row["service"] or NO_NAME, row["agent"] or NO_NAME, row["intent"] or NO_NAME))
     peer = scalar(visit.connection, query("pages/likely_peer"), {"run_id": row["run_id"], "time": row["start_time"]})
     return Page("run", {"run": shown, "peer": peer})

@@ -5,7 +5,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.pages import verdicts
+from otel_toolcheck.pages import verdicts, waiving
 from otel_toolcheck.pages.parameters import FilterError, Query
 from otel_toolcheck.pages.scope import LATEST, Row, given_time
 from otel_toolcheck.pages.verdicts import STATUSES
@@ -41,6 +41,7 @@ def runs(visit: Visit) -> Page:
     )
     [(total, older, places)] = connection.execute(statement, parameters | cursor).fetchall()
     shown = _rows(connection, "place IN (SELECT unnest(?::BIGINT[]))", places or [])
+    waivers = waiving.of_cause(connection, contract, asked["cause"]) if "cause" in asked else []
     is_judged = by_verdict or not (source.left_out or source.scope.judged_since)
     found = (
         verdicts.listed(connection, source, shown)
@@ -51,6 +52,7 @@ def runs(visit: Visit) -> Page:
     context = {
         "runs": shown,
         "verdicts": found,
+        "waivers": waivers,
         "total": total,
         "by_verdict": by_verdict,
         "is_partial": by_verdict and asked.get("verdict") != "unjudged" and source.is_partial(contract),

@@ -88,6 +88,7 @@ def contract(visit: Visit) -> Page:
         "name": name,
         "description": next((own.description for own in visit.contracts.contracts if own.name == name), ""),
         "rules": rules_of(visit.contracts, name) if name in source.loaded else None,
+        "waivers": [waiver for waiver in visit.contracts.waivers if waiver.contract in (None, name)],
         "trend": trend,
         "causes": causes(connection, name, _MOST_CAUSES),
         "alerts": [alert for alert in open_alerts(connection, scope) if alert.contract == name],

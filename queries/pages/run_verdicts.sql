@@ -4,7 +4,8 @@ WITH wanted AS (
     SELECT unnest($run_ids::VARCHAR[]) AS run_id
 ), found AS (
     SELECT run_id, contract,
-        list({rule: rule, rank: rank, cause: cause, message: message} ORDER BY rank DESC, rule, message) AS findings
+        list({rule: rule, rank: rank, cause: cause, message: message, reason: reason}
+            ORDER BY rank DESC, rule, message) AS findings
     FROM page_findings
     WHERE start_time BETWEEN $first AND $last AND run_id IN (FROM wanted)
     GROUP BY ALL
