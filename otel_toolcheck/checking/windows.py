@@ -34,14 +34,11 @@ def gather_window_runs(connection: Connection, contracts: ContractSet, unlanded:
     if not across:
         return
     numbers = {"contracts": list(across)}
-    run(connection, query("check/window_candidates"), numbers | {"longest": longest_window(contracts)})
+    wanted = {"longest": longest_window(contracts), "counted": counted_tools(contracts)}
+    run(connection, query("check/window_candidates"), numbers | wanted | {"unlanded": json.dumps(list(unlanded))})
     run(connection, "CREATE OR REPLACE TEMP TABLE check_window_pairs AS FROM check_pairs LIMIT 0")
     for pattern in {contract.when.input for contract in across.values()}:
         given = {"members": "check_window_candidates", "input": pattern}
         run(connection, f"INSERT INTO check_window_pairs\n{query('check/pairs')}", numbers | given)
-    run(
-        connection,
-        query("check/window_runs"),
-        numbers | {"unlanded": json.dumps(list(unlanded)), "counted": counted_tools(contracts)},
-    )
+    run(connection, query("check/window_runs"), numbers)
     run(connection, query("check/window_tools"))

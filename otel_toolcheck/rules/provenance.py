@@ -48,6 +48,8 @@ def appears(value: str, text: str) -> bool | None:
     if has_marks(value):
         return None
     for wanted in _spellings(lowered(value)):
+        if any(f"{edge}{wanted}{edge}" in f"{edge}{text}{edge}" for edge in (" ", SEPARATOR)):
+            return True
         for before, after in itertools.pairwise(f"  {text}  ".split(wanted)):
             before, after = (wanted + before)[-2:], (after + wanted)[:2]
             if not regex(JOINED_BEFORE).search(before) and not regex(JOINED_AFTER).search(after):

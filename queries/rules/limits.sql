@@ -69,8 +69,12 @@ counts AS (
         count(gap) OVER same_per + count(gap) FILTER (per IS NULL) OVER same_pool > 0 AS has_gap,
         count(*) FILTER (gap = 'sampled') OVER same_pool > 0 AS has_sampled
     FROM suspects
+    LEFT JOIN (SELECT DISTINCT contract, place, pool, true AS has_hidden_per FROM suspects WHERE per IS NULL)
+        USING (contract, place, pool)
     WINDOW same_per AS (PARTITION BY contract, place, pool, per ORDER BY position RANGE $reach::HUGEINT PRECEDING),
-        same_pool AS (PARTITION BY contract, place, pool ORDER BY position RANGE $reach::HUGEINT PRECEDING)
+        -- This one counts only the calls with a hidden `per`. A pool that has none is split, which is far quicker.
+        same_pool AS (PARTITION BY contract, place, pool, if(has_hidden_per, NULL, per)
+            ORDER BY position RANGE $reach::HUGEINT PRECEDING)
 ),
 judged AS (
     SELECT contract, unit, step, name, reads, missing, setting, at_least,

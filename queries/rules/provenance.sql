@@ -54,11 +54,16 @@ texts AS (
 -- 3. Each value against the texts before it.
 traced AS (
     SELECT wanted.contract, wanted.place, wanted.unit, wanted.step, name, value, args_missing,
-        bool_or(CASE WHEN contains(text, lowered) THEN list_transform([string_split('  ' || text || '  ', lowered)],
-            lambda pieces: list_contains(list_transform(pieces[2:], lambda piece, i:
-                NOT regexp_matches((lowered || pieces[i])[-2:], $joined_before::VARCHAR)
-                AND NOT regexp_matches((piece || lowered)[:2], $joined_after::VARCHAR)), true))[1]
-        END) IS true AS appears,
+        bool_or(CASE
+            WHEN contains(text, lowered) IS NOT true THEN false
+            -- For speed: most values stand between spaces, or are one of a result's values.
+            WHEN contains(concat(' ', text, ' '), concat(' ', lowered, ' ')) THEN true
+            WHEN contains(concat(chr(65534), text, chr(65534)), concat(chr(65534), lowered, chr(65534))) THEN true
+            ELSE list_transform([string_split('  ' || text || '  ', lowered)],
+                lambda pieces: list_contains(list_transform(pieces[2:], lambda piece, i:
+                    NOT regexp_matches((lowered || pieces[i])[-2:], $joined_before::VARCHAR)
+                    AND NOT regexp_matches((piece || lowered)[:2], $joined_after::VARCHAR)), true))[1]
+        END) AS appears,
         bool_or(has_gap) IS true AS may_appear,
         min(unrecorded) AS unrecorded
     FROM (SELECT *, unnest(spellings(lower(value))) AS lowered FROM wanted) AS wanted
