@@ -9,6 +9,7 @@ from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.unrecorded import Recorded
 from otel_toolcheck.checking.waiving import waiver_uses
 from otel_toolcheck.rules.documents import Location, suggest
+from otel_toolcheck.rules.entries import index_problem
 from otel_toolcheck.rules.language import HEALTH, Contract, ContractSet
 from otel_toolcheck.rules.loading import Part, merged
 from otel_toolcheck.rules.patterns import matches
@@ -74,6 +75,8 @@ def _contradictions(contract: Contract) -> Iterator[tuple[Location, str]]:
     fewest = max(sum(place[0] == "sequence" for place, _ in needed), len({t for _, t in needed if "*" not in t}))
     if contract.max_tool_calls is not None and fewest > contract.max_tool_calls:
         yield ("max_tool_calls",), f"the other rules need {count(fewest, 'call')}, so no run can pass"
+    for index, entry in enumerate(contract.order):
+        yield from ((("order", index, "same"), problem) for problem in map(index_problem, entry.same) if problem)
     for location, tool in _tools(contract):
         if "," in tool or tool != tool.strip():
             yield location, f"{tool!r} is read as one tool's name, commas and spaces included"

@@ -22,14 +22,24 @@ from otel_toolcheck.times import parse_duration
 
 
 def _argument(name: str) -> str:
-    """Refuses a name that is written as in an expression: no call would have it, so every call would pass."""
-    if name.startswith("args."):
-        raise ValueError(f"this is an argument's name, not an expression; write {name.removeprefix('args.')}")
-    if re.search(r"\[(-?\d+|\*|'.*')\]", name):
-        raise ValueError("this is an argument's name, or keys joined by dots; name a list as a whole")
+    """`args.x` and `args['x']`, as an expression would write them, are the argument x."""
+    found = re.fullmatch(r"args\.(.+)|args\['([^']+)'\]", name)
+    return found[1] or found[2] if found else name
+
+
+def index_problem(name: str) -> str | None:
+    """What is wrong with an argument's name that has an index: no call would have it, so every call would pass."""
+    has_index = re.search(r"\[(-?\d+|\*|'.*')\]", name)
+    return "this is an argument's name, or keys joined by dots; name a list as a whole" if has_index else None
+
+
+def _without_index(name: str) -> str:
+    if problem := index_problem(name):
+        raise ValueError(problem)
     return name
 
 
+# In `same`, an index is only a warning of lint, as version 1 of the format allows any name there.
 _Argument = Annotated[Name, AfterValidator(_argument)]
 
 
@@ -108,7 +118,9 @@ _Source = Annotated[Trusted, WrapValidator(_user_or_tool, json_schema_input_type
 
 class Provenance(Strict):
     tool: Names = Field(description="The tool whose every call is held to this, or a list.")
-    arg: _Argument = Field(description="The argument whose value, or each of whose items, must have a trusted source.")
+    arg: Annotated[_Argument, AfterValidator(_without_index)] = Field(
+        description="The argument whose value, or each of whose items, must have a trusted source."
+    )
     from_: Annotated[list[_Source], BeforeValidator(listed, json_schema_input_type=str | list[str | Trusted])] = Field(
         alias="from", min_length=1, description="`user`, tools, or tools with the `fields` to trust."
     )

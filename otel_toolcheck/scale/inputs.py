@@ -10,7 +10,7 @@ from otel_toolcheck.otlp.values import Decoded
 from otel_toolcheck.scale.places import Place
 from otel_toolcheck.sources.source import ReadReport, Source
 from otel_toolcheck.store import settings
-from otel_toolcheck.store.export import SETTINGS_FILE, saved_settings
+from otel_toolcheck.store.export import SETTINGS_FILE, SavedSettings, saved_settings
 
 _IN_AN_EXPORT = re.compile(r"(.*)[/\\](?:spans|log_events)[/\\]day=[^/\\]+[/\\][^/\\]+")
 
@@ -20,11 +20,15 @@ def find_files(paths: Sequence[str]) -> list[Place]:
     return [file for file in files.values() if not file.path.endswith(SETTINGS_FILE)]
 
 
-def exported_settings(files: Sequence[Place]) -> dict[str, str]:
-    """Those of the exports that the files belong to, also when only some of their days were named."""
+def exports_of(files: Sequence[Place]) -> list[tuple[Place, SavedSettings]]:
+    """The settings files of the exports that the files belong to, also when only some of their days were named."""
     folders = {Place(found[1], file.address) for file in files if (found := _IN_AN_EXPORT.fullmatch(file.path))}
     saved = [folder / SETTINGS_FILE for folder in sorted(folders, key=str)]
-    each = [(place, settings.DEFAULTS | _read_settings(place)) for place in saved if place.exists()]
+    return [(place, _read_settings(place)) for place in saved if place.exists()]
+
+
+def agreed_settings(exports: Sequence[tuple[Place, SavedSettings]]) -> dict[str, str]:
+    each = [(place, settings.DEFAULTS | saved.settings) for place, saved in exports]
     for place, own in each[1:]:
         first, agreed = each[0]
         for key, value in own.items():
@@ -36,7 +40,7 @@ def exported_settings(files: Sequence[Place]) -> dict[str, str]:
     return each[0][1] if each else dict(settings.DEFAULTS)
 
 
-def _read_settings(place: Place) -> dict[str, str]:
+def _read_settings(place: Place) -> SavedSettings:
     with tempfile.TemporaryDirectory(prefix="toolcheck-") as folder, place.opened() as file:
         copy = Path(folder, SETTINGS_FILE)
         copy.write_bytes(file.read())

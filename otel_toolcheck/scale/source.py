@@ -57,11 +57,14 @@ class Source:
         from otel_toolcheck.scale import inputs, scratch
 
         found = inputs.find_files(paths)
+        exports = inputs.exports_of(found)
         if self.db:
             with reading(self.db, land_first=False) as store:
                 chosen = {key: value for key, value in settings.read(store).items() if key in settings.DEFAULTS}
         else:
-            chosen = inputs.exported_settings(found)
+            chosen = inputs.agreed_settings(exports)
+        if pruned := [saved.pruned_until for _, saved in exports if saved.pruned_until]:
+            chosen[settings.PRUNED_UNTIL] = max(pruned).isoformat()
         path, shards = stack.enter_context(scratch.scratch_path()), None
         with scratch.new_store(path, chosen) as connection:
             if isinstance(baseline, str):

@@ -13,9 +13,9 @@ import sys
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import duckdb
 import msgspec
@@ -37,6 +37,9 @@ _ROW_GROUP_ROWS = 10_000
 _FILE_KIB = 40 << 10  # writing a file takes about four times its text in memory
 
 
+_Time = Annotated[datetime, msgspec.Meta(tz=False)]
+
+
 class _Table(NamedTuple):
     name: str
     time: str
@@ -49,9 +52,12 @@ _TABLES = (
 )
 
 
-class _SavedSettings(msgspec.Struct):
+class SavedSettings(msgspec.Struct, omit_defaults=True):
+    """What SETTINGS_FILE holds."""
+
     format: int
     settings: dict[str, str]
+    pruned_until: _Time | None = None  # up to here, the store had lost runs before it was exported
 
 
 @dataclass
@@ -67,7 +73,7 @@ def export(db: StorePath | None, folder: Path, selection: Selection | None = Non
     if selection and selection != Selection():
         wanted, bound = f"trace_id IN (SELECT trace_id FROM runs WHERE {SELECTED})", selection.parameters()
     with reading(db) as connection:
-        chosen = settings.read(connection)
+        chosen, pruned_until = settings.read(connection), settings.pruned_until(connection)
         days = [
             (table, day, rows)
             for table in _TABLES
@@ -81,7 +87,7 @@ def export(db: StorePath | None, folder: Path, selection: Selection | None = Non
     folder.mkdir(parents=True, exist_ok=True)
     exported = Exported(dict.fromkeys((table.name for table in _TABLES), 0))
     with _alone_in(folder):
-        _save_settings(folder, {key: chosen[key] for key in settings.DEFAULTS})
+        _save_settings(folder, {key: chosen[key] for key in settings.DEFAULTS}, pruned_until)
         for table, day, rows in days:
             # The store is let go between days, so that others can land spans.
             with reading(db, land_first=False, files=True) as connection:
@@ -166,20 +172,21 @@ def _alone_in(folder: Path) -> Iterator[None]:
         yield
 
 
-def _save_settings(folder: Path, chosen: dict[str, str]) -> None:
+def _save_settings(folder: Path, chosen: dict[str, str], pruned_until: datetime | None) -> None:
     path = folder / SETTINGS_FILE
-    if path.exists():
-        saved_settings(path)  # refuses the folder of a newer version
+    earlier = saved_settings(path).pruned_until if path.exists() else None  # refuses the folder of a newer version
+    saved = SavedSettings(FORMAT_VERSION, chosen, max(filter(None, (earlier, pruned_until)), default=None))
     with _written_whole(path) as draft:
-        draft.write_text(json.dumps({"format": FORMAT_VERSION, "settings": chosen}, indent=2) + "\n", encoding="utf-8")
+        draft.write_text(json.dumps(msgspec.to_builtins(saved), indent=2) + "\n", encoding="utf-8")
 
 
-def saved_settings(path: Path) -> dict[str, str]:
+def saved_settings(path: Path) -> SavedSettings:
     """The settings in an export's SETTINGS_FILE."""
     try:
-        saved = msgspec.json.decode(read_text(path), type=_SavedSettings)
+        saved = msgspec.json.decode(read_text(path), type=SavedSettings)
     except msgspec.DecodeError as error:
         raise ToolcheckError(f"{path}: not the settings of an export ({error})") from None
     if saved.format > FORMAT_VERSION:
         raise ToolcheckError(f"{path}: exported by a newer toolcheck (format {saved.format}). Upgrade toolcheck")
-    return {key: value for key, value in saved.settings.items() if key in settings.DEFAULTS}
+    saved.settings = {key: value for key, value in saved.settings.items() if key in settings.DEFAULTS}
+    return saved

@@ -124,13 +124,16 @@ def _store(db: Path, first: Prepared, more: Iterator[Prepared], imported: Import
 def _restore_settings(db: StorePath | None, path: Path, imported: Imported) -> None:
     """An export's settings go to a store with no spans and no settings of its own; any other keeps its own."""
     saved = saved_settings(path)
-    settings.validate(saved, f"{path}: ")
-    if saved.items() <= settings.DEFAULTS.items():
+    settings.validate(saved.settings, f"{path}: ")
+    if saved.pruned_until:
+        with writing(db) as connection:
+            settings.note_pruned(connection, saved.pruned_until)
+    if saved.settings.items() <= settings.DEFAULTS.items():
         return
     with writing(db) as connection, connections.transaction(connection):
         own = settings.read(connection)
         empty = not scalar(connection, "SELECT count(*) FROM traces")
-        for key, value in saved.items():
+        for key, value in saved.settings.items():
             if value == own[key]:
                 continue
             if empty and own[key] == settings.DEFAULTS[key]:

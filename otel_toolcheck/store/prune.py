@@ -124,7 +124,7 @@ def delete_traces(connection: Connection, traces: str) -> None:
     """Remove from every table the traces that the subquery `traces` selects. Call it in a transaction."""
     # A limit across runs must know that it cannot count back past this time.
     if last := scalar(connection, f"SELECT max(end_time) FROM runs WHERE trace_id IN {traces}"):
-        settings.put(connection, "pruned_until", max(last, settings.pruned_until(connection) or last).isoformat())
+        settings.note_pruned(connection, last)
     # Findings quote arguments, and both tables grow with every run.
     for table in (*model.TABLES, "verdicts", "findings"):
         connection.execute(f"DELETE FROM {table} WHERE run_id[:32] IN {traces}")

@@ -18,6 +18,8 @@ DEFAULTS = {
 }
 # Internal. Absent until a trace is forgotten, "pending" while its bytes may be on the disk, and then "done".
 ERASURE = "erasure"
+# Internal. Absent until runs are removed, and then the time at which the newest of them ended.
+PRUNED_UNTIL = "pruned_until"
 
 
 def read(connection: Connection) -> dict[str, str]:
@@ -66,8 +68,13 @@ def sql_timeout(connection: Connection) -> timedelta:
 
 def pruned_until(connection: Connection) -> datetime | None:
     """When the newest of the runs that were pruned ended."""
-    stored = read(connection).get("pruned_until")
+    stored = read(connection).get(PRUNED_UNTIL)
     return datetime.fromisoformat(stored) if stored else None
+
+
+def note_pruned(connection: Connection, until: datetime) -> None:
+    """Remember that runs are missing up to this time, so that no limit across runs counts back past it."""
+    put(connection, PRUNED_UNTIL, max(until, pruned_until(connection) or until).isoformat())
 
 
 def conversation_idle(connection: Connection) -> timedelta:

@@ -6,7 +6,8 @@ import pytest
 
 import otel_toolcheck as toolcheck
 from otel_toolcheck import names
-from otel_toolcheck.checking.loading import load_contracts
+from otel_toolcheck.checking.lint import warnings
+from otel_toolcheck.checking.loading import load_contracts, load_parts
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.prune import prune
@@ -99,15 +100,20 @@ def test_values_in_their_everyday_shapes(store, rule, cases):
 @pytest.mark.parametrize(
     ("rule", "advice"),
     [
-        ({"provenance": [{"tool": "pay", "arg": "args.to", "from": "user"}]}, "write to"),
         ({"provenance": [{"tool": "pay", "arg": "to[0]", "from": "user"}]}, "name a list as a whole"),
-        ({"order": [{"tool": "pay", "after": "look", "same": ["args.order"]}]}, "write order"),
         ({"conditions": [{"tool": "pay", "must": "args.from == 1"}]}, r"write \['from'\] in place of .from"),
     ],
 )
 def test_an_argument_that_is_named_wrongly_is_refused(rule, advice):
     with pytest.raises(toolcheck.ToolcheckError, match=advice):
         load_contracts({"name": "c", **rule})
+
+
+def test_same_takes_an_argument_as_an_expression_writes_it_and_warns_of_an_index():
+    same = ["args.order", "args['to']", "args.args.x", "args", "items[0]"]
+    parts = load_parts({"name": "c", "order": [{"tool": "pay", "after": "look", "same": same}]})
+    assert parts[0][1].contracts[0].order[0].same == ["order", "to", "args.x", "args", "items[0]"]
+    assert [warning.rpartition("; ")[2] for warning in warnings(parts, None)] == ["name a list as a whole"]
 
 
 def test_a_conversation_is_judged_whole_and_no_cause_quotes_a_value(store):
