@@ -78,7 +78,7 @@ def _keep_run_ids_as_written(document: Document) -> None:
     """To YAML an id such as 123456789e12 is a number."""
     for location, node in document.texts.items():
         match location:
-            case ("waivers", int(index), "run") if isinstance(document.data["waivers"][index]["run"], int | float):
+            case ("waivers", int(index), "run") if isinstance(document.data["waivers"][index]["run"], float):
                 document.data["waivers"][index]["run"] = node.value
 
 

@@ -92,9 +92,10 @@ CREATE OR REPLACE TEMP MACRO doubt_about(tool_name, paths, roots, reads, missing
             {cause: 'the result of ' || clipped(tool_name, 100) || ' was not recorded',
                 unrecorded: 'results:' || tool_name}
         WHEN roots[i] IN ('args', 'result') THEN
-            {cause: paths[i] || ' is under a value that was cut, or has no keys', unrecorded: NULL}
+            {cause: paths[i] || ' is under a value that is null, has no keys or was cut', unrecorded: NULL}
         WHEN missing['lost'] THEN {cause: paths[i] || ' may be on a span that is missing', unrecorded: NULL}
-        WHEN roots[i] = 'user_message' THEN {cause: 'what the user said was not recorded', unrecorded: 'questions'}
+        WHEN roots[i] = 'user_message' THEN
+            {cause: 'what the user said was not recorded, or was no text', unrecorded: 'questions'}
         ELSE {cause: 'the run has no ' || paths[i], unrecorded: NULL}
     END), lambda doubt: doubt IS NOT NULL)[1];
 CREATE OR REPLACE TEMP MACRO wrong_kind() AS 'a value is null, or not of the kind that is needed';

@@ -81,7 +81,7 @@ described AS (
             ELSE format('it is not known whether {} came from {}: {}', names[1], other, CASE
                 WHEN args_missing THEN 'the arguments were not recorded'
                 WHEN value IS NULL THEN 'it was masked or cut, or the arguments have no keys'
-                WHEN code = 'questions' THEN 'what the user said was not recorded'
+                WHEN code = 'questions' THEN 'what the user said was not recorded, or was no text'
                 WHEN code IS NOT NULL THEN format('the result of {} was not recorded', clipped(code[9:], 100))
                 ELSE 'a part of that was masked or cut'
             END)

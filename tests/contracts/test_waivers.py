@@ -1,11 +1,12 @@
 """Waivers: what they cover, what they never cover, and how that is told."""
 
 import json
-from datetime import date, timedelta
+from datetime import timedelta
 from xml.etree import ElementTree
 
 import pytest
 
+import otel_toolcheck as toolcheck
 from otel_toolcheck import Guard, ToolcheckError, times
 from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.loading import load_contracts
@@ -16,7 +17,9 @@ from otel_toolcheck.report.junit import check_junit
 from otel_toolcheck.report.markdown import check_markdown
 from otel_toolcheck.report.verdicts import json_pieces, report_text
 from otel_toolcheck.rules.waivers import waiver_lines
+from otel_toolcheck.store.inbox import Inbox
 from tests.contracts.support import judged, written
+from tests.testing.support import code_blocks
 from tests.traces import START_NS, Call, agent_run
 
 BARRED = {"name": "c", "forbidden": ["wipe", "drop"]}
@@ -127,7 +130,6 @@ def test_a_waiver_holds_through_its_last_day(store):
     today = times.now().date()
     untils = [today + timedelta(days=1), f"{today}", f"{today - timedelta(days=1)}", f"{today}T00:00:00+00:01"]
     report = reported(store(written("wipe")), BARRED, waivers(*({"cause": "*", "until": each} for each in untils)))
-    assert isinstance(untils[0], date)
     assert [use.status for use in report.waivers] == ["used", "used", "expired", "expired"]
     assert not reported(store(written("wipe")), BARRED, waivers({"cause": "*", "until": untils[2]})).ok
 
@@ -211,3 +213,22 @@ def test_a_bad_waiver_is_refused_with_its_place(tmp_path, entry, problem):
 
 def test_the_guard_loads_waivers_and_ignores_them():
     assert Guard(BARRED, waivers({"cause": "*"})).decide("wipe", {}, messages=[]).action == "block"
+
+
+@pytest.mark.slow
+def test_the_documented_file_in_lint_replay_and_after_forget(cli, db, tmp_path):
+    [documented] = code_blocks("docs/waivers.md", "yaml")
+    (file := tmp_path / "w.yaml").write_text(documented.replace("2027", "2999"))
+    (contracts := tmp_path / "c.yaml").write_text("contracts: [{name: refunds, forbidden: [refund]}]")
+    assert cli("lint", file, "--strict").returncode == 0
+    trace_id = "3e289017c0de".ljust(32, "1")
+    Inbox(db).add(in_trace(trace_id, "refund") + written("score_risk fails"))
+    assert toolcheck.check(db, contracts, file).summary["waived"] == 2
+    assert cli("lint", contracts, file, "--strict").returncode == 0
+    assert cli("replay", contracts, file).stdout == cli("replay", contracts).stdout
+
+    assert cli("forget", "--run", trace_id, "--yes").returncode == 0
+    note = f"{file}:2:5: the waiver matches no failure in these runs"
+    for command in ("check", "lint"):
+        done = cli(command, contracts, file)
+        assert (done.returncode, note in done.stdout) == (0, True), done.stdout

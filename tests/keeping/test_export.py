@@ -148,3 +148,15 @@ def test_an_export_that_may_lack_waiting_spans_says_so(cli, db, monkeypatch):
         result = cli("export", "--out", "archive")
     assert (result.returncode, len(archived("archive")[0])) == (3, 4)
     assert "may be missing from this export" in result.stderr
+
+
+@pytest.mark.slow
+def test_a_limit_across_runs_is_unknown_on_the_export_of_a_pruned_store(cli, db):
+    Path("c.yaml").write_text("contracts: [{name: c, limits: [{tool: a, max: 1, within: 7d}]}]")
+    Inbox(db).add(agent_run("a", start_ns=OLD_NS) + agent_run("a", start_ns=OLD_NS + 2 * DAY_NS))
+    cli("prune", "--older-than", "2020-01-02")
+    cli("export", "--out", "archive")
+    cli("import", "archive", "--db", "restored.duckdb")
+    for source in (("--spans", "archive"), ("--db", "restored.duckdb")):
+        done = cli("check", "c.yaml", *source)
+        assert (done.returncode, "runs in that time were pruned" in done.stdout) == (3, True), source

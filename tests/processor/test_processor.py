@@ -375,3 +375,17 @@ def test_policies_are_judged_live_and_a_limit_across_runs_cannot_pass(service):
     for tools in (["look"], ["drop"], ["pay"]):
         app.run(*tools)
     assert sorted(app.flushed()) == ["fail", "pass", "unknown"]
+
+
+def test_a_waived_failure_has_no_score_and_an_expired_waiver_is_logged(service, caplog):
+    waivers = [{"cause": "*wipe*", "reason": "a drill"}, {"cause": "*", "reason": "old", "until": "2020-01-01"}]
+    app = service({"name": "booking", "forbidden": ["wipe", "drop"]}, {"waivers": waivers})
+    app.run("wipe")
+    assert app.flushed() == ["waived"]
+    assert (app.last[0].severity, app.last[0].findings[0].reason) == (None, "a drill")
+    events = [each.log_record.attributes for each in app.logs.get_finished_logs()]
+    [event] = [each for each in events if each["gen_ai.evaluation.name"] == "booking"]
+    assert "gen_ai.evaluation.score.value" not in event
+    app.run("drop")
+    assert app.flushed() == ["fail"]
+    assert "waivers[1]: it expired after 2020-01-01" in caplog.text

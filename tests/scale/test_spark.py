@@ -1,5 +1,6 @@
 """Two real executors give what one store gives."""
 
+import json
 import os
 import signal
 import subprocess
@@ -34,10 +35,13 @@ def on_spark(spark, cli, fleet):
 
 
 def test_verdicts_groups_and_findings_equal_those_of_one_store(cli, on_spark, fleet, spark, tmp_path):
-    check = ("check", fleet.contracts, "--all", "--format", "json", "--findings")
+    waivers = [{"contract": "weather", "cause": "*"}, {"cause": "*get_quote*"}, {"run": "0123456789ab"}]
+    (tmp_path / "w.yaml").write_text(json.dumps({"waivers": [each | {"reason": "known"} for each in waivers]}))
+    check = ("check", fleet.contracts, tmp_path / "w.yaml", "--all", "--format", "json", "--findings")
     status, document = answer(on_spark(*check, tmp_path / "spark"))
     assert (status, document) == answer(cli(*check, tmp_path / "one", "--db", fleet.db))
-    assert {"name": "chat", "pass": CHATS + 1, "fail": 0, "unknown": 0} in document["contracts"]
+    assert {"name": "chat", "pass": CHATS + 1, "fail": 0, "unknown": 0, "waived": 0} in document["contracts"]
+    assert [each["status"] for each in document["waivers"]] == ["used", "used", "unmatched"]
     assert findings_in(tmp_path / "spark") == findings_in(tmp_path / "one")
     assert len(list((tmp_path / "spark").glob("*.parquet"))) == 4
     driver_and_executors = spark.sparkContext._jsc.sc().statusTracker().getExecutorInfos()

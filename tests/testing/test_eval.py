@@ -202,3 +202,15 @@ def test_the_example_passes_the_support_agent_and_fails_it_once_its_registry_is_
     assert done.returncode == 1
     assert "FAIL health (binding_mismatch), turn 2" in done.stdout
     assert code_blocks("examples/eval/README.md", "text")[0] in done.stdout
+
+
+@pytest.mark.slow
+def test_a_waived_attempt_fails_no_gate_and_is_no_pass(evaluate, tmp_path):
+    (tmp_path / "w.yaml").write_text("waivers: [{cause: '*mail*', reason: a drill}, {cause: gone, reason: old}]")
+    scenarios = [scenario(question, forbidden_tools=["mail"]) for question in ("look", "mail")]
+    done = evaluate(scenarios, "--contracts", "w.yaml", "--junit", "j.xml", "--markdown", "m.md")
+    assert (done.returncode, done.result["pass_rate"]) == (0, 0.5)
+    assert done.result["summary"] == {"pass": 1, "fail": 0, "unknown": 0, "waived": 1}
+    assert done.result["notes"][-1] == "w.yaml:1:47: the waiver matches no failure in these runs"
+    for text in (done.stdout, Path("j.xml").read_text(), Path("m.md").read_text()):
+        assert "(reason: a drill)" in text

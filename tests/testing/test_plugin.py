@@ -39,6 +39,13 @@ CASES = {
         "expected at most 1 call of get_quote within 1d, got 2",
     ),
     "warns": ("forbidden=['get_quote'], severity='warning'", "ask('get_quote')", None),
+    "waived": (
+        "forbidden=['get_quote'], "
+        "waivers=[{'cause': '*get_quote*', 'reason': 'a drill'}, {'cause': 'x', 'reason': 'y'}]",
+        "ask('get_quote')",
+        None,
+    ),
+    "wrong_example": ("forbidden=['a'], examples=[{'passes': ['a']}]", "assert 0", "it should pass, and fails on"),
     "health_off": ("health={'request_mismatch': 'ignore'}", "other_arguments()", None),
     "own_instrument": ("", "toolcheck.instrument('own.duckdb'); ask('get_quote')", None),
     "health": ("", "other_arguments()", "FAIL health (request_mismatch)"),
@@ -130,6 +137,9 @@ def test_each_marker_gives_its_verdict(done):
     assert [done.failures[name] for name in ("test_async", "test_fixture", "test_unmarked")] == [None] * 3
     assert "FAIL marker 2 (forbidden)" in done.failures["test_stacked"]
     assert "PytestWarning: toolcheck: marker (forbidden): forbidden tool get_quote was called" in done.stdout
+    assert "test_waived: marker (forbidden): forbidden tool get_quote was called (reason: a drill)" in done.stdout
+    assert "waivers[1]: the waiver matches no failure" in done.stdout
+    assert "waivers[0]" not in done.stdout
 
 
 def test_a_failure_shows_the_two_sides_apart(done):
