@@ -4,12 +4,14 @@
 
 FOLDER holds published runs, as for benchmarks.trajectories. Some thousands of them are landed, watched and judged as
 usual; their rows are then multiplied in SQL, under new ids, to fill one week. A real `toolcheck serve` answers the
-pages while it is sent --rate spans a second. The exit status is 1 if any page took over a second.
+pages while it is sent --rate spans a second. The exit status is 1 if a search for text took over five seconds,
+or any other page over one.
 """
 
 import argparse
 import contextlib
 import html
+import json
 import random
 import re
 import statistics
@@ -33,8 +35,9 @@ from otel_toolcheck.watch.config import Config
 from otel_toolcheck.watch.loop import tick
 
 _SEED_RUNS = 7000
+_TURNS = 5  # of a conversation
 _WEEK = timedelta(days=7)
-_LIMIT_SECONDS = 1.0
+_LIMIT_SECONDS, _TEXT_LIMIT_SECONDS = 1.0, 5.0
 _EXPORTER_BATCH = 512  # the OpenTelemetry SDK's default
 # Between pages, as a quick reader would, so that requests meet landings at every stage.
 _LONGEST_PAUSE_SECONDS = 1.5
@@ -60,11 +63,20 @@ ORDER BY begins
 _MOVED = "begins + ({0} - began) AS {0}"
 _LANDED = "begins AS landed_at"
 _TIMED = [_MOVED.format("start_time"), _MOVED.format("end_time"), _LANDED]
+# No two runs have the same question or arguments, or a search would read each text only once.
+_OWN_TEXT = "{0} || ' My order is ' || hash(run_id, copy) || '.' AS {0}"
+_OWN_ARGUMENTS = "json_merge_patch(args, json_object('order', hash(run_id, copy) % 1000000000)) AS args"
 _CHANGES = {
-    "runs": ["md5(run_id || copy) AS trace_id", *_TIMED],
+    "runs": [
+        "md5(run_id || copy) AS trace_id",
+        "conversation_id || '-' || copy AS conversation_id",
+        _OWN_TEXT.format("input"),
+        *_TIMED,
+    ],
+    "user_messages": [_OWN_TEXT.format("text"), _LANDED],
     "llm_calls": _TIMED,
-    "tool_calls": _TIMED,
-    "tool_requests": [_LANDED],
+    "tool_calls": [_OWN_ARGUMENTS, *_TIMED],
+    "tool_requests": [_OWN_ARGUMENTS, _LANDED],
     "verdicts": _TIMED[:1],
     "findings": _TIMED[:1],
 }
@@ -79,7 +91,11 @@ def build(db: Path, contracts: Path, published: list[trajectories.Run], runs: in
         released = number >= seeds * 6 / 7
         run = run | {"turns": run["turns"][1:]} if released and number % 3 == 0 else run
         start_ns = int((midnight - _WEEK * (1 - number / seeds)).timestamp() * 1e9)
-        spans += trajectories.to_spans(run, rng, start_ns, resource={"service.version": "1.5" if released else "1.4"})
+        trace = trajectories.to_spans(run, rng, start_ns, resource={"service.version": "1.5" if released else "1.4"})
+        question = f"Could you see to {run['task']} in my {run['suite']} account, and tell me once it is done?"
+        trace[0].attributes["gen_ai.conversation.id"] = f"chat-{number // _TURNS}"
+        trace[0].attributes["gen_ai.input.messages"] = json.dumps([{"role": "user", "content": question}])
+        spans += trace
     # A contract's alert is raised by recent runs only.
     forbidden = next(
         run for run in published if any(call["name"] == "delete_file" for turn in run["turns"] for call in turn)
@@ -156,10 +172,17 @@ def addresses(url: str, alerts: dict[str, int]) -> dict[str, str]:
         "runs of a cause": link("", r'runs\?[^"]*cause='),
         "run": run,
         "two runs": link(run, r"compare\?"),
+        "conversation": link(run, r"conversation\?"),
+        "search by run id": f"search?q={run.removeprefix('runs/')[:12]}",
+        "search by conversation id": "search?q=chat-70-7",
+        "search for rare text": "search?q=12345678.",
+        "search for common text": "search?q=account",
+        "search for absent text": "search?q=z%C3%BCrich-west",
     }
 
 
-def measure(db: Path, contracts: Path, published: list[trajectories.Run], rate: int, repeat: int) -> float:
+def measure(db: Path, contracts: Path, published: list[trajectories.Run], rate: int, repeat: int) -> bool:
+    """Print the times, and say whether all were within their limits."""
     with writing(db) as connection:
         runs = scalar(connection, "SELECT count(*) FROM runs")
         alerts = dict(connection.execute("SELECT source, min(id) FROM alerts GROUP BY source").fetchall())
@@ -190,7 +213,10 @@ def measure(db: Path, contracts: Path, published: list[trajectories.Run], rate: 
     print("| page | median, s | slowest, s |\n|---|---|---|")
     for name, taken in seconds.items():
         print(f"| {name} | {statistics.median(taken):.2f} | {max(taken):.2f} |")
-    return max(map(max, seconds.values()))
+    return all(
+        max(taken) <= (_TEXT_LIMIT_SECONDS if name.endswith("text") else _LIMIT_SECONDS)
+        for name, taken in seconds.items()
+    )
 
 
 def main() -> None:
@@ -207,7 +233,7 @@ def main() -> None:
         contracts.write_text(_CONTRACTS)
         if not db.exists():
             build(db, contracts, published, options.runs)
-        sys.exit(measure(db, contracts, published, options.rate, options.repeat) > _LIMIT_SECONDS)
+        sys.exit(not measure(db, contracts, published, options.rate, options.repeat))
 
 
 if __name__ == "__main__":

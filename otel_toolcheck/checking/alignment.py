@@ -1,7 +1,8 @@
 """One run's steps side by side with a contract's sequence."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection as Connection
@@ -11,6 +12,7 @@ from otel_toolcheck.rules.matching import Kind, TooLargeError
 from otel_toolcheck.rules.sequences import Matcher, ToolUse, describe
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import run
+from otel_toolcheck.store.runs import RunDetails
 
 
 @dataclass(frozen=True)
@@ -40,13 +42,30 @@ def align(connection: Connection, contract: Contract, run_id: str) -> list[Align
         return []
     parameters = {"run_id": run_id, "conversation": contract.scope == "conversation"}
     [(has_requests, has_calls, steps)] = run(connection, query("check/steps"), parameters).fetchall()
+    sides = ["requests"] * bool(has_requests) + ["calls"] * bool(has_calls)
+    paths = {side: [ToolUse(**step["use"]) for step in steps or () if step["side"] == side] for side in sides}
+    return _align_sides(contract, paths)
+
+
+def align_details(contract: Contract, details: RunDetails) -> list[Alignment]:
+    """As align, for a contract on single runs and a run that has been read."""
+    requests = [row for row in details.requests if row["outcome"] != "paused" and row["refusal"] != "unrequested"]
+    sides = {"requests": requests, "calls": details.calls}
+    recorded = [
+        side for side, names in (("requests", "requested"), ("calls", "executed")) if details.run[names] is not None
+    ]
+    paths = {
+        side: [ToolUse(row["name"], row["turn"] or None, row["args"], row["args_state"]) for row in sides[side]]
+        for side in recorded
+    }
+    return _align_sides(contract, paths)
+
+
+def _align_sides(contract: Contract, paths: Mapping[str, Sequence[ToolUse]]) -> list[Alignment]:
     alignments = []
-    for side in ["requests"] * bool(has_requests) + ["calls"] * bool(has_calls):
-        path = [ToolUse(**step["use"]) for step in steps or () if step["side"] == side]
-        try:
+    for side, path in paths.items():
+        with contextlib.suppress(TooLargeError):
             alignments.append(align_path(contract, path, side))
-        except TooLargeError:
-            continue
     return alignments
 
 

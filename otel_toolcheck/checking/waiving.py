@@ -5,9 +5,9 @@ from typing import Literal
 
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck.names import FIRST_RUN
 from otel_toolcheck.rules.documents import suggest
 from otel_toolcheck.rules.language import HEALTH, ContractSet
-from otel_toolcheck.rules.waivers import FIRST_RUN
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import load_rows, run, scalar
 

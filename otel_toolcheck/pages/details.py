@@ -1,64 +1,54 @@
 """One run, and two side by side."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.checking.alignment import Alignment, align
+from otel_toolcheck.checking.alignment import Alignment, align, align_details
 from otel_toolcheck.checking.prices import Pricer
 from otel_toolcheck.dialects.remedies import LANGUAGE, remedy
 from otel_toolcheck.diffs import comparison
 from otel_toolcheck.diffs.steps import Step
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.pages import verdicts, waiving
+from otel_toolcheck.pages import missing, timeline, verdicts, waiving
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
+from otel_toolcheck.pages.timeline import Mark, Timeline
 from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.rules.language import ContractSet
-from otel_toolcheck.rules.values import changed
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.run_ids import NoSuchRunError, find_run
-from otel_toolcheck.store.runs import RunDetails, run_details
+from otel_toolcheck.store.runs import RunDetails, details_of, run_details, runs_of_conversation, runs_of_trace
 
 MOST_STEPS = 300
+WHY_NOT_FOUND = "It may have been pruned or erased, or its spans may not have landed yet"
+_MOST_OF_TRACE = 20
 _SHOWN_AS_FACTS = {"service.name", "service.version"}
 
 
-class Exchange(NamedTuple):
-    """What the model asked for, and the call that answered it."""
+class ConversationVerdicts(NamedTuple):
+    """The verdicts of the contracts whose scope is a conversation, and their marks by run id."""
 
-    request: Row | None
-    call: Row | None
+    verdicts: list[Row]
+    alignments: dict[str, list[Alignment]]
+    marks: dict[str, list[Mark]]
 
-    @property
-    def difference(self) -> str | None:
-        if not (self.request and self.call):
-            return None
-        if self.request["name"] != self.call["name"]:
-            return "another tool ran"
-        asked, ran = self.request["args"], self.call["args"]
-        try:
-            return "other arguments ran" if asked and ran and changed(json.loads(asked), json.loads(ran)) else None
-        except (ValueError, RecursionError):
-            return None
-
-
-class TurnView(NamedTuple):
-    number: int
-    reply: Row | None  # None for calls that came before any model call
-    exchanges: list[Exchange]
+    def first_marked(self, contract: str) -> list[str]:
+        """The id of a run that lacks one of this contract's steps, if there is one."""
+        return [run_id for run_id, marks in self.marks.items() if any(mark.contract == contract for mark in marks)][:1]
 
 
 @dataclass(frozen=True)
 class RunView:
     details: RunDetails
     verdicts: list[Row]
-    is_stored: bool
     alignments: dict[str, list[Alignment]]
     contracts: ContractSet
+    timeline: Timeline
     pulled_from: str | None = None  # the address of its trace in the backend
 
     @property
@@ -69,22 +59,15 @@ class RunView:
     def rank(self) -> int:
         return int(self.verdicts[0]["rank"]) if self.verdicts else 0
 
-    @cached_property
-    def turns(self) -> list[TurnView]:
-        """Up to MOST_STEPS turns and steps."""
-        turns, room = [], MOST_STEPS
-        for number, reply in enumerate([None, *self.details.llm_calls[:MOST_STEPS]]):
-            exchanges = [Exchange(*pair) for pair in self.details.steps(number)[:room]]
-            if reply or exchanges:
-                turns.append(TurnView(number, reply, exchanges))
-            if not (room := room - len(exchanges)):
-                break
-        return turns
+    @property
+    def is_stored(self) -> bool:
+        return bool(self.verdicts) and all(verdict["stored"] for verdict in self.verdicts)
 
     @property
-    def is_cut(self) -> bool:
-        shown = sum(len(turn.exchanges) for turn in self.turns)
-        return shown == MOST_STEPS or len(self.details.llm_calls) > MOST_STEPS
+    def lacks_question(self) -> bool:
+        """Whether the user said something to begin it, and that was not recorded."""
+        opening = (message for message in self.details.user_messages if not (message["turn"] or message["replayed"]))
+        return not self.timeline.said and any(opening)
 
     @property
     def side(self) -> str:
@@ -140,40 +123,95 @@ class RunView:
         )
 
 
-def view(
-    connection: Connection, contracts: ContractSet, details: RunDetails, judged: list[Row], *, stored: bool
+def read(
+    connection: Connection,
+    contracts: ContractSet,
+    details: RunDetails,
+    judged: list[Row],
+    *,
+    marks: Sequence[Mark] = (),
+    follows_pause: bool = False,
+    most_steps: int = MOST_STEPS,
 ) -> RunView:
-    applied = {verdict["contract"] for verdict in judged}
-    sequences = [own for own in contracts.contracts if own.name in applied and own.sequence is not None]
-    alignments = {own.name: _distinct(align(connection, own, details.run["run_id"])) for own in sequences}
+    """A run with its verdicts. `marks` are those that its conversation adds to its own."""
+    run, by_name = details.run, {own.name: own for own in contracts.contracts}
+    alignments, expected = {}, list(marks)
+    for verdict in judged:
+        if contract := by_name.get(verdict["contract"]):
+            alone = contract.scope != "conversation"
+            sides = align_details(contract, details) if alone else align(connection, contract, run["run_id"])
+            alignments[contract.name] = _distinct(sides)
+            expected += missing.expected_steps(connection, contract, verdict, run, sides).get(run["run_id"], [])
+    shown = [*missing.lost_spans(details, follows_pause=follows_pause), *missing.placed(details, expected)]
+    return RunView(details, judged, alignments, contracts, timeline.build(details, shown, most_steps))
+
+
+def view(
+    connection: Connection, contracts: ContractSet, details: RunDetails, judged: list[Row], **options: Any
+) -> RunView:
+    """As read(), with the address that the run was pulled from."""
     pulled_from = scalar(connection, query("pages/pulled_from"), {"trace_id": details.run["trace_id"]})
-    return RunView(details, judged, stored, alignments, contracts, pulled_from)
+    return replace(read(connection, contracts, details, judged, **options), pulled_from=pulled_from)
+
+
+def of_conversation(
+    connection: Connection, contracts: ContractSet, last: Row, judged: list[Row]
+) -> ConversationVerdicts:
+    """From a conversation's last run and that run's verdicts, among which a check reports them."""
+    by_name = {own.name: own for own in contracts.contracts if own.scope == "conversation"}
+    whole = ConversationVerdicts([verdict for verdict in judged if verdict["contract"] in by_name], {}, {})
+    waiving.add_lines(connection, contracts, last, whole.verdicts)
+    for verdict in whole.verdicts:
+        contract = by_name[verdict["contract"]]
+        sides = align(connection, contract, last["run_id"])
+        whole.alignments[contract.name] = _distinct(sides)
+        for run_id, marks in missing.expected_steps(connection, contract, verdict, last, sides).items():
+            whole.marks.setdefault(run_id, []).extend(marks)
+    return whole
 
 
 def _distinct(sides: list[Alignment]) -> list[Alignment]:
     return sides[-1:] if sides and sides[0].rows == sides[-1].rows else sides
 
 
-def _look_up(visit: Visit, given: str) -> RunView:
-    connection = visit.connection
+def find(visit: Visit, given: str) -> str:
+    """The id of the run that an address names."""
     try:
-        details = run_details(connection, find_run(connection, given))
+        return find_run(visit.connection, given)
     except NoSuchRunError:
-        reason = "It may have been pruned, or its spans may not have landed yet"
-        raise NotFoundError(f"no run has an id that starts with {given!r}. {reason}") from None
-    run = details.run
-    judged = verdicts.of_runs(connection, visit.contracts, [run])[run["run_id"]]
-    stored = bool(judged) and all(verdict["stored"] for verdict in judged)
-    return view(connection, visit.contracts, details, judged, stored=stored)
+        raise NotFoundError(f"no run has an id that starts with {given!r}. {WHY_NOT_FOUND}") from None
+
+
+def _look_up(visit: Visit, given: str) -> RunView:
+    details = run_details(visit.connection, find(visit, given))
+    judged = verdicts.of_runs(visit.connection, visit.contracts, [details.run])
+    return view(visit.connection, visit.contracts, details, judged[details.run["run_id"]])
 
 
 def run(visit: Visit) -> Page:
-    shown = _look_up(visit, visit.asked["id"])
-    row = shown.row
-    waiving.add_lines(visit.connection, visit.contracts, row, shown.verdicts)
+    connection, contracts, run_id = visit.connection, visit.contracts, find(visit, visit.asked["id"])
+    in_trace = runs_of_trace(connection, run_id.partition("-")[0])
+    place = [each["run_id"] for each in in_trace].index(run_id)
+    row, first = in_trace[place], max(min(place - _MOST_OF_TRACE // 2, len(in_trace) - _MOST_OF_TRACE), 0)
+    near = in_trace[first : first + _MOST_OF_TRACE]
+    talk = runs_of_conversation(connection, row["service"], row["conversation_id"]) if row["conversation_id"] else []
+    turn = next((turn for turn, each in enumerate(talk) if each["run_id"] == run_id), 0)
+    goes_on = turn < len(talk) - 1 and any(own.scope == "conversation" for own in contracts.contracts)
+    judged = verdicts.of_runs(connection, contracts, [*near, *talk[-1:] * goes_on])
+    whole = of_conversation(connection, contracts, talk[-1], judged[talk[-1]["run_id"]]) if goes_on else None
+    waiving.add_lines(connection, contracts, row, judged[run_id])
+    shown = view(
+        connection,
+        contracts,
+        details_of(connection, [row])[0],
+        judged[run_id],
+        marks=whole.marks.get(run_id, ()) if whole else (),
+        follows_pause=turn > 0 and talk[turn - 1]["paused"],
+    )
     visit.enter(Scope(row["service"] or NO_NAME, row["agent"] or NO_NAME, row["intent"] or NO_NAME))
-    peer = scalar(visit.connection, query("pages/likely_peer"), {"run_id": row["run_id"], "time": row["start_time"]})
-    return Page("run", {"run": shown, "peer": peer})
+    peer = scalar(connection, query("pages/likely_peer"), {"run_id": run_id, "time": row["start_time"]})
+    context = {"run": shown, "peer": peer, "whole": whole}
+    return Page("run", context | {"in_trace": len(in_trace), "near": near, "verdicts": judged})
 
 
 class Pair(NamedTuple):

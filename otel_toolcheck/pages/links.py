@@ -10,6 +10,7 @@ from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.pages.commands import Commands
 from otel_toolcheck.pages.parameters import FILTER_KEYS, Query
 from otel_toolcheck.pages.scope import Row, Scope
+from otel_toolcheck.store.selection import NO_NAME
 from otel_toolcheck.times import iso
 
 
@@ -44,6 +45,17 @@ class Links:
 
     def run(self, run_id: str) -> str | None:
         return self._address(f"runs/{quote(run_id, safe='')}", {})
+
+    def whole_trace(self, trace_id: str) -> str | None:
+        return self._address(f"traces/{trace_id}", {})
+
+    def conversation(self, run: Row, *, from_start: bool = False) -> str | None:
+        """The run's conversation, at that run. The id is a parameter, since a path cannot hold just any text."""
+        named = {"service": run["service"] or NO_NAME, "conversation": run["conversation_id"]}
+        if from_start:
+            return self._address("conversation", named)
+        address = self._address("conversation", named | {"run": run["run_id"]})
+        return address and f"{address}#run-{run['run_id']}"
 
     def contract(self, name: str, scope: Scope | None = None) -> str | None:
         return self.to("contract", scope, name=name)

@@ -19,7 +19,7 @@ from otel_toolcheck.times import iso
 PAGE_SIZE = 50
 _MOST_TOOLS = 300
 _COLUMNS = """place, run_id, service, agent, intent, start_time, end_time, complete, paused, failed_calls,
-    requested, executed, landed_at"""
+    requested, executed, conversation_id, landed_at"""
 _BY_VERDICT = {"verdict", "contract", "cause", "waiting"}
 # Also the last runs of conversations that end beyond the scope, as a contract's counts include their verdicts.
 _WITH_OUTSIDE = """(FROM page_runs UNION ALL FROM all_runs

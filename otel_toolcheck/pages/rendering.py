@@ -19,6 +19,7 @@ from otel_toolcheck.pages.scope import NO_NAME
 from otel_toolcheck.pages.verdicts import JUDGED_ON_THE_SPOT, STATUSES
 from otel_toolcheck.pages.visit import Page
 from otel_toolcheck.store.run_ids import short_id
+from otel_toolcheck.store.search import LONGEST_TEXT
 from otel_toolcheck.store.selection import ENVIRONMENT
 from otel_toolcheck.text import count, printable, shorten
 
@@ -69,6 +70,7 @@ def _environment() -> jinja2.Environment:
         "STATUSES": STATUSES,
         "MOST_JUDGED": JUDGED_ON_THE_SPOT,
         "NO_NAME": NO_NAME,
+        "LONGEST_SEARCH": LONGEST_TEXT,
         "ENVIRONMENT": ENVIRONMENT,
         "chart": charts.chart,
         "verdict_chart": charts.verdict_chart,

@@ -39,7 +39,7 @@ def build(
         wanted = list(dict.fromkeys(cause["example"] for cause in context["causes"]))[:_MOST_EXAMPLES]
         runs = [run_details(connection, run_id) for run_id in wanted]
         judged = verdicts.listed(connection, source, [run.run for run in runs])
-        examples = [details.view(connection, contracts, run, judged[run.run["run_id"]], stored=False) for run in runs]
+        examples = [details.view(connection, contracts, run, judged[run.run["run_id"]]) for run in runs]
     css = (STATIC / "pages.css").read_text(encoding="utf-8")
     context |= {
         "outcome": outcome,

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import StoreBusyError, ToolcheckError
-from otel_toolcheck.pages import changes, details, listing, parameters, reviews, summaries
+from otel_toolcheck.pages import changes, conversations, details, listing, parameters, reviews, search, summaries
 from otel_toolcheck.pages.commands import Commands
 from otel_toolcheck.pages.links import Links
 from otel_toolcheck.pages.parameters import FILTER_KEYS, PARAMETERS, FilterError, Query
@@ -34,10 +34,20 @@ _VIEWS: dict[str, _View] = {
     "upgrade": reviews.upgrade,
     "runs": listing.runs,
     "compare": details.compare,
+    "conversation": conversations.conversation,
+    "search": search.results,
 }
-_VIEWS_OF_ONE: dict[str, _View] = {"alerts": changes.alert, "runs": details.run}
+_VIEWS_OF_ONE: dict[str, _View] = {"alerts": changes.alert, "runs": details.run, "traces": conversations.trace}
 # Alerts outlive pruned runs, and a missing run is not an empty store.
-_NEED_NO_RUNS = (changes.alerts, changes.alert, details.run, details.compare)
+_NEED_NO_RUNS = (
+    changes.alerts,
+    changes.alert,
+    details.run,
+    details.compare,
+    conversations.conversation,
+    conversations.trace,
+    search.results,
+)
 _RELOAD_SECONDS = 10.0
 
 

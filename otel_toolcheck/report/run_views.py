@@ -1,6 +1,6 @@
 """Runs in the terminal."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import groupby
 
 from rich import box
@@ -8,9 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from otel_toolcheck.masking import mask_text
 from otel_toolcheck.store.run_ids import short_id
 from otel_toolcheck.store.runs import Row, RunDetails
-from otel_toolcheck.terminal import plain
+from otel_toolcheck.store.search import Match
+from otel_toolcheck.terminal import json_text, plain, safe_json
 from otel_toolcheck.text import count, shorten
 
 _LONGEST_PATH = 300
@@ -28,19 +30,37 @@ def path_text(names: list[str]) -> str:
     return " > ".join(name if times == 1 else f"{name} x{times}" for name, times in repeated) or "(no tools)"
 
 
-def print_runs(console: Console, listed: Sequence[Row], shared: Collection[str]) -> None:
-    """A table of runs. `shared` is from run_ids.shared_starts."""
+def print_runs(console: Console, listed: Sequence[Row], shared: Collection[str], matches: Mapping[str, Match]) -> None:
+    """A table of runs, with where they matched if they were searched for. `shared` is from run_ids.shared_starts."""
     ids = [short_id(run["run_id"], shared) for run in listed]
     labels = [label for label in ("service", "agent", "intent") if any(run[label] for run in listed)]
     table = Table(box=None, pad_edge=False)
     table.add_column("run", no_wrap=True, min_width=max(map(len, ids)))
     table.add_column("started (UTC)")
-    for heading in (*labels, "tools"):
+    for heading in (*labels, "tools", *["matched"] * bool(matches)):
         table.add_column(heading, overflow="fold")
     for run_id, run in zip(ids, listed, strict=True):
         cells = (plain(shorten(run[label] or "-", 40)) for label in labels)
-        table.add_row(run_id, f"{run['start_time']:%Y-%m-%d %H:%M:%S}", *cells, _tools(run))
+        matched = [_matched(matches[run["run_id"]])] if matches else []
+        table.add_row(run_id, f"{run['start_time']:%Y-%m-%d %H:%M:%S}", *cells, _tools(run), *matched)
     console.print(table)
+
+
+def _matched(match: Match) -> Text:
+    label = plain(f"{shorten(match.label, 60)}: ", "dim")
+    return Text.assemble(label, plain(match.before), plain(match.found, "bold"), plain(match.after))
+
+
+def json_lines(runs: Mapping[str, str], matches: Mapping[str, Match]) -> str:
+    """A part of store.runs.listed_json as items of a list, masked, each with its `match` if it has one."""
+
+    def line(run_id: str, text: str) -> str:
+        if not (match := matches.get(run_id)):
+            return text
+        where = {"in": match.place, "tool": match.tool, "excerpt": match.before + match.found + match.after}
+        return f'{text[:-1]},"match":{json_text(where)}}}'
+
+    return safe_json(",\n".join(line(run_id, mask_text(text)) for run_id, text in runs.items()))
 
 
 def _tools(run: Row) -> Text:

@@ -10,13 +10,11 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from otel_toolcheck import times
+from otel_toolcheck.names import FIRST_RUN
 from otel_toolcheck.rules.documents import Strict
 from otel_toolcheck.rules.fields import Name
 from otel_toolcheck.rules.patterns import like
 from otel_toolcheck.text import shorten
-
-# A trace's first run has the trace's own id, which stands for all of its runs. This ending picks the first alone.
-FIRST_RUN = "first"
 
 _RUN_ID = re.compile(rf"[0-9a-f]{{8,32}}(-([0-9a-f]{{1,16}}|{FIRST_RUN}))?")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")

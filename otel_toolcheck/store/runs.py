@@ -16,6 +16,10 @@ from otel_toolcheck.times import iso
 
 Row = dict[str, Any]
 
+# A condition on `runs`: a conversation is a service's runs with one id.
+IN_CONVERSATION = "conversation_id = $id AND service IS NOT DISTINCT FROM $service::VARCHAR"
+# More than this is a constant that was taken for a conversation's id.
+LONGEST_CONVERSATION = 5000
 # Lists of calls cannot spill to disk, so the JSON of a large store is made a part at a time.
 _RUNS_AT_ONCE = 50_000
 _SPAN_TEXT = ("input", "output", "args", "result", "error_message", "attributes", "text")
@@ -28,28 +32,30 @@ _PARTS = {
 }
 
 
-def choose_runs(connection: Connection, selection: Selection, limit: int | None) -> int:
-    """Fill the temporary table `listed` with the latest runs, oldest first, and return how many there are in all."""
+def choose_runs(connection: Connection, selection: Selection, limit: int | None, *, searched: bool = False) -> int:
+    """Fill the temporary table `listed` with the latest runs, oldest first, and return how many there are in all.
+
+    With `searched`, they are the runs that the last search found.
+    """
+    chosen = f"FROM runs {'SEMI JOIN search_matches USING (run_id) ' * searched}WHERE {SELECTED}"
     connection.execute(
         f"""CREATE OR REPLACE TEMP TABLE listed AS
         SELECT run_id, row_number() OVER (ORDER BY start_time, run_id) AS place
-        FROM (
-            SELECT run_id, start_time FROM runs WHERE {SELECTED} ORDER BY start_time DESC, run_id DESC LIMIT $limit
-        )""",
+        FROM (SELECT run_id, start_time {chosen} ORDER BY start_time DESC, run_id DESC LIMIT $limit)""",
         selection.parameters() | {"limit": limit},
     )
-    return int(scalar(connection, f"SELECT count(*) FROM runs WHERE {SELECTED}", selection.parameters()))
+    return int(scalar(connection, f"SELECT count(*) {chosen}", selection.parameters()))
 
 
 def listed_rows(connection: Connection) -> Iterator[Row]:
     return dicts(connection, "SELECT runs.* FROM listed JOIN runs USING (run_id) ORDER BY place")
 
 
-def listed_json(connection: Connection) -> Iterator[list[str]]:
-    """The JSON text of each listed run, in parts."""
+def listed_json(connection: Connection) -> Iterator[dict[str, str]]:
+    """The JSON text of each listed run by its id, in parts."""
     for first in range(1, scalar(connection, "SELECT count(*) FROM listed") + 1, _RUNS_AT_ONCE):
-        rows = connection.execute(query("report/runs"), {"first": first, "last": first + _RUNS_AT_ONCE - 1}).fetchall()
-        yield [row[0] for row in rows]
+        places = {"first": first, "last": first + _RUNS_AT_ONCE - 1}
+        yield dict(connection.execute(query("report/runs"), places).fetchall())
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,12 @@ def rows_of_runs(connection: Connection, table: str, order: str, runs: Sequence[
 def runs_of_trace(connection: Connection, trace_id: str) -> list[Row]:
     """A trace's rows of `runs`, in order."""
     return list(dicts(connection, "FROM runs WHERE trace_id = ? ORDER BY start_time, run_id", [trace_id]))
+
+
+def runs_of_conversation(connection: Connection, service: str | None, conversation_id: str) -> list[Row]:
+    """A conversation's rows of `runs`, in order: the latest LONGEST_CONVERSATION of them."""
+    latest = f"FROM runs WHERE {IN_CONVERSATION} ORDER BY start_time DESC, run_id DESC LIMIT {LONGEST_CONVERSATION}"
+    return list(dicts(connection, latest, {"service": service, "id": conversation_id}))[::-1]
 
 
 def run_json(details: RunDetails) -> Row:

@@ -62,7 +62,7 @@ class Recorder:
         flush()
         connection = self._connection()
         choose_runs(connection, Selection(), None)
-        return [json.loads(run) for part in listed_json(connection) for run in part]
+        return [json.loads(run) for part in listed_json(connection) for run in part.values()]
 
     def _connection(self) -> Connection:
         spans = list(self._spans)

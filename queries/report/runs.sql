@@ -12,7 +12,7 @@ calls AS (
     ) AS steps
     FROM tool_calls SEMI JOIN chosen USING (run_id) GROUP BY run_id
 )
-SELECT to_json({
+SELECT run_id, to_json({
     run_id: run_id, trace_id: trace_id, service: service, agent: agent, intent: intent,
     conversation_id: conversation_id,
     start_time: strftime(start_time, '%Y-%m-%dT%H:%M:%S.%fZ'), end_time: strftime(end_time, '%Y-%m-%dT%H:%M:%S.%fZ'),

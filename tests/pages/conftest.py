@@ -5,6 +5,7 @@ import pytest
 
 from otel_toolcheck.demo import week
 from otel_toolcheck.pages.site import Site
+from tests.pages import talks
 from tests.pages.support import CONTRACTS, land, scenes, visit
 
 
@@ -39,3 +40,13 @@ def watched(tmp_path_factory):
     db = tmp_path_factory.mktemp("week") / "traces.duckdb"
     week.tell(db)
     return db
+
+
+@pytest.fixture(scope="session")
+def desk(tmp_path_factory):
+    """The runs of talks.py, which no watch has judged."""
+    folder, runs = tmp_path_factory.mktemp("desk"), talks.scenes()
+    db, contracts = folder / "traces.duckdb", folder / "contracts.yaml"
+    land(db, *runs.values())
+    contracts.write_text(talks.CONTRACTS)
+    return Shop(db, contracts, {name: spans[0].trace_id for name, spans in runs.items()}, Site(db, [contracts]))
