@@ -1,8 +1,9 @@
 """Alerts and their rows in the store. Each change to one is queued for delivery in the same transaction."""
 
+import hashlib
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
@@ -10,11 +11,13 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.drift.results import Cause, Feature
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.text import shorten
 
 # "closed" is an end that is no recovery, as when the alert's contract is taken out of the config.
 Ending = Literal["resolved", "accepted", "closed"]
 State = Literal["open", Ending]
 Source = Literal["drift", "contract", "landing", "pull", "query", "traffic"]
+CAUSE_WIDTH = 300  # in a contract alert's message and evidence
 
 
 class Tracking(msgspec.Struct):
@@ -29,6 +32,10 @@ class Tracking(msgspec.Struct):
     accumulated: bool = False  # it showed only in many windows taken together
     # Those that it is about, where None is for runs that name none. No list means all: it was fired for them together.
     environments: list[str | None] | None = None
+    # Digests of the causes that a contract alert shows, so that no span text is here. None in a store of schema 2.
+    causes: list[str] | None = None
+    # Its earliest failure. Once it is accepted, the runs since then are searched for causes that it did not show.
+    failing_since: datetime | None = None
     version: int = 1
 
 
@@ -64,10 +71,48 @@ class Alert(msgspec.Struct, kw_only=True):
         """Whether runs of that environment count toward it."""
         return self.tracking.environments is None or environment in self.tracking.environments
 
+    def leave(self, environment: str | None) -> bool:
+        """Note that it is over in that environment. True if that was the last that it covers."""
+        if others := [each for each in self.tracking.environments or () if each != environment]:
+            self.tracking.environments = others
+        return not others
+
+    def shows(self, cause: str) -> bool:
+        """Whether a contract alert's message or evidence names this cause."""
+        if self.tracking.causes is not None:
+            return digest(cause) in self.tracking.causes
+        first = self.message.removeprefix(f"the contract {self.contract} failed in ").partition(": ")[2]
+        return shorten(cause, CAUSE_WIDTH) in (first, *(line.rpartition(" (")[0] for line in self.evidence))
+
+    def accepts(
+        self, service: str | None, agent: str | None, environment: str | None, contract: str, cause: str
+    ) -> bool:
+        """For an alert from accepted(): whether it keeps such a failure from alerting."""
+        same = (self.service, self.agent, self.contract) == (service, agent, contract)
+        return same and self.covers(environment) and self.shows(cause)
+
 
 class Event(msgspec.Struct):
     name: Literal["fired", Ending]
     alert: Alert
+
+
+class Undelivered(NamedTuple):
+    """A notification that its target did not take."""
+
+    alert_id: int
+    event: str
+    target: str
+    error: str
+    failed_at: datetime | None  # when it was refused for good; None while it is still tried
+
+    def __str__(self) -> str:
+        fate = "will not be tried again" if self.failed_at else "will be tried again"
+        return f"{self.target} did not take the notification '{self.event}', which {fate}: {self.error}"
+
+
+def digest(cause: str) -> str:
+    return hashlib.sha256(cause.encode()).hexdigest()[:16]
 
 
 def read_alerts(connection: Connection, state: State | None = None) -> list[Alert]:
@@ -77,6 +122,24 @@ def read_alerts(connection: Connection, state: State | None = None) -> list[Aler
         {"state": state},
     )
     return [msgspec.json.decode(row, type=Alert) for (row,) in rows.fetchall()]
+
+
+def accepted(every: Sequence[Alert]) -> list[Alert]:
+    """Of the alerts from read_alerts(), the contract alerts whose acceptance still holds."""
+    own = [alert for alert in every if alert.source == "contract"]
+    # An alert that kept no causes stood for its whole contract, and the next such alert replaced it.
+    latest = {(alert.service, alert.agent, alert.contract): alert for alert in own if alert.tracking.causes is None}
+    standing = [*latest.values(), *(alert for alert in own if alert.tracking.causes is not None)]
+    return [alert for alert in standing if alert.state == "accepted" and not alert.tracking.ended]
+
+
+def undelivered(connection: Connection) -> list[Undelivered]:
+    """The notifications that were tried and not taken, oldest first."""
+    rows = connection.execute(
+        """SELECT alert_id, event, target, last_error, failed_at FROM outbox
+        WHERE delivered_at IS NULL AND last_error IS NOT NULL ORDER BY id"""
+    )
+    return [Undelivered(*row) for row in rows.fetchall()]
 
 
 def fire(connection: Connection, alert: Alert, targets: Sequence[str]) -> Event:
@@ -112,13 +175,16 @@ def close(
 
 
 def accept(connection: Connection, alert_id: int, now: datetime) -> Alert:
-    """Take an open alert's behaviour as the new normal. Call it in a transaction."""
+    """Take what an open alert shows as the new normal. Call it in a transaction."""
     alerts = {alert.id: alert for alert in read_alerts(connection)}
     if alert_id not in alerts:
         raise ToolcheckError(f"there is no alert {alert_id}; `toolcheck alerts` lists the open ones")
     if not close(connection, alerts[alert_id], "accepted", now, now):
         raise ToolcheckError(f"alert {alert_id} is {alerts[alert_id].state} already")
-    return alerts[alert_id]
+    if (alert := alerts[alert_id]).source == "contract":
+        alert.tracking.failing_since = alert.tracking.failing_since or alert.window_start
+        update(connection, alert)
+    return alert
 
 
 def _queued(connection: Connection, event: Event, targets: Sequence[str], now: datetime) -> Event:

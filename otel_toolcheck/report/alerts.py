@@ -1,13 +1,13 @@
 """An alert for the terminal, for Slack and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from html import escape
 from typing import Any
 
 import msgspec
 
-from otel_toolcheck.alerts import Alert
+from otel_toolcheck.alerts import Alert, Undelivered
 from otel_toolcheck.report.drift import agent_name, clock, details
 from otel_toolcheck.terminal import console, plain
 from otel_toolcheck.text import printable, shorten
@@ -38,6 +38,10 @@ def as_json(alert: Alert, base_url: str | None = None) -> dict[str, Any]:
     return shown | {"url": link(alert, base_url)}
 
 
+def undelivered_json(notification: Undelivered) -> dict[str, Any]:
+    return notification._asdict() | {"failed_at": notification.failed_at and iso(notification.failed_at)}
+
+
 def link(alert: Alert, base_url: str | None) -> str | None:
     return base_url and f"{base_url.rstrip('/')}/alerts/{alert.id or ''}"  # alert 0 is not in the store
 
@@ -48,16 +52,18 @@ def _lines(event: str, alert: Alert) -> Iterator[tuple[str, str]]:
     elif alert.closed_at:
         yield event, f"{clock(alert.closed_at)} UTC"
         if alert.closed_reason:
-            yield "not a recovery", alert.closed_reason
+            yield "because", alert.closed_reason
 
 
-def print_alert(event: str, alert: Alert, base_url: str | None = None) -> None:
+def print_alert(event: str, alert: Alert, base_url: str | None = None, undelivered: Sequence[Undelivered] = ()) -> None:
     out = console()
     style = {"fired": "bold red", "open": "bold red", "closed": "yellow"}.get(event, "green")
     out.print(plain(title(event, alert), style), soft_wrap=True)
     out.print(plain(f"  {alert.message}", "bold"), soft_wrap=True)
-    url = link(alert, base_url)
-    for label, text in [*_lines(event, alert), *([("page", url)] if url else [])]:
+    lines = [*_lines(event, alert), *(("not delivered", str(each)) for each in undelivered)]
+    if url := link(alert, base_url):
+        lines.append(("page", url))
+    for label, text in lines:
         out.print(plain(f"    {label:<16} {text}"), soft_wrap=True)
 
 
@@ -75,5 +81,5 @@ def slack_message(event: str, alert: Alert, base_url: str | None) -> dict[str, A
         blocks.append(section(*more))
     if url := link(alert, base_url):
         blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": f"<{escape(url)}|Open alert {alert.id}>"}})
-    summary = inert(f"{title(event, alert)}: {alert.message}")
+    summary = inert(f"{title(event, alert)}: {alert.closed_reason or alert.message}")
     return {"text": summary, "mrkdwn": False, "unfurl_links": False, "unfurl_media": False, "blocks": blocks}

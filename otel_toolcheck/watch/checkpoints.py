@@ -12,6 +12,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.checking.windows import counted_tools, longest_window
 from otel_toolcheck.drift.plan import EPOCH
 from otel_toolcheck.rules.language import HEALTH, Contract, ContractSet
+from otel_toolcheck.rules.waivers import Waiver, in_force
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import rebuild, settings
 from otel_toolcheck.store.rows import scalar
@@ -49,12 +50,22 @@ def fingerprints(connection: Connection, contracts: ContractSet) -> dict[str, st
         prices = contracts.prices if contract.max_cost_usd is not None else None
         reads_other_runs = contract.scope == "conversation" or any(limit.within for limit in contract.limits)
         bases[contract.name] = _rules_of(contract), prices, forgotten if reads_other_runs else None
-    return {name: hashlib.sha256(repr((shared, basis)).encode()).hexdigest() for name, basis in bases.items()}
+    described = {name: repr((shared, basis, waivers_of(contracts, name))) for name, basis in bases.items()}
+    return {name: hashlib.sha256(text.encode()).hexdigest() for name, text in described.items()}
 
 
 def _rules_of(contract: Contract) -> dict[str, Any]:
     rules = {key: value for key, value in contract if key not in ("description", "enforce", "examples")}
     return rules | {"sql": [(own.name, own.text) for own in contract.sql]}  # wherever their files are
+
+
+def names_of(contracts: ContractSet) -> list[str]:
+    return [HEALTH, *(contract.name for contract in contracts.contracts)]
+
+
+def waivers_of(contracts: ContractSet, name: str) -> list[Waiver]:
+    """Those in force that can bear on the contract with this name."""
+    return [waiver for waiver in in_force(contracts.waivers) if waiver.contract in (None, name)]
 
 
 def only(contracts: ContractSet, names: Collection[str]) -> ContractSet:

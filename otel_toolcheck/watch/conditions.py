@@ -11,8 +11,8 @@ from otel_toolcheck import alerts
 from otel_toolcheck.alerts import Alert, Event, Source, Tracking
 from otel_toolcheck.report.drift import clock
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.rows import dicts, scalar
-from otel_toolcheck.store.selection import Selection
+from otel_toolcheck.store.rows import dicts
+from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.store.unlanded import Part, Unlanded
 from otel_toolcheck.text import count, shorten
 from otel_toolcheck.watch import progress
@@ -84,32 +84,46 @@ def review_queries(connection: Connection, config: Config, stopped: Mapping[str,
 
 
 def review_traffic(connection: Connection, config: Config, unlanded: Unlanded, now: datetime) -> list[Event]:
-    """One alert for each agent that had steady traffic and has none now."""
-    if not config.silence.enabled:
-        return _reconcile(connection, config, "traffic", [], now)
-
-    def has_unlanded_spans(alert: Alert) -> bool:
-        return bool(unlanded.affecting(Selection(alert.service, alert.window_start + timedelta(microseconds=1))))
-
-    def is_back(alert: Alert) -> bool:
-        later = """SELECT true FROM runs WHERE service IS NOT DISTINCT FROM ? AND agent IS NOT DISTINCT FROM ?
-            AND end_time > ? AND start_time <= ? LIMIT 1"""
-        return bool(scalar(connection, later, [alert.service, alert.agent, alert.window_start, now]))
-
-    parameters = {
+    """One alert for each agent and environment that had steady traffic and has none now."""
+    earlier = [old for old in alerts.read_alerts(connection) if old.source == "traffic"]
+    standing = [old for old in earlier if old.state in ("open", "accepted") and not old.tracking.ended]
+    back = {old.id for old in standing if _is_back(connection, config, old, now)}
+    parameters = config.selection.parameters() | {
         "now": now,
         "settled": now - config.settle,
         "after": config.silence.after,
         "min_runs": config.silence.min_runs,
         "watched": min(progress.read(connection).succeeded or now, now),
+        "by_environment": config.by_environment,
     }
-    silent = []
-    for row in dicts(connection, query("watch/silent"), parameters):
+    current = []
+    for row in dicts(connection, query("watch/silent").replace("{selected}", SELECTED), parameters):
         message = f"no run since {clock(row['latest'])} UTC, after {count(row['runs'], 'run')} in the week before"
-        agent = {"service": row["service"], "agent": row["agent"]}
-        silent.append(_alert("traffic", "silent", message, row["latest"], now, now, **agent))
-    current = [alert for alert in silent if not has_unlanded_spans(alert)]
-    return _reconcile(connection, config, "traffic", current, now, renews=False, is_over=is_back)
+        subject = {key: row[key] for key in ("service", "agent", "environment")}
+        alert = _alert("traffic", "silent", message, row["latest"], now, now, **subject)
+        alert.tracking.environments = [alert.environment] if config.by_environment else None
+        if not unlanded.affecting(Selection(alert.service, alert.window_start + timedelta(microseconds=1))):
+            # An alert on several environments stands for each of them.
+            current += [old for old in standing if _is_about(old, alert, config)] or [alert]
+    return _reconcile(connection, config, "traffic", current, now, renews=False, is_over=lambda old: old.id in back)
+
+
+def _is_about(old: Alert, silent: Alert, config: Config) -> bool:
+    same = (old.service, old.agent) == (silent.service, silent.agent)
+    return same and (old.covers(silent.environment) or not config.by_environment)
+
+
+def _is_back(connection: Connection, config: Config, alert: Alert, now: datetime) -> bool:
+    """Whether each environment of a silence alert has a new run. Those that have are taken off the alert."""
+    subject = {"its_service": alert.service, "its_agent": alert.agent, "latest": alert.window_start, "now": now}
+    sql = query("watch/silent_since").replace("{selected}", SELECTED)
+    rows = connection.execute(sql, config.selection.parameters() | subject).fetchall()
+    if config.by_environment and alert.tracking.environments is None:
+        # It was fired for all environments together, and is about those that had steady traffic.
+        alert.tracking.environments = [each for each, before, _ in rows if before >= config.silence.min_runs] or None
+    is_back = any(alert.leave(each) for each, _, has_run in rows if has_run and alert.covers(each))
+    alerts.update(connection, alert)
+    return is_back
 
 
 def _reconcile(
@@ -126,16 +140,17 @@ def _reconcile(
 
     An accepted alert is quiet until it is over or, if it `renews`, until its window reaches past its acceptance.
     """
-    last = {_subject(old): old for old in alerts.read_alerts(connection) if old.source == source}
+    earlier = [old for old in alerts.read_alerts(connection) if old.source == source]
+    last = {_subject(old): old for old in sorted(earlier, key=lambda old: old.state == "open")}
     events = []
-    for alert in current:
+    for alert in {_subject(alert): alert for alert in current}.values():
         old = last.pop(_subject(alert), None)
         if old and old.state == "open":
             old.last_seen = now
             alerts.update(connection, old)
         elif (
             not old
-            or old.state == "resolved"
+            or old.state in ("resolved", "closed")
             or old.tracking.ended
             or (renews and alert.window_end > (old.closed_at or now))
         ):
@@ -150,7 +165,7 @@ def _reconcile(
 
 
 def _subject(alert: Alert) -> tuple[str | None, ...]:
-    return alert.kind, alert.service, alert.agent, alert.contract
+    return alert.kind, alert.service, alert.agent, alert.contract, *(alert.tracking.environments or ())
 
 
 def _alert(

@@ -9,7 +9,15 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, PlainValidator, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PlainValidator,
+    PrivateAttr,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.drift import plan as plans
@@ -104,6 +112,11 @@ class Target(Strict):
         return self
 
     @property
+    def address(self) -> str | None:
+        """None only in a round that has no config, and knows the last one's targets by name."""
+        return self.slack or self.webhook
+
+    @property
     def label(self) -> str:
         return self.name or ("slack" if self.slack else "webhook")
 
@@ -177,6 +190,12 @@ class Config(Strict):
     drift: Drift = Field(default_factory=Drift)
     silence: Silence = Field(default_factory=Silence)
     notify: list[Target] = Field(default_factory=list)
+    _file: Path | None = PrivateAttr(default=None)
+
+    @property
+    def file(self) -> Path | None:
+        """Where it was read from."""
+        return self._file
 
     @property
     def selection(self) -> Selection:
@@ -206,5 +225,6 @@ def load_config(path: Path | str) -> Config:
     """Read the file, and its contracts too, so that any mistake in them shows at the start."""
     document = read_document(path)
     config = document.validate(Config, Path(path).absolute().parent)
+    config._file = Path(path).absolute()
     load_contracts(config.contracts)
     return config

@@ -19,13 +19,14 @@ _STAMP = "%Y%m%dT%H%M%S.%f"
 
 
 def fire(db: StorePath | None, config: Config, waiting: Unlanded, now: datetime, stop: threading.Event) -> list[Event]:
-    """Tell each target that has not been notified. One that does not take it is tried again in the next round."""
+    """Tell each target that has not been notified. One that may yet take it is tried again in the next round."""
     alert, notified = conditions.stuck(waiting, now), False
     for target in config.notify:
-        if not _marker_files(db, target) and not delivery.send(
-            target, "fired", alert, alert.window_start, config, stop
-        ):
-            notified = True
+        if not target.address or _marker_files(db, target):
+            continue
+        failure = delivery.send(target, "fired", alert, alert.window_start, config, stop)
+        notified |= not failure
+        if not failure or failure.final:
             with contextlib.suppress(OSError):  # then it is sent again, with the same id
                 (inbox_path(db) / f"{_prefix(target)}{alert.window_start:{_STAMP}}").touch()
     return [Event("fired", alert)] if notified else []
@@ -38,11 +39,12 @@ def is_open(db: StorePath | None, config: Config) -> bool:
 def resolve(db: StorePath | None, config: Config, now: datetime, stop: threading.Event) -> list[Event]:
     events = []
     for target in config.notify:
-        for marker in _marker_files(db, target):
+        for marker in _marker_files(db, target) if target.address else ():
             since = datetime.strptime(marker.name.removeprefix(_prefix(target)), _STAMP)  # noqa: DTZ007
             alert = conditions.stuck(Unlanded((Part("waiting", since),)), now)
             alert.message, alert.state, alert.closed_at = "landing was stuck, and works again", "resolved", now
-            if not delivery.send(target, "resolved", alert, since, config, stop):
+            failure = delivery.send(target, "resolved", alert, since, config, stop)
+            if not failure or failure.final:
                 marker.unlink(missing_ok=True)
                 events = [Event("resolved", alert)]
     return events

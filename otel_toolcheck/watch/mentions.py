@@ -1,5 +1,6 @@
 """Removing erased traces from the examples in alerts, notifications, drift looks and baselines."""
 
+import re
 import zlib
 from typing import Any
 
@@ -11,6 +12,7 @@ from otel_toolcheck.drift.counts import Counts
 _COLUMNS = (
     ("alerts", "examples"),
     ("alerts", "baseline_examples"),
+    ("alerts", "evidence"),
     ("outbox", "alert"),
     ("drift_looks", "findings"),
     ("drift_looks", "new_questions"),
@@ -28,6 +30,11 @@ def drop_mentions(connection: Connection, trace_ids: set[str]) -> None:
             if (kept := _without(value, trace_ids)) != value:
                 change = f"UPDATE {table} SET {column} = ?::JSON::{kind} WHERE rowid = ?"
                 connection.execute(change, [msgspec.json.encode(kept).decode(), row])
+    for row, error in connection.execute(
+        "SELECT rowid, last_error FROM outbox WHERE last_error LIKE '%: %'"
+    ).fetchall():
+        if not trace_ids.isdisjoint(re.findall("[0-9a-f]{32}", error)):  # a target's answer can quote the notification
+            connection.execute("UPDATE outbox SET last_error = ? WHERE rowid = ?", [error.partition(": ")[0], row])
     for (name,) in connection.execute("SELECT name FROM baselines").fetchall():
         ((blob,),) = connection.execute("SELECT counts FROM baselines WHERE name = ?", [name]).fetchall()
         if counts := _counts_without(msgspec.msgpack.decode(blob, type=Counts), trace_ids):

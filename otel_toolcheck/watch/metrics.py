@@ -28,6 +28,13 @@ _FROM_SQL = [
         f"SELECT {_AGENT}, source, coalesce(contract, ''), count(*) FILTER (state = 'open') FROM alerts GROUP BY ALL",
     ),
     (
+        "toolcheck_environment_alerts_open",
+        "Open alerts, by environment.",
+        ["service", "agent", "environment", "source", "contract"],
+        f"""SELECT {_AGENT}, coalesce(environment, ''), source, coalesce(contract, ''), count(*) FILTER (state = 'open')
+        FROM alerts GROUP BY ALL""",
+    ),
+    (
         "toolcheck_drift_judged",
         "1 if the last window had enough runs to be judged for drift, or showed drift.",
         ["service", "agent"],
@@ -45,7 +52,13 @@ _FROM_SQL = [
         "toolcheck_notifications_waiting",
         "Notifications that their target has not taken yet.",
         ["target"],
-        "SELECT target, count(*) FILTER (delivered_at IS NULL) FROM outbox GROUP BY ALL",
+        "SELECT target, count(*) FILTER (delivered_at IS NULL AND failed_at IS NULL) FROM outbox GROUP BY ALL",
+    ),
+    (
+        "toolcheck_notifications_failed",
+        "Stored notifications that their target refused for good.",
+        ["target"],
+        "SELECT target, count(failed_at) FROM outbox GROUP BY ALL",
     ),
 ]
 
@@ -83,7 +96,7 @@ def _read(connection: Connection) -> list[Metric]:
         "toolcheck_verdicts_last_hour", "Verdicts of the last settled hour's runs.", labels=labels
     )
     for *values, runs, of_hour in connection.execute(
-        query("watch/metrics"), {"recent": state.settled - HOUR}
+        query("watch/metrics"), {"recent": state.settled - HOUR, "settled": state.settled}
     ).fetchall():
         stored.add_metric(values, runs)
         recent.add_metric(values, of_hour)

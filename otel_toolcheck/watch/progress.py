@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Iterator
 from datetime import datetime
+from typing import Any
 
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
@@ -18,6 +19,16 @@ from otel_toolcheck.watch.checkpoints import Checkpoint
 _KEY = "watch_progress_1"
 
 
+class LastConfig(msgspec.Struct):
+    """What a round with no config needs of the last one. It holds no address."""
+
+    file: str | None
+    settings: dict[str, Any]  # as in the file
+    targets: list[str]
+    has_sources: bool
+    health: dict[str, str] | None  # the level of each check; None if waivers bear on them
+
+
 class Progress(msgspec.Struct):
     """Stored as JSON: the names of the fields are a stored format."""
 
@@ -27,6 +38,7 @@ class Progress(msgspec.Struct):
     first_window: datetime | None = None  # where drift was first looked for: earlier windows are history
     last_window: datetime | None = None
     succeeded: datetime | None = None
+    last_config: LastConfig | None = None
 
 
 def read(connection: Connection) -> Progress:

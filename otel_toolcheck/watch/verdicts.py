@@ -54,17 +54,20 @@ def refresh(
     now: datetime,
     waiting: Unlanded,
     stop: threading.Event,
+    *,
+    leave_others: bool,
 ) -> int:
     """Judge the runs that are due, and return how many. A change to a contract makes every run due for that one.
 
-    Runs that `waiting` spans could change stay due.
+    Runs that `waiting` spans could change stay due. Other contracts' verdicts are deleted, unless `leave_others`.
     """
     with writing(db) as connection, transaction(connection):
-        state = _start(connection, config, contracts)
+        state = _start(connection, config, contracts, leave_others=leave_others)
         progress.write(connection, state)  # before any verdict is replaced, as the pages go by it
     with reading(db, land_first=False) as connection:
         state.settled = now - config.settle
-        work = _plan(connection, state.checkpoints, config.selection, now, state.settled, waiting)
+        own = {name: state.checkpoints[name] for name in checkpoints.names_of(contracts)}
+        work = _plan(connection, own, config.selection, now, state.settled, waiting)
 
     judged: set[str] = set()
     for each in work:
@@ -84,10 +87,10 @@ def refresh(
     return len(judged)
 
 
-def _start(connection: Connection, config: Config, contracts: ContractSet) -> progress.Progress:
+def _start(connection: Connection, config: Config, contracts: ContractSet, *, leave_others: bool) -> progress.Progress:
     """The progress with a fresh checkpoint for each contract that has changed. Deletes verdicts that have no place."""
     state, wanted = progress.read(connection), checkpoints.fingerprints(connection, contracts)
-    earlier, state.checkpoints = state.checkpoints, {}
+    earlier, state.checkpoints = state.checkpoints, dict(state.checkpoints) if leave_others else {}
     for name, fingerprint in wanted.items():
         old = earlier.get(name)
         if old and (old.fingerprint, old.selection) == (fingerprint, config.selection):
@@ -102,7 +105,7 @@ def _start(connection: Connection, config: Config, contracts: ContractSet) -> pr
             new.changed = "filter"
             left_out = f"contract = $name AND run_id NOT IN (SELECT run_id FROM runs WHERE {SELECTED})"
             _delete(connection, left_out, config.selection.parameters() | {"name": name})
-    if set(earlier) != set(wanted):
+    if not leave_others and set(earlier) != set(wanted):
         _delete(connection, "contract NOT IN $names::VARCHAR[]", {"names": list(wanted)})
     return state
 

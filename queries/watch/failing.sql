@@ -1,31 +1,40 @@
--- For each agent and contract, the verdicts of the recent runs, and apart from them those of older runs that were
--- judged since $alerted: late arrivals, and what happened while nobody watched. Only errors count as failures.
-WITH in_view AS (
-    SELECT *, start_time >= $recent::TIMESTAMP AS recent, verdict = 'fail' AND severity = 'error' AS failed
-    FROM verdicts
-    WHERE verdict <> 'unknown' AND (start_time >= $recent::TIMESTAMP OR judged_at > $alerted::TIMESTAMP)
+-- The verdicts that alerts go by, gathered by agent, environment, contract and causes. Only errors count as failures.
+-- Each is in one of three parts:
+--   recent  its run started in the window
+--   late    before it, and the verdict is new: a late arrival, or something that happened while nobody watched;
+--           or it is from the time of an alert that has ended ($follow_ups), which may not have shown its cause
+--   ahead   its run is dated in the future, and the verdict is new
+WITH marks AS (
+    SELECT unnest(from_json($marks::VARCHAR,
+        '[{"contract": "VARCHAR", "alerted": "TIMESTAMP", "history_until": "TIMESTAMP"}]'), recursive := true)
+), follow_ups AS (
+    SELECT unnest(from_json($follow_ups::VARCHAR, '[{"service": "VARCHAR", "agent": "VARCHAR", "contract": "VARCHAR",
+        "environments": ["VARCHAR"], "since": "TIMESTAMP"}]'), max_depth := 2)
+), candidates AS (
+    SELECT * FROM verdicts JOIN marks USING (contract)
+    WHERE verdict <> 'unknown' AND (start_time >= $earliest::TIMESTAMP OR judged_at > $first_alerted::TIMESTAMP)
+), in_view AS (
+    SELECT *,
+        CASE WHEN start_time > $now::TIMESTAMP THEN 'ahead' WHEN start_time < $recent::TIMESTAMP THEN 'late' ELSE 'recent' END AS part
+    FROM candidates AS own
+    WHERE part = 'recent' OR (judged_at > alerted AND start_time >= history_until) OR (part = 'late' AND EXISTS (
+        FROM follow_ups AS ended
+        WHERE (ended.service, ended.agent, ended.contract) IS NOT DISTINCT FROM (own.service, own.agent, own.contract)
+            AND own.start_time >= ended.since
+            AND (ended.environments IS NULL OR list_position(ended.environments, own.environment) IS NOT NULL)
+    ))
 ), causes AS (
-    SELECT service, agent, contract, recent, rule, cause, count(DISTINCT run_id) AS runs
-    FROM (SELECT run_id, contract, rule, cause FROM findings WHERE verdict = 'fail' AND severity = 'error')
-    JOIN (FROM in_view WHERE failed) USING (run_id, contract)
-    GROUP BY ALL
-), totals AS (
-    SELECT
-        service, agent, contract, recent,
-        count(*) AS judged,
-        count(*) FILTER (failed) AS failures,
-        min(start_time) AS since,
-        max(start_time) AS latest,
-        min(start_time) FILTER (failed) AS onset,
-        arg_max(run_id, start_time, 3) FILTER (failed) AS examples,
-        arg_max(run_id, start_time, 3) FILTER (verdict = 'pass') AS passes
-    FROM in_view
-    GROUP BY ALL
+    SELECT run_id, contract,
+        list_sort(list(DISTINCT [coalesce(cause, message), rule]) FILTER (verdict = 'fail')) AS failed,
+        list_sort(list(DISTINCT coalesce(cause, message)) FILTER (verdict = 'waived')) AS waived
+    FROM findings SEMI JOIN (FROM in_view WHERE verdict <> 'pass') USING (run_id, contract)
+    WHERE severity = 'error'
+    GROUP BY run_id, contract
 )
-SELECT *, (
-    SELECT arg_max({rule: rule, cause: cause, runs: runs}, (runs, cause), 5) FROM causes
-    WHERE (causes.service, causes.agent, causes.contract, causes.recent)
-        IS NOT DISTINCT FROM (totals.service, totals.agent, totals.contract, totals.recent)
-) AS causes
-FROM totals
-ORDER BY service, agent, contract, recent DESC;
+SELECT service, agent, contract, environment, part,
+    verdict = 'pass' AS passed, coalesce(failed, []) AS failed, coalesce(waived, []) AS waived,
+    count(*) AS runs, min(start_time) AS first, max(start_time) AS last,
+    max({start_time: start_time, run_id: run_id}, 3) AS examples
+FROM in_view LEFT JOIN causes USING (run_id, contract)
+GROUP BY ALL
+ORDER BY ALL

@@ -7,6 +7,7 @@ WITH windows AS (
     FROM verdicts
     WHERE verdict <> 'unknown' AND start_time < $since::TIMESTAMP AND contract = $contract
         AND service IS NOT DISTINCT FROM $service::VARCHAR AND agent IS NOT DISTINCT FROM $agent::VARCHAR
+        AND ($pooled OR environment IS NOT DISTINCT FROM $environment::VARCHAR)
     GROUP BY ALL
 )
 SELECT min(first_failure) FROM windows

@@ -21,12 +21,14 @@ def hook(monkeypatch):
             for name, value in server.reply_headers.items():
                 self.send_header(name, value)
             self.end_headers()
+            self.wfile.write(b"ok" if status == 200 else server.error_text)
 
         def log_message(self, *arguments):
             pass
 
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.status, server.statuses, server.reply_headers, server.tries, server.taken = 200, [], {}, [], []
+    server.error_text = b""
     server.url = f"http://127.0.0.1:{server.server_port}/secret-path"
     threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
     yield server

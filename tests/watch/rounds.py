@@ -6,9 +6,13 @@ from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.watch.config import Config
 from otel_toolcheck.watch.loop import tick
-from tests.drift.traffic import DAY, START
+from tests.drift.traffic import DAY, START, steady
 
 QUOTED = "contracts:\n  - {name: quoted, order: [{tool: book_room, after: get_quote}]}\n"
+REFUNDS = """contracts:
+  - {name: refunds, forbidden: [debug_dump], order: [{tool: issue_refund, after: verify_identity}]}
+"""
+GOOD = ["verify_identity", "issue_refund"]
 
 
 def config(db, contracts=None, **keys):
@@ -29,6 +33,15 @@ def work(db, settings, day, spans=()):
 
 def events(outcome):
     return [(event.name, event.alert.id) for event in outcome.events]
+
+
+def news(outcome):
+    return [(event.name, event.alert.environment) for event in outcome.events]
+
+
+def lately(day, environment, path, runs=1, **options):
+    """Runs in the half hour before `day`."""
+    return steady(day - 0.02, 0.02, runs, path, attributes={"deployment.environment.name": environment}, **options)
 
 
 def rows(db, sql):

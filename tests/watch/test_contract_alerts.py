@@ -73,7 +73,7 @@ def test_failures_during_downtime_fire_but_history_before_the_first_round_does_n
 def test_edited_contracts_judge_every_run_again(db):
     assert events(work(db, config(db, QUOTED, drift=NO_DRIFT), 1, before(1, 4, every=2))) == [("fired", 1)]
     outcome = work(db, config(db, "contracts: [{name: other, required: [book_room]}]", drift=NO_DRIFT), 1)
-    assert (outcome.judged, events(outcome)) == (4, [("resolved", 1)])
+    assert (outcome.judged, events(outcome)) == (4, [("closed", 1)])
     assert rows(db, "SELECT DISTINCT contract, verdict FROM verdicts WHERE contract <> 'health'") == [("other", "pass")]
 
 

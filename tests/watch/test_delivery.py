@@ -14,7 +14,7 @@ from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.watch import delivery
 from tests.drift.traffic import HOUR, SKIPPED, START, run
-from tests.watch.rounds import QUOTED, config, rows
+from tests.watch.rounds import QUOTED, config, rows, work
 
 HOSTILE = "<!channel> <https://example.invalid|click> *bold* & \x1b[2J\u202e"
 
@@ -117,3 +117,48 @@ def test_a_running_watch_alerts_on_spans_that_arrive_and_stops_when_told(db, hoo
         out, _ = process.communicate(timeout=60)
     assert (process.returncode, [body["event"] for body in hook.taken]) == (0, ["fired"])
     assert "Alert 1 fired: failures of shop / desk" in out
+
+
+@pytest.mark.slow
+def test_what_slack_refuses_for_good_is_shown_and_holds_up_nothing(db, hook, cli, caplog):
+    settings = config(db, notify=[{"slack": hook.url}])
+    fire(db, settings, resolve=True)
+    fire(db, settings)
+    hook.statuses, hook.error_text = [410, 200, 410], b"channel_is_archived\n"
+    outcome = work(db, settings, 1)
+    assert (outcome.exit_status, outcome.undelivered, [each.alert_id for each in outcome.refused]) == (3, 0, [1, 2])
+    assert (work(db, settings, 2).refused, len(hook.tries)) == ([], 3)
+    said = "will not be tried again: HTTP 410: channel_is_archived"
+    assert (said in caplog.text, said in cli("alerts").stdout) == (True, True)
+    [listed] = json.loads(cli("alerts", "--format", "json").stdout)
+    assert [each["error"] for each in listed["undelivered"]] == ["HTTP 410: channel_is_archived"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "status", "text", "error"),
+    [
+        ("slack", 500, b"rollup_error", "HTTP 500: rollup_error"),
+        ("slack", 403, b"no /secret-path\n\x1b[2J\xff", "HTTP 403: no /[masked] \\x1b[2J\ufffd"),
+        ("slack", 400, b"x" * 100_000, f"HTTP 400: {'x' * 199}…"),
+        ("webhook", 404, b"no_service", "HTTP 404"),
+    ],
+    ids=["busy", "proxy", "long", "not slack"],
+)
+@pytest.mark.slow
+def test_any_other_refusal_is_tried_again_and_its_text_is_harmless(db, hook, kind, status, text, error):
+    settings = config(db, notify=[{kind: hook.url}])
+    fire(db, settings)
+    hook.status, hook.error_text = status, text
+    assert (deliver(db, settings), rows(db, "SELECT last_error FROM outbox")) == (1, [(error,)])
+    hook.status = 200
+    assert (deliver(db, settings, HOUR), len(hook.taken)) == (0, 1)
+
+
+@pytest.mark.slow
+def test_forget_removes_a_run_that_a_refusal_quotes(db, hook, cli):
+    spans, settings = run(START - HOUR / 2, SKIPPED), config(db, QUOTED, notify=[{"slack": hook.url}])
+    hook.status, hook.error_text = 400, f"bad text: {spans[0].trace_id}".encode()
+    work(db, settings, 0, spans)
+    assert spans[0].trace_id in str(rows(db, "SELECT last_error FROM outbox"))
+    assert cli("forget", "--run", spans[0].trace_id, "--yes").returncode == 0
+    assert spans[0].trace_id not in str([rows(db, f"FROM {table}") for table in ("outbox", "alerts", "settings")])

@@ -30,7 +30,7 @@ def watch(
     """Check contracts and drift on a schedule, and send alerts.
 
     Exit status with --once: 0 no alert is open, 1 one is, 3 spans could not be landed, a contract's SQL or
-    other work failed, or a notification still waits.
+    other work failed, or a notification still waits or was refused.
     """
     import signal
     import threading
@@ -40,17 +40,20 @@ def watch(
     from otel_toolcheck.store.paths import inbox_path, store_path
     from otel_toolcheck.terminal import note
     from otel_toolcheck.watch import loop
-    from otel_toolcheck.watch.config import Config, load_config
+    from otel_toolcheck.watch.config import load_config
 
     if once and metrics_port:
         raise ToolcheckError("--metrics-port needs a watch that keeps running, so it cannot go with --once")
-    config = load_config(config_file) if config_file else Config()
+    config = load_config(config_file) if config_file else None
+    base_url = config.base_url if config else None
     if once:
-        if not inbox_path(db).exists() and not config.sources:
+        if not inbox_path(db).exists() and not (config and config.sources):
             with reading(db):
                 pass  # a misspelt --db is an error here, not a new and empty store that looks fine for ever
         outcome = loop.tick(db, config)
-        _print_round(outcome, config.base_url, output)
+        _print_round(outcome, base_url, output)
+        for warning in outcome.warnings:
+            note(f"warning: {warning}")
         for problem in outcome.problems:
             note(f"error: {problem}")
         raise typer.Exit(outcome.exit_status)
@@ -63,14 +66,14 @@ def watch(
 
     def print_if_eventful(outcome: "RoundResult") -> None:
         if outcome.events or outcome.looks:
-            _print_round(outcome, config.base_url, output)
+            _print_round(outcome, base_url, output)
 
     note(f"Watching {store_path(db)}. Stop with Ctrl-C.")
     loop.watch(db, config, stop, print_if_eventful)
 
 
 def _print_round(outcome: "RoundResult", base_url: str | None, output: Format) -> None:
-    from otel_toolcheck.report.alerts import as_json, print_alert
+    from otel_toolcheck.report.alerts import as_json, print_alert, undelivered_json
     from otel_toolcheck.report.drift import agent_name
     from otel_toolcheck.terminal import note, print_json
     from otel_toolcheck.text import count
@@ -88,7 +91,9 @@ def _print_round(outcome: "RoundResult", base_url: str | None, output: Format) -
                 "events": [{"event": event.name, "alert": as_json(event.alert, base_url)} for event in outcome.events],
                 "open_alerts": [alert.id for alert in outcome.open_alerts],
                 "undelivered": outcome.undelivered,
+                "refused": [undelivered_json(each) for each in outcome.refused],
                 "problems": outcome.problems,
+                "warnings": outcome.warnings,
                 "not_judged": outcome.not_judged,
             }
         )
@@ -101,6 +106,7 @@ def _print_round(outcome: "RoundResult", base_url: str | None, output: Format) -
     too_few = sum(look.status == "too_few" for look in outcome.looks)
     looked = count(len(outcome.looks), "look") + " for drift" + (f" ({too_few} with too few runs)" if too_few else "")
     waiting = f"; {count(outcome.undelivered, 'notification')} not delivered yet" if outcome.undelivered else ""
+    waiting += f"; {count(len(outcome.refused), 'notification')} refused" if outcome.refused else ""
     opened = f"{count(len(outcome.open_alerts), 'alert')} open" if outcome.finished else "the round did not finish"
     for reason in outcome.not_judged:
         note(f"Not judged: {reason}.")
@@ -126,29 +132,33 @@ def _serve_metrics(db: Path | None, host: str, port: int) -> None:
 
 
 def alerts(
-    every: Annotated[bool, typer.Option("--all", help="Resolved and accepted alerts too.")] = False,
+    every: Annotated[bool, typer.Option("--all", help="Those that have ended too.")] = False,
     db: Db = None,
     output: OutputFormat = Format.TEXT,
 ) -> None:
     """List the open alerts of `toolcheck watch`."""
-    from otel_toolcheck.alerts import read_alerts
-    from otel_toolcheck.report.alerts import as_json, print_alert
+    from otel_toolcheck.alerts import read_alerts, undelivered
+    from otel_toolcheck.report.alerts import as_json, print_alert, undelivered_json
     from otel_toolcheck.store.access import reading
     from otel_toolcheck.terminal import note, print_json
 
     with reading(db, land_first=False) as connection:
         found = read_alerts(connection, None if every else "open")
+        failed = undelivered(connection)
+    untaken = {alert.id: [each for each in failed if each.alert_id == alert.id] for alert in found}
     if output is Format.JSON:
-        print_json([as_json(alert) for alert in found])
+        print_json(
+            [as_json(alert) | {"undelivered": list(map(undelivered_json, untaken[alert.id]))} for alert in found]
+        )
         return
     if not found:
         note("No alert has fired." if every else "No alert is open.")
     for alert in found:
-        print_alert(alert.state, alert)
+        print_alert(alert.state, alert, undelivered=untaken[alert.id])
 
 
 def accept(alert_id: Annotated[int, typer.Argument(metavar="ALERT", show_default=False)], db: Db = None) -> None:
-    """Close an alert, and take what it reports as the new normal."""
+    """Close an alert, and take what it shows as the new normal."""
     from otel_toolcheck import alerts
     from otel_toolcheck.report.alerts import print_alert
     from otel_toolcheck.store.access import reading, writing

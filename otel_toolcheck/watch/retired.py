@@ -1,0 +1,73 @@
+"""Alerts that end because the config or a contract changed. They are closed with the reason, and never resolved."""
+
+from datetime import datetime
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck import alerts
+from otel_toolcheck.alerts import Alert, Event
+from otel_toolcheck.rules.language import HEALTH
+from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.selection import SELECTED, Selection
+from otel_toolcheck.watch import failures, progress
+from otel_toolcheck.watch.checkpoints import Checkpoint
+from otel_toolcheck.watch.config import Config
+
+WAIVED = "its failures are waived"
+_FILTERED = "the config's filter no longer covers its runs"
+
+
+def close_unwatched(connection: Connection, config: Config, now: datetime) -> list[Event]:
+    """Close the open alerts on what the config no longer checks. Call it after the verdicts are refreshed."""
+    checkpoints, events = progress.read(connection).checkpoints, []
+    for alert in alerts.read_alerts(connection, "open"):
+        reason = _why_switched_off(alert, config)
+        if alert.source in ("contract", "query") and alert.contract not in checkpoints:
+            reason = f"the contract {alert.contract} was taken out of the config"
+        elif checkpoints[HEALTH].changed == "filter" and _is_filtered_out(connection, config, alert):
+            reason = _FILTERED
+        if reason:
+            events += alerts.close(connection, alert, "closed", now, now, reason)
+    return events
+
+
+def _why_switched_off(alert: Alert, config: Config) -> str | None:
+    if alert.source == "drift" and not config.drift.enabled:
+        return "drift was switched off in the config"
+    if alert.source == "traffic" and not config.silence.enabled:
+        return "silence alerts were switched off in the config"
+    if alert.source == "pull" and not config.sources:
+        return "the sources were taken out of the config"
+    return None
+
+
+def _is_filtered_out(connection: Connection, config: Config, alert: Alert) -> bool:
+    """Whether the filter keeps no run of the alert's agent and environment or, for drift, none of its examples."""
+    if alert.source not in ("contract", "drift", "traffic") or config.selection == Selection():
+        return False
+    kept = f"""SELECT environment, bool_or({SELECTED}), bool_or({SELECTED}) FILTER (run_id IN $examples::VARCHAR[])
+        FROM runs WHERE (service, agent) IS NOT DISTINCT FROM ($its_service::VARCHAR, $its_agent::VARCHAR) GROUP BY 1"""
+    own = {"its_service": alert.service, "its_agent": alert.agent, "examples": alert.examples}
+    rows = [
+        row for row in connection.execute(kept, config.selection.parameters() | own).fetchall() if alert.covers(row[0])
+    ]
+    examples = [is_kept for _, _, is_kept in rows if is_kept is not None and alert.source == "drift"]
+    return not any(examples or [is_kept for _, is_kept, _ in rows])
+
+
+def why_no_longer_failing(connection: Connection, alert: Alert, checkpoint: Checkpoint) -> str | None:
+    """Why a contract that was just judged anew no longer fails the runs of its open alert. None if it still does."""
+    if not checkpoint.changed or checkpoint.stopped:
+        return None
+    since = min(alert.window_start, alert.tracking.failing_since or alert.window_start)
+    found = failures.during(connection, alert, since, datetime.max)  # noqa: DTZ901
+    if {each.verdict for each in [each for each in found if alert.shows(each.cause)] or found} == {"waived"}:
+        return WAIVED
+    if any(each.verdict == "fail" for each in found):
+        return None
+    if checkpoint.changed == "filter":
+        return _FILTERED
+    # Runs that were pruned or forgotten have no failures either.
+    if scalar(connection, "SELECT true FROM runs WHERE run_id IN ?::VARCHAR[] LIMIT 1", [alert.examples]):
+        return f"the contract {alert.contract} or a setting changed, and the same runs no longer fail it as an error"
+    return None
