@@ -23,6 +23,10 @@ groups:
         for: 30m
         annotations:
           summary: "{{ $labels.target }} is not taking notifications"
+      - alert: ToolcheckNotificationsRefused
+        expr: delta(toolcheck_notifications_failed[1h]) > 0 or (toolcheck_notifications_failed > 0 unless toolcheck_notifications_failed offset 1h)
+        annotations:
+          summary: "{{ $labels.target }} refused a notification for good: `toolcheck alerts --all` says why"
       - alert: ToolcheckWatchStalled
         expr: >
           time() - toolcheck_watch_last_success_timestamp_seconds > 1800

@@ -18,8 +18,7 @@ _SLACK_WIDTH = 2900
 
 
 def title(event: str, alert: Alert) -> str:
-    agent = shorten(agent_name(alert.service, alert.agent), 160)
-    agent += f" ({shorten(alert.environment, 80)})" if alert.environment else ""
+    agent = shorten(agent_name(alert.service, alert.agent, alert.environment), 240)
     subject = {
         "drift": f"drift in {agent}",
         "contract": f"failures of {agent}",

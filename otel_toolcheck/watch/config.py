@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, cast
@@ -173,6 +173,11 @@ class Drift(Strict):
         return replace(plan, alpha=alpha, min_runs=self.min_runs, embeddings=self.embeddings, accumulate=True)
 
 
+@dataclass(frozen=True)
+class _Origin:
+    file: Path | None = field(default=None, compare=False)  # configs that say the same are equal
+
+
 class Config(Strict):
     version: Literal[1] = 1
     contracts: list[Path] = Field(default_factory=list)
@@ -190,12 +195,12 @@ class Config(Strict):
     drift: Drift = Field(default_factory=Drift)
     silence: Silence = Field(default_factory=Silence)
     notify: list[Target] = Field(default_factory=list)
-    _file: Path | None = PrivateAttr(default=None)
+    _origin: _Origin = PrivateAttr(default=_Origin())
 
     @property
     def file(self) -> Path | None:
         """Where it was read from."""
-        return self._file
+        return self._origin.file
 
     @property
     def selection(self) -> Selection:
@@ -225,6 +230,6 @@ def load_config(path: Path | str) -> Config:
     """Read the file, and its contracts too, so that any mistake in them shows at the start."""
     document = read_document(path)
     config = document.validate(Config, Path(path).absolute().parent)
-    config._file = Path(path).absolute()
+    config._origin = _Origin(Path(path).absolute())
     load_contracts(config.contracts)
     return config

@@ -42,6 +42,13 @@ _FROM_SQL = [
         WHERE window_end = (SELECT max(window_end) FROM drift_looks) GROUP BY ALL""",
     ),
     (
+        "toolcheck_environment_drift_judged",
+        "1 if an environment's last window had enough runs to be judged for drift, or showed drift.",
+        ["service", "agent", "environment"],
+        f"""SELECT {_AGENT}, coalesce(environment, ''), max((status <> 'too_few')::INTEGER) FROM drift_looks
+        WHERE window_end = (SELECT max(window_end) FROM drift_looks) GROUP BY ALL""",
+    ),
+    (
         "toolcheck_refused_requests",
         "Stored tool requests that a guard refused.",
         ["service", "agent"],

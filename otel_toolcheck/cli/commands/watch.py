@@ -84,7 +84,8 @@ def _print_round(outcome: "RoundResult", base_url: str | None, output: Format) -
                 "judged": outcome.judged,
                 "looks": len(outcome.looks),
                 "new_questions": [
-                    {"service": look.service, "agent": look.agent, "message": new.message, "examples": new.examples}
+                    {"service": look.service, "agent": look.agent, "environment": look.environment}
+                    | {"message": new.message, "examples": new.examples}
                     for look in outcome.looks
                     if (new := look.new_questions)
                 ],
@@ -102,7 +103,8 @@ def _print_round(outcome: "RoundResult", base_url: str | None, output: Format) -
         print_alert(event.name, event.alert, base_url)
     for look in outcome.looks:
         if new := look.new_questions:  # by run id alone, as this often goes to a log
-            note(f"{agent_name(look.service, look.agent)}: {new.message}. Example runs: {' '.join(new.examples)}")
+            agent = agent_name(look.service, look.agent, look.environment)
+            note(f"{agent}: {new.message}. Example runs: {' '.join(new.examples)}")
     too_few = sum(look.status == "too_few" for look in outcome.looks)
     looked = count(len(outcome.looks), "look") + " for drift" + (f" ({too_few} with too few runs)" if too_few else "")
     waiting = f"; {count(outcome.undelivered, 'notification')} not delivered yet" if outcome.undelivered else ""
