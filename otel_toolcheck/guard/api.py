@@ -128,20 +128,6 @@ class Guard:
 
     # What follows is for the rest of the package: capture's hooks, the middleware and replay.
 
-    def _admit(
-        self,
-        tool: str,
-        args: Any,
-        situation: Callable[[], Situation],
-        *,
-        agent: str | None = None,
-        is_approved: bool = False,
-    ) -> tuple[Decision, Admission | None]:
-        """Decide, and count the call if it will run: if it is allowed, or `is_approved` and only needs approval."""
-        decision, admission = self._judge(tool, args, situation, agent=agent, counts_ask=is_approved)
-        self._record(decision)
-        return self._in_effect(decision), admission
-
     def _judge(
         self,
         tool: str,

@@ -7,7 +7,7 @@ from typing import Any
 
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.guard.history import History, Situation, read_arguments, read_result
-from otel_toolcheck.messages.failures import DECLINED, reports_error, reports_not_run, reports_refusal
+from otel_toolcheck.messages.failures import reports_error, reports_not_run, reports_refusal
 from otel_toolcheck.messages.histories import as_messages
 from otel_toolcheck.messages.reading import read_message
 from otel_toolcheck.messages.types import Message, RequestPart, ResultPart
@@ -130,20 +130,11 @@ def _paired(requests: list[RequestPart], results: list[ResultPart]) -> Iterator[
             yield request, None
 
 
-def _reports_declined(content: Any) -> bool:
-    """Whether it is one of those texts: bare, as the only text block, or as the only value of a map."""
-    if isinstance(content, list) and len(content) == 1:
-        content = content[0]
-    if isinstance(content, dict):
-        content = next(iter(content.values())) if len(content) == 1 else content.get("text")
-    return isinstance(content, str) and content.startswith(DECLINED)
-
-
 def _add(now: Situation, request: RequestPart, result: ResultPart | None, is_named: bool) -> None:
     if request.paused or (result and reports_not_run(result.content)):
         return
     value, failed = UNKNOWN, False
-    is_refusal = result is not None and (reports_refusal(result.content) or _reports_declined(result.content))
+    is_refusal = result is not None and reports_refusal(result.content, or_declined=True)
     if not is_named:
         call = Call(request.name, turn=now.turn)
     elif result and type(result.content) is str and type(request.arguments) is str and not request.free_text:

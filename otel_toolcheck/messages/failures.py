@@ -49,7 +49,7 @@ _ERROR_KEYS = (*_ERROR_MESSAGES, "error_code", "error_type", "errorCode", "error
 _DEEPEST = 6
 
 # What frameworks send as the result of a call that they did not run. In a provider's history nothing else marks it.
-DECLINED = (
+_DECLINED = (
     "Tool execution was not approved.",  # OpenAI Agents SDK
     "The tool call was denied.",  # pydantic-ai
     "Tool not executed - a final result was already processed.",  # pydantic-ai
@@ -72,11 +72,15 @@ def reports_not_run(result: Any) -> bool:
     return isinstance(result, str) and result.startswith(_IGNORED_HANDOFF)
 
 
-def reports_refusal(result: Any) -> bool:
-    """Whether it starts as a guard's refusal does: as text, as a first text block, or as the only value of a map."""
+def reports_refusal(result: Any, *, or_declined: bool = False) -> bool:
+    """Whether it starts as a guard's refusal does: as text, as a first text block, or as the only value of a map.
+
+    With `or_declined`, a framework's own text for a call that it did not run counts too.
+    """
+    openings = (REFUSAL, *_DECLINED) if or_declined else (REFUSAL,)
     for _ in range(_DEEPEST):
         if isinstance(result, str):
-            if result.startswith(REFUSAL):
+            if result.startswith(openings):
                 return True
             if REFUSAL not in result or not result.startswith(("{", "[", '"')):
                 return False
@@ -107,7 +111,7 @@ def _reports_error(value: Any, depth: int) -> bool:
 
 
 def _text_reports_error(text: str, depth: int) -> bool:
-    if _ERROR_TEXT.match(text) or _PRINTED_MCP_ERROR.match(text) or text.startswith(DECLINED):
+    if _ERROR_TEXT.match(text) or _PRINTED_MCP_ERROR.match(text) or text.startswith(_DECLINED):
         return True
     if not text.startswith(("{", "[", '"')) or not any(hint in text for hint in _HINTS):
         return False

@@ -70,7 +70,8 @@ def in_run(contract, number):
     guard, now = Guard(contract), Situation(said=["Please refund my last order."])
 
     def allows(tool, args=REFUND, result="done"):
-        _, admission = guard._admit(tool, args, lambda: now)
+        decision, admission = guard._judge(tool, args, lambda: now)
+        guard._record(decision)
         return admission and not admission.finish(result)
 
     for call in earlier_calls(number):
