@@ -1,4 +1,4 @@
-# The receiver. From the project's root: docker build -f collector/Dockerfile -t otel_toolcheck:0.1.0 .
+# The receiver. From the project's root: docker build -f collector/Dockerfile -t otel_toolcheck:0.2.0 .
 FROM python:3.11-slim AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md ./

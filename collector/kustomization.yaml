@@ -17,4 +17,4 @@ configMapGenerator:
 images:
   - name: otel_toolcheck
     newName: your-registry.example/otel_toolcheck # where you pushed the image that the Dockerfile builds
-    newTag: 0.1.0
+    newTag: 0.2.0
