@@ -12,6 +12,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
+from otel_toolcheck.advice import with_db
 from otel_toolcheck.text import printable
 
 # Wide enough that a pipe or a log gets each line whole.
@@ -48,7 +49,7 @@ def plain(text: object, style: str = "") -> Text:
 
 
 def note(message: str) -> None:
-    print(printable(message, lines=True), file=sys.stderr)
+    print(printable(with_db(message), lines=True), file=sys.stderr)
 
 
 def json_text(value: Any) -> str:

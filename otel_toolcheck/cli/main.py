@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from otel_toolcheck import process
+from otel_toolcheck import advice, process
 from otel_toolcheck.cli import commands
 from otel_toolcheck.cli.groups import GroupedCommands
 from otel_toolcheck.errors import Exit, ToolcheckError
@@ -55,7 +55,7 @@ def build_app() -> typer.Typer:
 
 class _NoteHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(printable(self.format(record), lines=True), file=sys.stderr)
+        print(printable(advice.with_db(self.format(record)), lines=True), file=sys.stderr)
 
 
 def main() -> None:
@@ -72,9 +72,11 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         sys.exit(_BROKEN_PIPE)
     except (ToolcheckError, OSError) as error:
-        print(f"error: {printable(str(error), lines=True)}", file=sys.stderr)
+        print(f"error: {printable(advice.with_db(str(error)), lines=True)}", file=sys.stderr)
         sys.exit(error.exit_status if isinstance(error, ToolcheckError) else Exit.BAD_INPUT)
     except Exception:
         # Python's own status for a crash is 1, which here would mean a violation.
         logger.exception("toolcheck failed with an internal error:")
         sys.exit(Exit.NOT_JUDGED)
+    finally:
+        advice.remember_db(None)

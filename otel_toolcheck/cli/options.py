@@ -6,6 +6,8 @@ from typing import Annotated
 
 import typer
 
+from otel_toolcheck.advice import remember_db
+
 
 class Format(StrEnum):
     TEXT = "text"
@@ -14,7 +16,9 @@ class Format(StrEnum):
 
 Db = Annotated[
     Path | None,
-    typer.Option("--db", metavar="FILE", help="The store. Default: $TOOLCHECK_DB, then traces.duckdb."),
+    typer.Option(
+        "--db", metavar="FILE", callback=remember_db, help="The store. Default: $TOOLCHECK_DB, then traces.duckdb."
+    ),
 ]
 Service = Annotated[str | None, typer.Option("--service", metavar="NAME", help="Only this service's runs.")]
 Agent = Annotated[str | None, typer.Option("--agent", metavar="NAME", help="Only this agent's runs.")]

@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from otel_toolcheck.advice import command, with_db
 from otel_toolcheck.alerts import Alert, Undelivered
 from otel_toolcheck.report.drift import agent_name, clock, details
 from otel_toolcheck.terminal import console, plain
@@ -58,10 +59,14 @@ def print_alert(event: str, alert: Alert, base_url: str | None = None, undeliver
     out = console()
     style = {"fired": "bold red", "open": "bold red", "closed": "yellow"}.get(event, "green")
     out.print(plain(title(event, alert), style), soft_wrap=True)
-    out.print(plain(f"  {alert.message}", "bold"), soft_wrap=True)
+    out.print(
+        plain(f"  {with_db(alert.message) if alert.source == 'landing' else alert.message}", "bold"), soft_wrap=True
+    )
     lines = [*_lines(event, alert), *(("not delivered", str(each)) for each in undelivered)]
     if url := link(alert, base_url):
         lines.append(("page", url))
+    if event == "open":
+        lines.append(("if intended", command("accept", alert.id)))
     for label, text in lines:
         out.print(plain(f"    {label:<16} {text}"), soft_wrap=True)
 

@@ -5,6 +5,7 @@ from typing import Any
 from rich.console import Console
 from rich.padding import Padding
 
+from otel_toolcheck.advice import with_db
 from otel_toolcheck.store.doctor import NEEDS
 from otel_toolcheck.store.lost_traces import LostTraces
 from otel_toolcheck.terminal import plain
@@ -15,7 +16,7 @@ _MOST_SET_ASIDE = 20
 
 def print_examination(console: Console, found: dict[str, Any]) -> None:
     def say(text: str, style: str = "", indent: int = 0) -> None:
-        console.print(Padding(plain(text, style), (0, 0, 0, indent), expand=False))
+        console.print(Padding(plain(with_db(text), style), (0, 0, 0, indent), expand=False))
 
     say(f"{found['store']}: {count(found['spans'], 'span')}, {count(found['runs'], 'run')}")
     if found["waiting"]:

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
+from otel_toolcheck.advice import with_db
 from otel_toolcheck.drift.baselines import filter_text
 from otel_toolcheck.drift.plan import DAY, Plan
 from otel_toolcheck.drift.results import Cause, Finding, Look, Report
@@ -242,4 +243,4 @@ def print_report(report: Report) -> None:
                 line(f"  {text}", "dim")
     if report.not_judged:
         line()
-        line(f"Not judged: {report.not_judged}. The above covers only the rest.", "bold cyan")
+        line(with_db(f"Not judged: {report.not_judged}. The above covers only the rest."), "bold cyan")

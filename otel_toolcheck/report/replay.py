@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import groupby
 
+from otel_toolcheck.advice import with_db
 from otel_toolcheck.checking.replay import Replay
 from otel_toolcheck.text import count, shorten
 
@@ -34,6 +35,6 @@ def replay_lines(replay: Replay, *, everything: bool) -> Iterator[str]:
     if replay.partial_runs:
         yield f"Calls may be missing from {count(replay.partial_runs, 'run')}."
     if replay.unlanded:
-        yield f"Left out: {replay.unlanded}"
+        yield with_db(f"Left out: {replay.unlanded}")
     if replay.interrupted_runs:
         yield "A replay cannot show what the model would have done after a refusal."

@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from otel_toolcheck.advice import with_db
 from otel_toolcheck.masking import mask_text
 from otel_toolcheck.store.run_ids import short_id
 from otel_toolcheck.store.runs import Row, RunDetails
@@ -117,7 +118,7 @@ def _print_run(console: Console, details: RunDetails, *, full: bool) -> None:
 
 def _gap(recorded: str) -> str | None:
     said = {"partial": "recorded in part", "none": "not recorded"}.get(recorded)
-    return said and f"{said} (`toolcheck doctor` says how to record them)"
+    return said and with_db(f"{said} (`toolcheck doctor` says how to record them)")
 
 
 def _tokens(row: Row) -> str:

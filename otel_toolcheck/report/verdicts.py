@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from rich.text import Text
 
+from otel_toolcheck.advice import with_db
 from otel_toolcheck.errors import Exit
 from otel_toolcheck.store.run_ids import short_id
 from otel_toolcheck.terminal import console, json_text, plain
@@ -129,7 +130,7 @@ def conclusion(report: "Report") -> Text:
     errors = sum(tally.errors for tally in report.contracts)
     if report.exit_status == Exit.NOT_JUDGED:
         so_far = f" The spans that did land show {count(errors, 'violation')}." if errors else ""
-        return plain(f"Not judged: {report.reason}.{so_far}", "bold cyan")
+        return plain(with_db(f"Not judged: {report.reason}.{so_far}"), "bold cyan")
     numbers = {
         "violation": errors,
         "warning": report.summary["fail"] - errors,

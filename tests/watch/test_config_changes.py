@@ -1,6 +1,7 @@
 """What a changed config, a waiver, or no config at all does to stored verdicts and alerts."""
 
 import json
+import re
 import shlex
 from datetime import timedelta
 
@@ -10,6 +11,7 @@ from otel_toolcheck import times
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import ToolcheckError
 from otel_toolcheck.store.access import reading
+from otel_toolcheck.store.set_aside import SetAside
 from otel_toolcheck.watch import checkpoints, progress
 from otel_toolcheck.watch.config import load_config
 from tests.drift.traffic import steady
@@ -170,3 +172,21 @@ def test_a_cause_that_a_waived_alert_never_showed_gets_its_own(db):
     config(db, REFUNDS + "waivers: [{cause: 'forbidden tool*', reason: a test}]")
     closed, fired = work(db, settings, 3).events
     assert (closed.name, fired.name, fired.alert.kind) == ("closed", "fired", "order")
+
+
+@pytest.mark.slow
+def test_advised_commands_work_as_they_stand(db, cli):
+    other = db.parent / "the other's" / "store.duckdb"
+    other.parent.mkdir()
+    work(other, config(db, REFUNDS, drift=OFF), 1, lately(1, None, ["debug_dump"]))
+    SetAside(other).add(f"{1:032x}", "it is too large")
+
+    def follow(pattern, text):
+        return cli(*shlex.split(re.search(pattern, text)[1]))
+
+    listed = follow("`toolcheck (alerts.*)`", cli("accept", 9, "--db", other).stderr)
+    assert follow("if intended +toolcheck (.*)", listed.stdout).stdout.startswith("Alert 1 accepted")
+    watched = cli("watch", "--once", "--db", other)
+    assert "it is too large" in follow("`toolcheck (doctor.*?)`", watched.stderr).stdout
+    assert f"`{shlex.join(['toolcheck', 'retry', '--db', str(other)])}`" in watched.stdout
+    assert not db.exists()

@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from otel_toolcheck.advice import command
 from otel_toolcheck.cli.options import Agent, Db, Intent, Service, Since, Until, Where
 
 
@@ -55,7 +56,7 @@ def learn(
     )
     if out:
         save(drafted.text, out, force=force)
-        print(printable(f"Wrote {drafted.summary} to {out}. Read them, then run `toolcheck check` with that file."))
+        print(printable(f"Wrote {drafted.summary} to {out}. Read them, then run `{command('check', out)}`."))
     else:
         terminal.write_json(drafted.text)  # like JSON, YAML is UTF-8 whatever the locale says
     for note in drafted.notes:
