@@ -48,7 +48,8 @@ _NEED_NO_RUNS = (
     conversations.trace,
     search.results,
 )
-_RELOAD_SECONDS = 10.0
+# Contracts are read for every page, unless that is slow: then they are kept for a while.
+_SLOW_LOAD_SECONDS, _RELOAD_SECONDS = 0.2, 10.0
 
 
 class Site:
@@ -60,7 +61,8 @@ class Site:
         self._sources = contracts
         self._trace_url = trace_url
         self._contracts = load_contracts(contracts)
-        self._loaded_at = time.monotonic()
+        self._reload_at = 0.0
+        self._broken: str | None = None  # why the contracts no longer load
 
     def warm_up(self) -> None:
         """Do what the first visitors would otherwise wait for."""
@@ -97,18 +99,24 @@ class Site:
             else:
                 page = Page("empty", {"spans": scalar(connection, "SELECT count(*) FROM spans"), "origin": origin})
             page.context["shared_starts"] = shared_starts(connection)
+            page.context["broken_contracts"] = self._broken
             page.context["unlanded"] = unlanded_summary(self._db)
             page.context["open_alerts"] = scalar(connection, "SELECT count(*) FROM alerts WHERE state = 'open'")
         page.context.update(latest_run=extent(agents)[1] if agents else None, has_contracts=bool(contracts.contracts))
         return page
 
     def _current_contracts(self) -> ContractSet:
-        if self._sources and time.monotonic() - self._loaded_at > _RELOAD_SECONDS:
-            self._loaded_at = time.monotonic()
+        """The contracts as their files now stand, or the last that loaded."""
+        began = time.monotonic()
+        if self._sources and began >= self._reload_at:
             try:
-                self._contracts = load_contracts(self._sources)
+                self._contracts, self._broken = load_contracts(self._sources), None
             except ToolcheckError as error:
-                _log.warning("the pages keep the contracts that they had: %s", error)
+                if str(error) != self._broken:
+                    _log.warning("the pages keep the contracts that they had: %s", error)
+                self._broken = str(error)
+            if (taken := time.monotonic() - began) > _SLOW_LOAD_SECONDS:
+                self._reload_at = began + taken + _RELOAD_SECONDS
         return self._contracts
 
 

@@ -186,7 +186,7 @@ def _judge(
     own, health = checkpoints.only(contracts, source.loaded), HEALTH in source.loaded
     judge(connection, own, Selection(since=first), landed_since=landed, run_ids=run_ids, health=health, stopped=stopped)
     if remember and time.monotonic() - began > settings.sql_timeout(connection).total_seconds():
-        for name, reason in stopped_queries(connection).items():
+        for name, reason in stopped_queries(connection).items() - stopped.items():
             _too_slow[source.loaded[name]] = reason, time.monotonic()
     run(connection, query("pages/keep_judged"))
 

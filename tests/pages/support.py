@@ -6,6 +6,8 @@ from xml.etree.ElementTree import TreeBuilder
 
 from otel_toolcheck.store import landing
 from otel_toolcheck.store.access import writing
+from otel_toolcheck.watch.config import Config
+from otel_toolcheck.watch.loop import tick
 from tests.traces import START_NS, Call, Trace, agent_run
 
 MINUTE = 60 * 10**9
@@ -74,6 +76,17 @@ class Document:
     def run_ids(self):
         return [link.get("href").rpartition("/")[2] for link in self.all("a.id")]
 
+    def form(self):
+        """What the filter would send, less the empty values."""
+        sent = {}
+        for element in self.all("form.filter")[0].iter():
+            chosen = (
+                [option for option in element if "selected" in option.attrib] if element.tag == "select" else [element]
+            )
+            for value in (each.get("value") for each in chosen if element.get("name") and each.get("value")):
+                sent.setdefault(element.get("name"), []).append(value)
+        return sent
+
     def follow(self, link):
         if isinstance(link, str):
             link = next(element for element in self.all("a") if link in text(element))
@@ -95,6 +108,12 @@ def visit(site, address):
 def land(db, *runs):
     with writing(db) as connection:
         landing.add(connection, [span for run in runs for span in run], [])
+
+
+def watch(db, *contracts, now=None, **config):
+    """One round of the watch, on contracts alone."""
+    quiet = {"contracts": list(contracts), "drift": {"enabled": False}, "silence": {"enabled": False}}
+    assert not tick(db, Config.model_validate(quiet | config), now).problems
 
 
 def scenes():

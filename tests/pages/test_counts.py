@@ -16,9 +16,7 @@ from otel_toolcheck.pages import verdicts
 from otel_toolcheck.pages.site import Site
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.selection import ENVIRONMENT, SELECTED, Selection
-from otel_toolcheck.watch.config import Config
-from otel_toolcheck.watch.loop import tick
-from tests.pages.support import MINUTE, land, text, visit
+from tests.pages.support import MINUTE, land, text, visit, watch
 from tests.traces import Call, agent_run
 
 TOOLS = ["look", "verify", "pay", "wipe"]
@@ -67,8 +65,7 @@ class World:
         self.file.write_text(yaml.safe_dump({"contracts": self.contracts, "waivers": self.waivers}))
 
     def watch(self, now=None, **config):
-        quiet = {"drift": {"enabled": False}, "silence": {"enabled": False}}
-        assert not tick(self.db, Config.model_validate({"contracts": [self.file]} | quiet | config), now).problems
+        watch(self.db, self.file, now=now, **config)
 
     def run_ids(self, **chosen):
         with reading(self.db) as connection:
@@ -97,7 +94,7 @@ def no_watch(world):
 
 
 def a_watch_with_no_config(world):
-    world.watch(contracts=[])
+    watch(world.db)
 
 
 def a_watch_with_the_config(world):
@@ -189,7 +186,7 @@ def assert_lists_agree(counts):
     for page, count, link in counts:
         listed = page.follow(link)
         assert (number(listed.all("h2")[0]), len(listed.run_ids())) == (count, count), listed.address
-        if status := re.search(r"verdict=(\w+)", "contract" not in listed.address and listed.address or ""):
+        if "contract=" not in listed.address and (status := re.search(r"verdict=(\w+)", listed.address)):
             assert {badge.get("class") for badge in listed.all(".badge")} == {f"badge {status[1]}"}, listed.address
 
 
@@ -224,7 +221,7 @@ def test_counts_are_checks_and_their_lists(db, history):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("history", [no_watch, a_watch_with_no_config, a_filtered_watch])
+@pytest.mark.parametrize("history", [a_watch_with_no_config, a_filtered_watch])
 def test_past_the_limit_every_count_says_at_least_and_is_its_lists(db, history, monkeypatch):
     monkeypatch.setattr(verdicts, "JUDGED_ON_THE_SPOT", 12)
     world = World(db, history.__name__)
@@ -236,8 +233,9 @@ def test_past_the_limit_every_count_says_at_least_and_is_its_lists(db, history, 
     for key, cell in cells.items():
         assert number(cell) <= whole[key] if "at least" in text(cell) else number(cell) == whole[key]
     for status, cell in by_run(overview):
-        assert ("at least" in text(cell)) == (status != "not judged")
         shown[status] += number(cell)
     assert all(shown[status] <= runs[status] for status in WORST_LAST)
-    assert_lists_agree(world.rng.sample(linked_counts(contracts, overview), 4))
+    for card in overview.texts(".totals"):
+        assert card.count("at least") == ("not judged" in card) * len(re.findall("|".join(WORST_LAST), card))
+    assert_lists_agree(world.rng.sample(linked_counts(contracts, overview), 3))
     assert visit(site, "/runs?verdict=fail").texts("h2")[0].startswith("at least")

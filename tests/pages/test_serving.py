@@ -58,7 +58,8 @@ def test_edited_contracts_are_read_again_and_broken_ones_are_not(shop, tmp_path,
     pages = site.Site(shop.db, [contracts])
     for written in ("contracts: [{name: second}]", "contracts: [{nme: third}]"):
         contracts.write_text(written)
-        assert visit(pages, "/contract?name=second").status == 200
+        page = visit(pages, "/contract?name=second")
+        assert (page.status, "no longer load" in page.text) == (200, "third" in written)
 
 
 @pytest.mark.slow
