@@ -6,7 +6,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.alerts import Alert, read_alerts
+from otel_toolcheck.alerts import Alert, read_alerts, undelivered
 from otel_toolcheck.pages import listing, summaries, transitions, trends, verdicts
 from otel_toolcheck.pages.parameters import FilterError
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Scope, agents_in_scope, extent, given_time
@@ -47,7 +47,7 @@ def alert(visit: Visit) -> Page:
     if shown is None:
         raise NotFoundError(f"there is no alert {number}")
     if shown.source not in ("drift", "contract"):  # it has no runs to show
-        return Page("condition", {"alert": shown})
+        return Page("condition", {"alert": shown, "undelivered": undelivered(connection)})
     window = _window_of(connection, shown)
     compared = transitions.compare(connection, window, shown.baseline_start, shown.baseline_end, _alerted(shown))
     in_window = verdicts.use(connection, visit.contracts, window, shown.contract) if shown.contract else None
@@ -63,6 +63,7 @@ def alert(visit: Visit) -> Page:
         "alert": shown,
         "marked": (after ^ before) & set(shown.tools),
         "transitions": compared,
+        "undelivered": undelivered(connection),
         "in_window": in_window,
         "causes": causes,
         "examples": sides[0],

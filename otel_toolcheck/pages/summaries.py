@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection as Connection
 from pydantic import BaseModel
 
 from otel_toolcheck.alerts import Alert, read_alerts
-from otel_toolcheck.pages import trends, verdicts
+from otel_toolcheck.pages import accepted, trends, verdicts
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
 from otel_toolcheck.pages.trends import Trend
 from otel_toolcheck.pages.verdicts import Source
@@ -58,7 +58,9 @@ def concerns(alert: Alert, scope: Scope) -> bool:
 
 
 def causes(connection: Connection, contract: str | None, most: int) -> list[Row]:
-    return list(dicts(connection, query("pages/causes"), {"contract": contract, "most": most}))
+    found = list(dicts(connection, query("pages/causes"), {"contract": contract, "most": most}))
+    accepted.mark_causes(connection, found)
+    return found
 
 
 def contracts(visit: Visit) -> Page:

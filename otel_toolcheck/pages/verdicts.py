@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import times
 from otel_toolcheck.checking.judging import judge, stopped_queries
+from otel_toolcheck.pages import accepted
 from otel_toolcheck.pages.scope import EARLIEST, Row, Scope
 from otel_toolcheck.rules.language import HEALTH, ContractSet
 from otel_toolcheck.sql import query
@@ -107,7 +108,9 @@ def listed(connection: Connection, source: Source, runs: Sequence[Row]) -> dict[
         starts = [each["start_time"] for each in runs]
         wanted = {"run_ids": [each["run_id"] for each in runs], "first": min(starts), "last": max(starts)}
         names = {"unloaded": source.unloaded, "unstored": source.unstored, "stored": list(source.stored)}
-        for row in dicts(connection, query("pages/run_verdicts"), wanted | names):
+        rows = list(dicts(connection, query("pages/run_verdicts"), wanted | names))
+        accepted.mark_findings(connection, rows)
+        for row in rows:
             by_run[row["run_id"]].append(row)
     return by_run
 
@@ -128,7 +131,7 @@ def _plan(connection: Connection, contracts: ContractSet, scope: Scope, about: s
     stored = {name: own for name, own in reached.items() if own.fingerprint == loaded.get(name)}
     if (reached and contracts == ContractSet()) or (about in reached and about not in loaded):
         loaded, stored = {name: loaded[name] for name in stored}, reached
-    source = Source(scope, loaded, stored, bool(reached), getattr(state, "config_file", None))
+    source = Source(scope, loaded, stored, bool(reached), state.last_config.file if state.last_config else None)
     source.of_conversations = [name for name, own in stored.items() if own.of_conversations]
     source.of_conversations += [
         own.name for own in contracts.contracts if own.scope == "conversation" and own.name in source.unstored

@@ -2,11 +2,16 @@
 -- run, as any of them might fail it, and then the rest, the worst first.
 WITH wanted AS (
     SELECT unnest($run_ids::VARCHAR[]) AS run_id
+), own AS MATERIALIZED (
+    SELECT run_id, environment, start_time AS began FROM runs
+    WHERE start_time BETWEEN $first AND $last AND run_id IN (FROM wanted)
 ), found AS (
     SELECT run_id, contract,
-        list({rule: rule, rank: rank, cause: cause, message: message, reason: reason}
-            ORDER BY rank DESC, rule, message) AS findings
-    FROM page_findings
+        list({
+            rule: rule, rank: rank, cause: cause, message: message, reason: reason, is_error: is_error,
+            service: service, agent: agent, environment: own.environment
+        } ORDER BY rank DESC, rule, message) AS findings
+    FROM page_findings JOIN own USING (run_id)
     WHERE start_time BETWEEN $first AND $last AND run_id IN (FROM wanted)
     GROUP BY ALL
 ), lacking AS (
@@ -15,8 +20,8 @@ WITH wanted AS (
         if(start_time < (shown()).judged_since, list_concat($unstored::VARCHAR[], if(changed, $stored::VARCHAR[], [])), [])
     ))) AS contract
     FROM (
-        SELECT run_id, start_time, run_id IN (SELECT run_id FROM page_changed) AS changed
-        FROM page_runs WHERE start_time BETWEEN $first AND $last AND run_id IN (FROM wanted)
+        SELECT run_id, began AS start_time, run_id IN (SELECT run_id FROM page_changed) AS changed
+        FROM own WHERE run_id NOT IN (SELECT run_id FROM page_outside)
     )
 )
 FROM (

@@ -25,7 +25,8 @@ SELECT run_id, service, agent, start_time, contract, rank_of(verdict, severity) 
 FROM shown_rows('verdicts', 'page_judged');
 
 CREATE OR REPLACE TEMP VIEW page_findings AS
-SELECT * REPLACE (coalesce(cause, message) AS cause), rank_of(verdict, severity) AS rank
+SELECT * REPLACE (coalesce(cause, message) AS cause), rank_of(verdict, severity) AS rank,
+    verdict = 'fail' AND severity = 'error' AS is_error
 FROM shown_rows('findings', 'page_found');
 
 -- The verdicts that tell a run's status. While it lacks some, only a failure does.
