@@ -190,6 +190,16 @@ class Measure:
         _, low, high = self.change or (0, None, None)
         return low is not None and high is not None and not low <= 0 <= high
 
+    @property
+    def is_of_another_mix(self) -> bool:
+        """Whether the two sides as observed are further apart, or nearer, than the change between like runs allows."""
+        _, low, high = self.change or (0, None, None)
+        if low is None or high is None or not (self.old.estimate and self.new.estimate):
+            return False
+        old, new = self.old.estimate.value, self.new.estimate.value
+        rounding = 1e-6 * max(abs(old), abs(new))
+        return not low - rounding <= new - old <= high + rounding
+
 
 @dataclass(frozen=True)
 class Comparison:

@@ -9,7 +9,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.drift import intervals
 from otel_toolcheck.drift.intervals import Stratum, Sums
 from otel_toolcheck.drift.results import USAGE, Agent, Feature, Finding, Look, Measure, Report, Shift, Side
-from otel_toolcheck.drift.sentences import NAME_WIDTH
+from otel_toolcheck.drift.sentences import NAME_WIDTH, percent
 from otel_toolcheck.drift.statistics import Table, score
 from otel_toolcheck.masking import is_secret_path, mask_text
 from otel_toolcheck.sql import query
@@ -17,6 +17,7 @@ from otel_toolcheck.text import count, shorten
 
 _ORDER = ("contract", *USAGE, "uses", "error", "number", "choice", "argument")
 _MOST_EXAMPLES = 3
+_VISIBLE = 0.01  # a difference between two shares
 
 
 @dataclass
@@ -52,8 +53,21 @@ def compare_sides(connection: Connection, report: Report) -> None:
             if _is_worth_a_row(measure):
                 look.measures.append(measure)
         look.measures.sort(key=lambda one: _ORDER.index(one.kind))
+        for finding in look.findings:
+            _add_observed_shares(finding, own)
     if unjudged and not report.findings:
         report.not_judged = f"every verdict on the new side is unknown for {', '.join(sorted(unjudged))}"
+
+
+def _add_observed_shares(finding: Finding, strata: dict[Feature, list[Stratum]]) -> None:
+    """A message's shares are of like runs, and the table's are of all. Where those differ, the message gives both."""
+    headline = finding.shifts[0]
+    if headline.feature.kind == "contract" or headline.feature not in strata:
+        return
+    old, new = (intervals.summed([both[side] for both in strata[headline.feature]]) for side in (0, 1))
+    if old.runs and new.runs and max(abs(old.mean - headline.before), abs(new.mean - headline.after)) >= _VISIBLE:
+        like = f"{percent(headline.after)} against {percent(headline.before)}"
+        finding.message += f" ({like} is among like runs; among all it is {percent(new.mean)} against {percent(old.mean)})"
 
 
 def _strata(connection: Connection) -> dict[int, dict[Feature, list[Stratum]]]:

@@ -7,7 +7,7 @@ from typing import Any
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.alerts import Alert, read_alerts, undelivered
-from otel_toolcheck.pages import listing, summaries, transitions, trends, verdicts
+from otel_toolcheck.pages import listing, news, summaries, transitions, trends, verdicts
 from otel_toolcheck.pages.parameters import FilterError
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Scope, agents_in_scope, extent, given_time
 from otel_toolcheck.pages.transitions import Step, Transitions
@@ -22,6 +22,7 @@ _WINDOW = timedelta(days=1)
 _BASELINE = timedelta(days=7)
 _MOST_CLOSED = 200
 _MOST_CAUSES = 5
+_MOST_NEWS = 20
 _ENOUGH_FOR_A_SHARE = 10
 _SHOWN_AFTERWARDS = timedelta(days=7)
 
@@ -34,6 +35,7 @@ def alerts(visit: Visit) -> Page:
     context = {
         "open": [alert for alert in latest if alert.state == "open"],
         "closed": [alert for alert in latest if alert.state != "open"][:_MOST_CLOSED],
+        "news": news.new_questions(connection, scope, _MOST_NEWS),
         "hidden": len(stored) - len(latest),
         "watched": bool(stored) or source.is_watched,
         "source": source,

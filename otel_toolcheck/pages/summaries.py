@@ -7,7 +7,7 @@ from duckdb import DuckDBPyConnection as Connection
 from pydantic import BaseModel
 
 from otel_toolcheck.alerts import Alert, read_alerts
-from otel_toolcheck.pages import accepted, trends, verdicts
+from otel_toolcheck.pages import accepted, news, trends, verdicts
 from otel_toolcheck.pages.scope import NO_NAME, NotFoundError, Row, Scope
 from otel_toolcheck.pages.trends import Trend
 from otel_toolcheck.pages.verdicts import Source
@@ -21,12 +21,14 @@ from otel_toolcheck.store.selection import ENVIRONMENT, values_by_key
 
 _MOST_AGENTS = 40
 _COMMONEST = 10
+_MOST_NEWS = 2
 _MOST_CAUSES = 100
 
 
 def overview(visit: Visit) -> Page:
     source = verdicts.use(visit.connection, visit.contracts, visit.enter())
-    return Page("overview", summary(visit.connection, source, _COMMONEST) | {"choices": visit.choices()})
+    context = {"choices": visit.choices(), "news": news.new_questions(visit.connection, source.scope, _MOST_NEWS)}
+    return Page("overview", summary(visit.connection, source, _COMMONEST) | context)
 
 
 def summary(connection: Connection, source: Source, most_causes: int) -> dict[str, Any]:

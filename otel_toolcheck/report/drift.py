@@ -239,8 +239,7 @@ def print_report(report: Report) -> None:
         if plan.compare and upgrade.rows(look):
             line()
             out.print(upgrade.terminal_table(look, plan.compare))
-            for text in filter(None, (upgrade.LEGEND, upgrade.left_out(look))):
-                line(f"  {text}", "dim")
+            line(f"  {upgrade.legend(look)}", "dim")
     if report.not_judged:
         line()
         line(with_db(f"Not judged: {report.not_judged}. The above covers only the rest."), "bold cyan")

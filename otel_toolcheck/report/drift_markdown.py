@@ -40,7 +40,7 @@ def _blocks(report: Report) -> Iterator[str]:
             # Between two dollar signs, GitHub sees a formula.
             cells = [[cell(row.label), *(text.replace("$", r"\$") for text in row[1:])] for row in rows]
             yield from table(head, cells, "row")
-            yield " ".join(filter(None, (upgrade.LEGEND, upgrade.left_out(look))))
+            yield upgrade.legend(look)
         if look.new_questions:
             yield f"Note: {code(look.new_questions.message)}"
         yield from (f"Note: {code(note)}" for note in notes(look, plan))

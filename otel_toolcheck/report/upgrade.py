@@ -12,10 +12,13 @@ from otel_toolcheck.drift.sentences import percent
 from otel_toolcheck.terminal import plain
 from otel_toolcheck.text import count, shorten
 
-LEGEND = (
+_LEGEND = (
     "Each side is as observed. The change is between like runs, with its 95% interval. "
     'A change under "could miss" would go unmarked more than one time in five.'
 )
+_MIX = "other mix"
+_OF_MIX = f'"{_MIX}": the sides were asked different things, so their gap is not the change.'
+_OF_FINDING = "A finding has a test of its own, so its interval may include zero."
 _MOST_UNMARKED = 12  # rows about tools, and rows about arguments
 _MOST_MARKED = 30
 _NAME_WIDTH = 40
@@ -55,13 +58,20 @@ def rows(look: Look) -> list[Row]:
     shown = [measure for measure in look.measures if measure.kind in ("contract", *USAGE)]
     for kinds in (("uses", "error"), ("number", "choice", "argument")):
         ranked = sorted((measure for measure in look.measures if measure.kind in kinds), key=_most_moved_first)
-        shown += ranked[: min(_MOST_MARKED, max(_MOST_UNMARKED, sum(bool(_mark(one)) for one in ranked)))]
+        shown += ranked[: min(_MOST_MARKED, max(_MOST_UNMARKED, sum(one.is_finding or one.differs for one in ranked)))]
     return [_row(measure) for measure in shown]
 
 
-def left_out(look: Look) -> str | None:
-    rest = len(look.measures) - len(rows(look))
-    return f"{count(rest, 'more row')} moved less; --format json has them all." if rest and rows(look) else None
+def legend(look: Look) -> str:
+    """How to read the look's rows, and how many are left out."""
+    shown, sentences = rows(look), [_LEGEND]
+    if any(_MIX in row.mark for row in shown):
+        sentences.append(_OF_MIX)
+    if any(measure.is_finding and not measure.differs for measure in look.measures):
+        sentences.append(_OF_FINDING)
+    if rest := len(look.measures) - len(shown):
+        sentences.append(f"{count(rest, 'more row')} moved less; --format json has them all.")
+    return " ".join(sentences)
 
 
 def terminal_table(look: Look, compare: Compare) -> Table:
@@ -69,7 +79,7 @@ def terminal_table(look: Look, compare: Compare) -> Table:
     for place, title in enumerate(heading(compare)):
         table.add_column(plain(title), justify="right" if 0 < place < 5 else "left", overflow="fold")
     for row in rows(look):
-        table.add_row(*map(plain, row), style={"finding": "bold red", "differs": "yellow"}.get(row.mark))
+        table.add_row(*map(plain, row), style={"finding": "bold red", "differs": "yellow"}.get(row.mark.partition(",")[0]))
     return table
 
 
@@ -105,7 +115,8 @@ def _most_moved_first(measure: Measure) -> tuple[bool, bool, float]:
 
 
 def _mark(measure: Measure) -> str:
-    return "finding" if measure.is_finding else "differs" if measure.differs else ""
+    own = "finding" if measure.is_finding else "differs" if measure.differs else ""
+    return ", ".join(filter(None, (own, _MIX if measure.is_of_another_mix else "")))
 
 
 def _label(measure: Measure) -> str:

@@ -1,0 +1,18 @@
+"""New questions that the watch met, for the pages that show them beside its alerts."""
+
+from duckdb import DuckDBPyConnection as Connection
+
+from otel_toolcheck.pages.listing import named_runs
+from otel_toolcheck.pages.scope import Row, Scope
+from otel_toolcheck.sql import query
+from otel_toolcheck.store.rows import dicts
+
+
+def new_questions(connection: Connection, scope: Scope, most: int) -> list[Row]:
+    """The scope's latest looks that met any. `examples` are the rows of those example runs that are still stored."""
+    selected = scope.selection().parameters()
+    bound = {key: selected[key] for key in ("service", "agent", "environments", "since", "until")}
+    looks = list(dicts(connection, query("pages/new_questions"), bound | {"most": most}))
+    examples = [run_id for look in looks for run_id in look["examples"]]
+    runs = {run["run_id"]: run for run in named_runs(connection, examples)} if examples else {}
+    return [look | {"examples": [runs[run_id] for run_id in look["examples"] if run_id in runs]} for look in looks]
