@@ -66,8 +66,9 @@ def _add_observed_shares(finding: Finding, strata: dict[Feature, list[Stratum]])
         return
     old, new = (intervals.summed([both[side] for both in strata[headline.feature]]) for side in (0, 1))
     if old.runs and new.runs and max(abs(old.mean - headline.before), abs(new.mean - headline.after)) >= _VISIBLE:
-        like = f"{percent(headline.after)} against {percent(headline.before)}"
-        finding.message += f" ({like} is among like runs; among all it is {percent(new.mean)} against {percent(old.mean)})"
+        observed = f"{percent(old.mean)} on the old side and {percent(new.mean)} on the new"
+        first, semicolon, rest = finding.message.partition("; ")
+        finding.message = f"{first} among like runs (as observed, {observed}){semicolon}{rest}"
 
 
 def _strata(connection: Connection) -> dict[int, dict[Feature, list[Stratum]]]:

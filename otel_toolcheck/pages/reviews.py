@@ -26,7 +26,8 @@ def upgrade(visit: Visit) -> Page:
     asked, attribute = visit.asked, visit.asked.get("attribute", "model")
     if attribute not in _COLUMNS:
         raise FilterError("attribute", f"{attribute!r} is not one of {', '.join(_COLUMNS)}; use drift --compare")
-    scope, is_cut = _latest(visit, visit.enter(), _MOST_COMPARED)
+    whole = visit.enter()
+    scope, is_cut = _latest(visit, whole, _MOST_COMPARED)
     rows = visit.connection.execute(
         f"""SELECT {_COLUMNS[attribute]} AS value FROM page_runs WHERE value IS NOT NULL
         GROUP BY value ORDER BY min(start_time) DESC, value LIMIT {_MOST_VALUES}"""
@@ -36,7 +37,7 @@ def upgrade(visit: Visit) -> Page:
     old = asked.get("old") or next((value for value in values if value != new), None)
     report = _compare(visit, scope, Compare(attribute, old, new)) if old and new and old != new else None
     context = {"attribute": attribute, "attributes": list(_COLUMNS), "values": values, "old": old, "new": new}
-    context |= {"scope": scope, "is_cut": is_cut, "choices": visit.choices()}
+    context |= {"scope": scope, "whole": whole, "is_cut": is_cut, "choices": visit.choices()}
     return Page("upgrade", context | {"report": report, "tables": tables, "notes": notes})
 
 
@@ -58,7 +59,7 @@ def outliers(visit: Visit) -> Page:
     scope, is_cut = _latest(visit, asked, _MOST_REVIEWED)
     reviews = find_outliers(visit.connection, scope.during(scope.since - WEEK, scope.until).selection(), scope.since)
     context = {"scope": scope, "is_cut": is_cut, "choices": visit.choices(), "reviews": reviews}
-    return Page("outliers", context)
+    return Page("outliers", context | {"whole": asked})
 
 
 def _latest(visit: Visit, scope: Scope, most: int) -> tuple[Scope, bool]:

@@ -79,7 +79,9 @@ def terminal_table(look: Look, compare: Compare) -> Table:
     for place, title in enumerate(heading(compare)):
         table.add_column(plain(title), justify="right" if 0 < place < 5 else "left", overflow="fold")
     for row in rows(look):
-        table.add_row(*map(plain, row), style={"finding": "bold red", "differs": "yellow"}.get(row.mark.partition(",")[0]))
+        table.add_row(
+            *map(plain, row), style={"finding": "bold red", "differs": "yellow"}.get(row.mark.partition(",")[0])
+        )
     return table
 
 

@@ -10,6 +10,7 @@ from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.drift import counts, engine, intervals
 from otel_toolcheck.drift.intervals import Sums
 from otel_toolcheck.drift.plan import Compare, Plan
+from otel_toolcheck.report import upgrade
 from otel_toolcheck.report.drift import as_json, print_report
 from otel_toolcheck.report.drift_markdown import drift_markdown
 from otel_toolcheck.store.access import in_memory
@@ -106,6 +107,11 @@ def test_fewer_tokens_are_shown_but_are_no_finding(report):
     assert not [one for one in report.findings if one.look.service == "leaner"]
     tokens = rows(report, "leaner")["tokens a run"]
     assert (tokens["change"]["value"], tokens["differs"]) == (-4500, True)
+
+
+def test_a_gap_that_the_mix_explains_is_marked(report):
+    marks = {look.service: {row.label: row.mark for row in upgrade.rows(look)} for look in report.looks if look.agent}
+    assert (marks["mix"]["refund is used"], marks["leaner"]["tokens a run"]) == ("other mix", "differs")
 
 
 def test_numbers_have_their_means_and_secrets_have_no_row(report):

@@ -5,7 +5,7 @@ import pytest
 
 from otel_toolcheck.demo import week
 from otel_toolcheck.pages.site import Site
-from tests.pages import talks
+from tests.pages import reviewed, talks
 from tests.pages.support import CONTRACTS, land, scenes, visit
 
 
@@ -50,3 +50,11 @@ def desk(tmp_path_factory):
     land(db, *runs.values())
     contracts.write_text(talks.CONTRACTS)
     return Shop(db, contracts, {name: spans[0].trace_id for name, spans in runs.items()}, Site(db, [contracts]))
+
+
+@pytest.fixture(scope="session")
+def upgraded(tmp_path_factory):
+    """The store of tests/pages/reviewed.py, beside its contracts.yaml."""
+    db = tmp_path_factory.mktemp("upgraded") / "traces.duckdb"
+    reviewed.fill(db)
+    return db

@@ -25,7 +25,7 @@ def fill(db):
         question, tools = f"{start} {' '.join(map(rng.choice, _THINGS))}", TASKS[start]
         if is_new and environment == "production":
             if number % 10 == 0:
-                question, tools = f"{NEW_QUESTION} {'abcdefghij'[number // 10 % 10] * 3}", ["track_parcel"]
+                question, tools = NEW_QUESTION, ["track_parcel"]
             elif number % 100 == 1:
                 tools = [*tools, "wipe_account"]
             elif number % 2:
@@ -33,7 +33,9 @@ def fill(db):
         trace = Trace("shop", START_NS + int((at - START).total_seconds()) * 10**9)
         root = trace.agent("support", attributes={"deployment.environment.name": environment})
         calls = [Call(tool, {"amount": rng.randint(20, 80)} if tool == "issue_refund" else {}) for tool in tools]
-        trace.loop(root, *calls, question=question, attributes={"gen_ai.request.model": "gpt-4.1" if is_new else "gpt-4o"})
+        trace.loop(
+            root, *calls, question=question, attributes={"gen_ai.request.model": "gpt-4.1" if is_new else "gpt-4o"}
+        )
         return trace.spans
 
     spans = spread(0, 3, 360, lambda at, number: run(at, number, "production"))

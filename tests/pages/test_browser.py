@@ -139,3 +139,34 @@ def test_the_report_is_styled_in_light_and_dark_with_no_server(browser, cli, db,
             assert page.locator("img, script").count() == 0
             backgrounds.add(page.evaluate("getComputedStyle(document.body).backgroundColor"))
     assert len(backgrounds - {"rgba(0, 0, 0, 0)"}) == 2
+
+
+def test_an_upgrade_an_outlier_and_new_questions_on_a_phone(browser, upgraded):
+    fits = (
+        "[document.documentElement, ...document.querySelectorAll('.card')].every(b => b.scrollWidth <= b.clientWidth)"
+    )
+    with (
+        Receiver(upgraded, "--contracts", upgraded.with_name("contracts.yaml")) as receiver,
+        tab(browser, receiver.url, viewport=PHONE) as page,
+    ):
+        page.goto(f"{receiver.url}/upgrade")
+        assert page.locator(".environment").all_inner_texts() == ["production", "staging"]
+        page.select_option("select[name=where]", label="production")
+        page.get_by_role("button", name="Apply").click()
+        page.wait_for_url("**production**")
+        assert page.locator(".environment").all_inner_texts() == ["production"]
+        assert "contract never wipe fails" in page.locator("tr.differs").first.inner_text()
+        assert page.evaluate(fits)
+
+        page.get_by_role("link", name="Outliers").click()
+        page.wait_for_selector(".outliers")
+        assert page.locator(".environment").all_inner_texts() == ["production"]
+        assert page.locator("code.marked").all_inner_texts() == ["wipe_account"]
+        assert page.evaluate(fits)
+        page.locator(".outliers [data-label] a").first.click()
+        page.wait_for_url("**/compare?**")
+        assert "wipe_account" in page.inner_text("main")
+
+        page.goto(receiver.url)
+        assert "Could <b>you</b> translate" in page.inner_text("#new-questions")
+        assert page.evaluate(fits)
