@@ -31,6 +31,7 @@ CHANGES = {
     "tokens": ({"model": "unpriced"}, {"model": "unpriced", "tokens": 3000}),
     "cost": ({}, {"model": "gpt-4o"}),
     "time": ({}, {"seconds": 8}),
+    "saving": ({"model": "gpt-4o", "seconds": 8}, {}),
     "slightly": ({"args": {"amount": 49}, "tokens": 975}, {"args": {"amount": 51}, "tokens": 985}),
     "ids": ({"args": {"orderId": 7, "due": "2026-09-01"}}, {"args": {"orderId": 7000, "due": "2026-09-03"}}),
     "masked": ({"args": {"token": "abc"}}, {"args": {"token": "[masked]"}}),
@@ -49,8 +50,19 @@ def store():
 
 
 @pytest.fixture(scope="module")
-def findings(store):
-    return as_json(engine.drift(store, Plan(START + 3 * DAY, DAY, 2 * DAY, min_runs=20)))["findings"]
+def report(store):
+    return as_json(engine.drift(store, Plan(START + 3 * DAY, DAY, 2 * DAY, min_runs=20)))
+
+
+@pytest.fixture(scope="module")
+def findings(report):
+    return report["findings"]
+
+
+def test_being_cheaper_and_faster_is_a_note_and_no_drift(report):
+    [agent] = [one for one in report["agents"] if one["service"] == "saving"]
+    assert agent["status"] == "steady"
+    assert any(note.startswith("cheaper or faster, which is no drift: 100% of runs cost under") for note in agent["notes"])
 
 
 def test_what_changed_is_said_and_what_hardly_did_is_not(findings):
