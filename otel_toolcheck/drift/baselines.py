@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.drift import counts
+from otel_toolcheck.drift import counts, environments
 from otel_toolcheck.drift.counts import Counts
 from otel_toolcheck.drift.plan import DAY, EPOCH, HOUR, Plan
 from otel_toolcheck.errors import ToolcheckError
@@ -51,6 +51,7 @@ def pin(connection: Connection, name: str, plan: Plan, verdicts: str = counts.NO
     check_name(name)
     hourly = {"since": plan.window_start, "window_start": EPOCH, "fine": HOUR, "coarse": HOUR, "block": DAY}
     counts.tally(connection, plan.variables() | hourly, verdicts)
+    environments.follow_takeovers(connection, plan)
     connection.execute("CREATE OR REPLACE TEMP VIEW drift_kept AS SELECT * REPLACE (0 AS side) FROM drift_tally")
     since = scalar(connection, "SELECT min(first_seen) FROM drift_kept")
     if since is None:

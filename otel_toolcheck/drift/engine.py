@@ -20,6 +20,9 @@ from otel_toolcheck.drift.values import name_values
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import connections
 
+# A saving in this share of runs is good news. In fewer, it is likelier that some runs now leave work out or end early.
+_BROAD = 0.2
+
 
 def drift(connection: Connection, plan: Plan, verdicts: str = counts.NO_VERDICTS) -> Report:
     """Count and decide on one store. `verdicts` is a relation with run_id, contract and verdict."""
@@ -93,8 +96,9 @@ def fill_looks(connection: Connection, looks: Sequence[Look], embeddings: str | 
     shifts = find_shifts(connection, looks, embeddings)
     for look in looks:
         found = group_findings(look, shifts.get(look.comparison.look, []))
-        look.findings = [finding for finding in found if not finding.is_a_saving]
-        look.savings = [finding.message for finding in found if finding.is_a_saving]
+        savings = [finding for finding in found if finding.is_a_saving and finding.share >= _BROAD]
+        look.findings = [finding for finding in found if finding not in savings]
+        look.savings = [finding.message for finding in savings]
     if diffuse := [finding for look in looks for finding in look.findings if finding.is_diffuse]:
         numbers = [finding.look.comparison.look for finding in diffuse]
         involved = dict(connection.execute(query("drift/involved"), {"looks": numbers}).fetchall())

@@ -39,6 +39,8 @@ def compare_sides(connection: Connection, report: Report) -> None:
     choices = dict(connection.execute("SELECT digest, choice FROM drift_choices").fetchall())
     verdicts, unjudged = _verdicts(connection), set()
     for look in report.looks:
+        # Being cheaper or faster is what an upgrade is for, however few runs are. The table still shows it.
+        look.findings = [finding for finding in look.findings if not finding.is_a_saving]
         own = strata[look.comparison.look]
         for name, (old, new) in sorted(verdicts[look.comparison.whose].items()):
             feature = Feature("contract", "", name, f"verdicts of {name}")

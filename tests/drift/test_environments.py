@@ -139,6 +139,9 @@ def test_a_pinned_baseline_keeps_them_apart_and_follows_a_change_of_name(store):
     assert "saved with no environment" in notes(report, "starts")
     merged = engine.drift(store, replace(PLAN, baseline="good", by_environment=False))
     assert statuses(merged, "masked") == {None: "steady"}
+    baselines.save(store, baselines.pin(store, "across", Plan(PLAN.until, 3 * DAY, service="starts")))
+    [look] = engine.drift(store, replace(PLAN, baseline="across", service="starts")).looks
+    assert (look.environment, look.baseline_runs) == ("prod", 3 * RUNS)
 
 
 @pytest.mark.slow

@@ -62,7 +62,17 @@ def findings(report):
 def test_being_cheaper_and_faster_is_a_note_and_no_drift(report):
     [agent] = [one for one in report["agents"] if one["service"] == "saving"]
     assert agent["status"] == "steady"
-    assert any(note.startswith("cheaper or faster, which is no drift: 100% of runs cost under") for note in agent["notes"])
+    assert any(
+        note.startswith("cheaper or faster, which is no drift: 100% of runs cost under") for note in agent["notes"]
+    )
+
+
+@pytest.mark.slow
+def test_a_few_runs_that_end_early_are_drift():
+    spans = spread(0, 3, 600, lambda at, n: refund(at, "early", seconds=1 if n >= 400 and n % 8 == 0 else 8))
+    with in_memory(spans) as connection:
+        [finding] = engine.drift(connection, Plan(START + 3 * DAY, DAY, 2 * DAY)).findings
+    assert (finding.kind, finding.share) == ("time", 0.125)
 
 
 def test_what_changed_is_said_and_what_hardly_did_is_not(findings):

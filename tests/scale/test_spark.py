@@ -8,6 +8,8 @@ import subprocess
 import pytest
 
 from otel_toolcheck.scale.session import spark_session
+from otel_toolcheck.store.inbox import Inbox
+from tests.drift.traffic import BOOKING, SKIPPED, in_environment, steady
 from tests.scale.fleet import CHATS, answer, findings_in
 
 pytestmark = pytest.mark.spark
@@ -52,6 +54,21 @@ def test_drift_findings_equal_those_of_one_store(cli, on_spark, fleet):
     status, document = answer(on_spark(*DRIFT, fleet.contracts))
     assert (status, document) == answer(cli(*DRIFT, fleet.contracts, "--db", fleet.db))
     assert (status, document["findings"][0]["service"]) == (1, "shop")
+
+
+def test_drift_keeps_environments_apart_and_takes_a_filter(cli, spark, db, tmp_path):
+    spans = steady(0, 4, 40, agent="other")
+    for name, path in (("prod", BOOKING), ("staging", SKIPPED)):
+        spans += steady(0, 2, 40, **in_environment(name)) + steady(2, 1, 20, path, **in_environment(name))
+    Inbox(db).add(spans)
+    assert cli("export", "--out", tmp_path / "out").returncode == 0
+    drift = ("drift", "--baseline", "2d", "--agent", "desk", "--min-runs", 10, "--format", "json")
+    status, document = answer(cli(*drift, "--spans", tmp_path / "out", "--spark", MASTER))
+    assert (status, document) == answer(cli(*drift))
+    assert [(one["environment"], one["status"]) for one in document["agents"]] == [
+        ("prod", "steady"),
+        ("staging", "drift"),
+    ]
 
 
 def test_a_window_is_found_from_all_shards_of_a_bucket(cli, spark, fleet, s3):

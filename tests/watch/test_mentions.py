@@ -11,10 +11,8 @@ from tests.keeping.test_forget import files_with, tables_with
 from tests.traces import START_NS, Call, agent_run
 from tests.watch.rounds import config, rows, work
 
-QUOTING = """contracts:
-  - name: quoting
-    sql: SELECT run_id, args ->> 'method' AS cause FROM tool_calls WHERE (args ->> 'method') <> 'card'
-"""
+QUOTING = "contracts: [{name: quoting, sql: [quoting.sql]}]"
+QUERY = "SELECT run_id, args ->> 'method' AS cause FROM tool_calls WHERE (args ->> 'method') <> 'card'"
 
 
 @pytest.mark.slow
@@ -28,6 +26,7 @@ def test_nothing_that_an_erased_run_asked_or_gave_stays_in_what_the_watch_keeps(
         question = f"I am {secret}" if number % 8 == 1 and user == secret else "pay my bill"
         return agent_run(call, question=question, start_ns=start_ns, resource={"user.id": user})
 
+    db.with_name("quoting.sql").write_text(QUERY)
     keys = {"drift": {"baseline": "2d", "min_runs": 20}, "notify": [{"webhook": hook.url}]}
     outcome = work(db, config(db, QUOTING, **keys), 3, spread(0, 3, 120, make))
     assert {(alert.source, alert.kind) for alert in outcome.open_alerts} >= {("contract", "sql"), ("drift", "value")}
