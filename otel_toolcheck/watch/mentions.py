@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
+from otel_toolcheck.alerts import CAUSE_WIDTH
 from otel_toolcheck.drift.counts import Counts
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import encode_lines
@@ -17,7 +18,6 @@ _COLUMNS = {
     "outbox": ("alert",),
     "drift_looks": ("findings", "new_questions"),
 }
-CAUSE_WIDTH = 300  # as in a contract alert
 _ERASED = "[erased]"
 # How the bases of marks on arguments begin: see queries/drift/tally.sql and values.sql.
 _OF_ARGUMENTS = ("arguments of ", "numbers for ", "choices for ")
