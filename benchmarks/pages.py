@@ -175,7 +175,7 @@ def addresses(url: str, alerts: dict[str, int]) -> dict[str, str]:
         "conversation": link(run, r"conversation\?"),
         "search by run id": f"search?q={run.removeprefix('runs/')[:12]}",
         "search by conversation id": "search?q=chat-70-7",
-        "search for rare text": "search?q=12345678.",
+        "search for rare text": "search?q=1234567",
         "search for common text": "search?q=account",
         "search for absent text": "search?q=z%C3%BCrich-west",
     }

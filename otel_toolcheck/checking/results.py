@@ -164,7 +164,8 @@ def summarise(connection: Connection, contracts: ContractSet, max_unknown: float
         contract = next(contract for contract in contracts.contracts if contract.name == group.contract)
         group.alignment = align_group(connection, contract, group)
     report = Report(runs, unmatched if contracts.contracts else 0, tallies, groups, causes, max_unknown)
-    report.shared_starts = shared_starts(connection) if groups else None
+    if groups:
+        report.shared_starts = shared_starts(connection, [run_id for group in groups for run_id in group.examples])
     report.waivers = waiver_uses(connection, contracts)
     return report
 

@@ -17,6 +17,7 @@ from otel_toolcheck.pages.scope import EARLIEST, Scope, read_agents
 from otel_toolcheck.pages.visit import Page
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.store.paths import StorePath, store_path
+from otel_toolcheck.store.run_ids import SharedStarts
 from otel_toolcheck.store.runs import run_details
 from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.store.unlanded import landed_reading
@@ -40,12 +41,12 @@ def build(
         runs = [run_details(connection, run_id) for run_id in wanted]
         judged = verdicts.listed(connection, source, [run.run for run in runs])
         examples = [details.view(connection, contracts, run, judged[run.run["run_id"]]) for run in runs]
+        context["shared_starts"] = SharedStarts().read(connection)
     css = (STATIC / "pages.css").read_text(encoding="utf-8")
     context |= {
         "outcome": outcome,
         "selection": selection,
         "unlanded": outcome.unlanded,
-        "shared_starts": outcome.shared_starts,
         "tallies": tallies,
         "rules": {name: summaries.rules_of(contracts, name) for name in tallies},
         "examples": examples,

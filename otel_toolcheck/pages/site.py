@@ -18,7 +18,7 @@ from otel_toolcheck.pages.visit import Page, Visit
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.store.access import reading
 from otel_toolcheck.store.rows import scalar
-from otel_toolcheck.store.run_ids import shared_starts
+from otel_toolcheck.store.run_ids import SharedStarts
 from otel_toolcheck.store.unlanded import unlanded_summary
 
 _log = logging.getLogger(__name__)
@@ -58,6 +58,7 @@ class Site:
     ) -> None:
         self._commands = Commands(db, tuple(contracts), config)
         self._db = db
+        self._shared_starts = SharedStarts()
         self._sources = contracts
         self._trace_url = trace_url
         self._contracts = load_contracts(contracts)
@@ -98,8 +99,8 @@ class Site:
                 page = _shown(view, Visit(connection, contracts, {**asked, "id": name}, agents), path, asked)
             else:
                 page = Page("empty", {"spans": scalar(connection, "SELECT count(*) FROM spans"), "origin": origin})
-            page.context["shared_starts"] = shared_starts(connection)
             page.context["broken_contracts"] = self._broken
+            page.context["shared_starts"] = self._shared_starts.read(connection)
             page.context["unlanded"] = unlanded_summary(self._db)
             page.context["open_alerts"] = scalar(connection, "SELECT count(*) FROM alerts WHERE state = 'open'")
         page.context.update(latest_run=extent(agents)[1] if agents else None, has_contracts=bool(contracts.contracts))

@@ -5,11 +5,13 @@ A trace's first run has the trace's id. Each later run adds "-" and a span id.
 
 from collections import Counter
 from collections.abc import Collection
+from datetime import datetime
 
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import names
 from otel_toolcheck.errors import ToolcheckError
+from otel_toolcheck.store.rows import scalar
 
 SHORT_ID = 12
 # An id that was padded to 32 digits will share its start with the next one, even if it is alone so far.
@@ -27,17 +29,40 @@ class AmbiguousRunError(ToolcheckError):
     pass
 
 
-def shared_starts(connection: Connection) -> frozenset[str]:
-    """The short ids that would fit more than one trace in the store."""
-    rows = connection.execute(f"SELECT {_START} {_FIRST_RUNS} GROUP BY 1 HAVING count(*) > 1").fetchall()
-    return frozenset(start for (start,) in rows)
+class SharedStarts:
+    """For a server, which does not know what ids a page will print: shared_starts of all a store's runs.
+
+    It looks only at the runs that have landed since it last did.
+    """
+
+    def __init__(self) -> None:
+        self._shared: frozenset[str] = frozenset()
+        self._landed = datetime.min  # noqa: DTZ901
+
+    def read(self, connection: Connection) -> frozenset[str]:
+        landed = scalar(connection, "SELECT max(landed_at) FROM runs")
+        if landed and landed != self._landed:
+            # An earlier time means that its latest runs were erased, or that it is another store.
+            since = self._landed if landed > self._landed else datetime.min  # noqa: DTZ901
+            rows = connection.execute(
+                f"""SELECT {_START} {_FIRST_RUNS} AND {_START} IN (SELECT {_START} FROM runs WHERE landed_at > ?)
+                GROUP BY 1 HAVING count(*) > 1""",
+                [since],
+            ).fetchall()
+            self._shared, self._landed = self._shared | {start for (start,) in rows}, landed
+        return self._shared
+
+
+def shared_starts(connection: Connection, run_ids: Collection[str]) -> frozenset[str]:
+    """The first digits of those of these ids that begin as another trace in the store does."""
+    return frozenset(start for start, traces in traces_by_start(connection, run_ids).items() if traces > 1)
 
 
 def traces_by_start(connection: Connection, run_ids: Collection[str]) -> Counter[str]:
-    """How many of the store's traces begin as each of these ids does. For adding up over several stores."""
+    """How many of the store's traces begin as each of these ids does."""
     rows = connection.execute(
-        f"SELECT {_START}, count(*) {_FIRST_RUNS} AND {_START} IN (SELECT unnest(?::VARCHAR[])) GROUP BY 1",
-        [[run_id[:SHORT_ID] for run_id in run_ids]],
+        f"SELECT {_START}, count(*) {_FIRST_RUNS} AND {_START} IN (SELECT unnest(string_split(?, ','))) GROUP BY 1",
+        [",".join(run_id[:SHORT_ID] for run_id in run_ids)],
     )
     return Counter(dict(rows.fetchall()))
 

@@ -6,10 +6,11 @@ import re
 import pytest
 
 from otel_toolcheck.pages.site import Site
-from otel_toolcheck.store.access import in_memory
+from otel_toolcheck.store.access import in_memory, reading
 from otel_toolcheck.store.run_ids import (
     AmbiguousRunError,
     NoSuchRunError,
+    SharedStarts,
     find_run,
     shared_starts,
     short_id,
@@ -45,7 +46,7 @@ def store():
 
 def test_an_id_is_shortened_only_as_far_as_it_stays_unique(store):
     connection, ids = store
-    short = [short_id(run_id, shared_starts(connection)) for run_id in ids]
+    short = [short_id(run_id, shared_starts(connection, [run_id])) for run_id in ids]
     assert short == [THREE[:12], THREE[:12] + ids[1][32:], THREE[:12] + ids[2][32:], PADDED, *TIMED]
     for spelling in (short, ids, [f" 0x{run_id.upper()}\n" for run_id in short]):
         assert [find_run(connection, given) for given in spelling] == ids
@@ -63,6 +64,16 @@ def test_an_id_that_fits_several_runs_names_none(store, given):
 def test_an_id_that_fits_no_run(store, given):
     with pytest.raises(NoSuchRunError):
         find_run(store[0], given)
+
+
+@pytest.mark.slow
+def test_a_server_notices_when_a_later_trace_begins_as_an_earlier_one(db):
+    spans, shared, seen = traffic(), SharedStarts(), []
+    for wanted in ([THREE, TIMED[0]], [TIMED[1]], [PADDED]):
+        land(db, [span for span in spans if span.trace_id in wanted])
+        with reading(db) as connection:
+            seen.append(shared.read(connection))
+    assert seen == [set(), {TIMED[0][:12]}, {TIMED[0][:12]}]
 
 
 @pytest.mark.slow

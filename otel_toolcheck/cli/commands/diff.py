@@ -43,7 +43,7 @@ def diff(
     with reading(db) as connection:
         ids = [find_run(connection, given) for given in (old, new)]
         runs = {run.run_id: run for run in read_runs(connection, ids, errors=True)}
-        shared = shared_starts(connection)
+        shared = shared_starts(connection, ids)
     short = {run_id: short_id(run_id, shared) for run_id in ids}
     comparison = compare(runs[ids[0]], runs[ids[1]], ignored, tolerance)
     doubts = [

@@ -59,8 +59,9 @@ def runs(
             for number, part in enumerate(listing.listed_json(connection)):
                 write(("," if number else "") + json_lines(part, found.matches(list(part)) if found else {}))
             write("]\n")
-        elif rows:
-            matches, shared = found.matches([row["run_id"] for row in rows]) if found else {}, shared_starts(connection)
+        else:
+            ids = [row["run_id"] for row in rows]
+            matches, shared = found.matches(ids) if found else {}, shared_starts(connection, ids)
         stored = scalar(connection, "SELECT count(*) FROM runs")
     if rows:
         print_runs(terminal.console(), rows, shared, matches)
