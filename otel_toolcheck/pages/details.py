@@ -158,11 +158,12 @@ def of_conversation(
     connection: Connection, contracts: ContractSet, last: Row, judged: list[Row]
 ) -> ConversationVerdicts:
     """From a conversation's last run and that run's verdicts, among which a check reports them."""
-    by_name = {own.name: own for own in contracts.contracts if own.scope == "conversation"}
-    whole = ConversationVerdicts([verdict for verdict in judged if verdict["contract"] in by_name], {}, {})
+    names, loaded = verdicts.of_conversations(connection, contracts), {own.name: own for own in contracts.contracts}
+    whole = ConversationVerdicts([verdict for verdict in judged if verdict["contract"] in names], {}, {})
     waiving.add_lines(connection, contracts, last, whole.verdicts)
     for verdict in whole.verdicts:
-        contract = by_name[verdict["contract"]]
+        if not (contract := loaded.get(verdict["contract"])):
+            continue
         sides = align(connection, contract, last["run_id"])
         whole.alignments[contract.name] = _distinct(sides)
         for run_id, marks in missing.expected_steps(connection, contract, verdict, last, sides).items():
@@ -196,7 +197,7 @@ def run(visit: Visit) -> Page:
     near = in_trace[first : first + _MOST_OF_TRACE]
     talk = runs_of_conversation(connection, row["service"], row["conversation_id"]) if row["conversation_id"] else []
     turn = next((turn for turn, each in enumerate(talk) if each["run_id"] == run_id), 0)
-    goes_on = turn < len(talk) - 1 and any(own.scope == "conversation" for own in contracts.contracts)
+    goes_on = turn < len(talk) - 1 and bool(verdicts.of_conversations(connection, contracts))
     judged = verdicts.of_runs(connection, contracts, [*near, *talk[-1:] * goes_on])
     whole = of_conversation(connection, contracts, talk[-1], judged[talk[-1]["run_id"]]) if goes_on else None
     waiving.add_lines(connection, contracts, row, judged[run_id])

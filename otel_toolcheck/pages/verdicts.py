@@ -115,6 +115,13 @@ def listed(connection: Connection, source: Source, runs: Sequence[Row]) -> dict[
     return by_run
 
 
+def of_conversations(connection: Connection, contracts: ContractSet) -> set[str]:
+    """The contracts whose scope is a conversation: as they are loaded, or else as the watch judged them."""
+    stored = {name: own.of_conversations for name, own in progress.read(connection).checkpoints.items()}
+    loaded = {own.name: own.scope == "conversation" for own in contracts.contracts}
+    return {name for name, is_one in (stored | loaded).items() if is_one}
+
+
 def use_last_check(connection: Connection, contracts: ContractSet, scope: Scope) -> Source:
     """As use(), with the outcome of a judge() of exactly the scope's runs."""
     source = Source(scope, checkpoints.fingerprints(connection, contracts), {})

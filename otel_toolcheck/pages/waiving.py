@@ -5,26 +5,25 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck.checking.judging import judge
 from otel_toolcheck.checking.waiving import run_to_waive, runs_to_waive
 from otel_toolcheck.pages.scope import Row
-from otel_toolcheck.pages.verdicts import STATUSES
+from otel_toolcheck.pages.verdicts import STATUSES, of_conversations
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.rules.waivers import waiver_lines
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts
-from otel_toolcheck.watch import checkpoints, progress
+from otel_toolcheck.watch import checkpoints
 
 MOST_FINDINGS = 30  # of one verdict, as many as a page shows
 
 
 def add_lines(connection: Connection, contracts: ContractSet, run: Row, verdicts: list[Row]) -> None:
     """Give each failure among a run's verdicts the key `waiver`: the lines that waive it in this run alone."""
-    loaded = {contract.name: contract.scope == "conversation" for contract in contracts.contracts}
-    stored = {name: own.of_conversations for name, own in progress.read(connection).checkpoints.items()}
+    loaded, whole = {contract.name for contract in contracts.contracts}, of_conversations(connection, contracts)
     run_id = run["run_id"]
     for verdict in verdicts:
         name, shown = verdict["contract"], verdict["findings"][:MOST_FINDINGS]
         if not (failures := [each for each in shown if STATUSES[each["rank"]] in ("warning", "fail")]):
             continue
-        if not (run["conversation_id"] and (stored | loaded).get(name)):
+        if not (run["conversation_id"] and name in whole):
             own = [run_to_waive(connection, run_id)]
             for finding in failures:
                 finding["waiver"] = waiver_lines(name, finding["cause"], own)

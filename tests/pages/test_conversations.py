@@ -9,6 +9,8 @@ import pytest
 
 from otel_toolcheck.pages import conversations
 from otel_toolcheck.pages.site import Site
+from otel_toolcheck.watch.config import Config
+from otel_toolcheck.watch.loop import tick
 from tests.pages import talks
 from tests.pages.support import HOSTILE, land, text, visit
 from tests.pages.talks import ODD_ID
@@ -41,7 +43,7 @@ def test_a_conversation_reads_in_order_with_its_missing_step_and_its_verdict(des
     assert outline(page) == [
         *("User Where is order 1182?", "get_order", "Answer answer 1"),
         *("User Then refund it", "get_policy"),
-        "Missing: verify_identity or verify_code refunds expected it here (after)",
+        "Missing: verify_identity or verify_code expected here by refunds (after)",
         *("issue_refund", "Answer answer 2", "User Thanks", "Answer answer 3"),
     ]
     assert page.texts("h1") == ["Conversation chat-7 ✕ fail"]
@@ -60,7 +62,7 @@ def test_an_earlier_run_shows_the_step_that_its_conversation_lacks(desk):
 
 
 HELLO, DONE = "User hello", "Answer done"
-NO_QUOTE = "Missing: get_quote booking expected it here (sequence)"
+NO_QUOTE = "Missing: get_quote expected here by booking (sequence)"
 OUTLINES = {
     "three": [
         *(HELLO, "list_rooms", "get_quote", "book_room", DONE),
@@ -68,8 +70,8 @@ OUTLINES = {
         *(HELLO, "list_rooms", NO_QUOTE, "haggle", "book_room", DONE),
     ],
     "paid": [
-        *(HELLO, "charge", "Missing: log_payment receipts expected it here (followed_by)", "thank"),
-        *("Missing: send_receipt receipts expected it by here (required)", DONE),
+        *(HELLO, "charge", "Missing: log_payment expected here by receipts (followed_by)", "thank"),
+        *("Missing: send_receipt expected before the end by receipts (required)", DONE),
     ],
     "team": [
         *("User Plan my trip", "ask", ["Sub-agent expert", "weather", "Reply the weather is fine"]),
@@ -119,7 +121,7 @@ def test_services_that_share_an_id_have_a_conversation_each(desk):
     assert outline(choice.follow("bank")) == ["User my balance", "get_balance", "Answer answer 1"]
     assert outline(choice.follow("clinic"))[3:6] == [
         "User it hurts",
-        "Missing: triage visit expected it here (sequence)",
+        "Missing: triage expected here by visit (sequence)",
         "treat",
     ]
     assert talk(desk, "visit-1", service="shop").status == 404
@@ -145,13 +147,22 @@ def test_the_command_on_a_conversations_page_erases_that_one_alone(cli, db, serv
 
 
 @pytest.mark.slow
+def test_a_server_without_the_contracts_shows_the_watchs_verdict_on_the_conversation(db, desk):
+    land(db, talks.scenes()["refund"])
+    tick(db, Config.model_validate({"contracts": [desk.contracts], "settle": "0"}))
+    page = visit(Site(db), "/conversation?conversation=chat-7")
+    assert page.texts(".summary")[0].startswith("✕ fail The whole conversation refunds: expected")
+    assert "Verdicts on its conversation" in page.follow(page.all("a.id")[0]).texts("h2")
+
+
+@pytest.mark.slow
 def test_five_hundred_turns_are_paged_and_the_failure_is_one_click_away(db, desk):
     turns = [(f"question {number}", "issue_refund" if number == 321 else "look") for number in range(1, 501)]
     land(db, talks.talk("long", *turns))
     site = Site(db, [desk.contracts])
     page, said = visit(site, "/conversation?conversation=long"), []
     assert page.follow("Show where").texts(".gap") == [
-        "Missing: verify_identity or verify_code refunds expected it here (after)"
+        "Missing: verify_identity or verify_code expected here by refunds (after)"
     ]
     for _ in range(500 // conversations.RUNS_ON_A_PAGE - 1):
         said += page.texts("li.user")
