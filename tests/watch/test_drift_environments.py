@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from otel_toolcheck.pages.site import Site
 from otel_toolcheck.store.prune import prune
 from tests.drift.traffic import BOOKING, DAY, SKIPPED, START, in_environment, mixed, steady
+from tests.pages.support import visit
 from tests.watch.rounds import config, events, rows, work
 
 pytestmark = pytest.mark.slow
@@ -57,6 +59,7 @@ def test_an_open_alert_follows_an_agent_that_starts_or_stops_naming_it(db, old, 
     assert events(work(db, each, 3, sound(old, 0, 2) + skipping(old, 2))) == [("fired", 1)]
     outcome = work(db, each, 4, skipping(old, 3, 0.5) + skipping(new, 3.5, 0.5))
     assert (events(outcome), statuses(outcome)) == ([], [(new, "drift")])
+    assert visit(Site(db), "/alerts/1").all("a.edge.up")
     prune(db, START + 4 * DAY)
     assert events(work(db, each, 6, skipping(new, 4) + sound(new, 5))) == [("resolved", 1)]
 
