@@ -9,7 +9,7 @@ from otel_toolcheck.names import FIRST_RUN
 from otel_toolcheck.rules.documents import suggest
 from otel_toolcheck.rules.language import HEALTH, ContractSet
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.rows import load_rows, run, scalar
+from otel_toolcheck.store.rows import load_rows, run
 
 _COLUMNS = {"waiver": "INTEGER", "expired": "BOOLEAN", "whole_trace": "BOOLEAN"} | dict.fromkeys(
     ("name", "trace_start", "span_start", "pattern", "reason"), "VARCHAR"
@@ -89,10 +89,11 @@ def runs_to_waive(connection: Connection, run_id: str, contract: str, cause: str
     run(connection, query("check/offending_runs"))
     given = {"run_id": run_id, "contract": contract, "cause": cause}
     rows = run(connection, query("check/runs_to_waive"), given).fetchall()
-    return [run_to_waive(connection, holder) for (holder,) in rows]
+    return named_alone(connection, [holder for (holder,) in rows])
 
 
-def run_to_waive(connection: Connection, run_id: str) -> str:
-    """What a waiver must give as `run` to name this run alone."""
-    has_later_runs = scalar(connection, "SELECT true FROM runs WHERE trace_id = $id AND run_id <> $id", {"id": run_id})
-    return f"{run_id}-{FIRST_RUN}" if has_later_runs else run_id
+def named_alone(connection: Connection, run_ids: list[str]) -> list[str]:
+    """What waivers must give as `run` to name each of these runs alone."""
+    later = "SELECT trace_id FROM runs WHERE strlen(run_id) > 32 AND trace_id IN (SELECT unnest(?::VARCHAR[]))"
+    with_later_runs = {trace_id for (trace_id,) in connection.execute(later, [run_ids]).fetchall()}
+    return [f"{run_id}-{FIRST_RUN}" if run_id in with_later_runs else run_id for run_id in run_ids]

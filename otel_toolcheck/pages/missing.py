@@ -146,4 +146,16 @@ def lost_spans(details: RunDetails, *, follows_pause: bool) -> list[Mark]:
         marks = [Mark(f"the model call that asked for {call['name']}", "calls", call["step"]) for call in firsts]
     if code in _LOST:
         return [*marks, Mark(*_LOST[code])]
+    if not marks and code in ("spans_missing", "spans_dropped"):
+        marks = _of_counted_spans(details)
     return marks or [Mark(f"spans from anywhere in this run ({run['incomplete_reason']})", "end")]
+
+
+def _of_counted_spans(details: RunDetails) -> list[Mark]:
+    """Our capture says that spans are gone, but not which. A tool that is not decorated has no span either."""
+    if details.llm_calls and details.llm_calls[-1]["requests"] and not details.run["paused"]:
+        return [Mark("perhaps its last model call", "end")]
+    untraced = [call for call in details.calls if call["inferred"]]
+    if len(untraced) == len(details.calls) > 1:
+        return []
+    return [Mark(f"perhaps the span of {call['name']}", "calls", call["step"]) for call in untraced]

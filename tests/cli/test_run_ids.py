@@ -97,6 +97,11 @@ def test_each_printed_id_leads_to_its_run(cli, db, tmp_path):
     assert re.findall(r"\d +(tool_\w)", later.stdout) == ["tool_b"]
     assert len(re.findall(ANY_ID, later.stderr)) == 2
 
+    waivers = [{"run": run_id, "reason": "a test"} for run_id in (printed[0], printed[2], printed[3], printed[5])]
+    (waived := tmp_path / "w.yaml").write_text(json.dumps({"waivers": waivers}))
+    failures = [line for line in cli("check", contracts, waived).stdout.splitlines() if line.startswith("FAIL")]
+    assert sorted(re.findall(r"tool_(\w)", " ".join(failures))) == ["b", "e"]
+
     assert cli("forget", "--run", TIMED[0][:12], "--yes").returncode == 2
     assert cli("forget", "--run", printed[2], "--run", printed[4], "--yes").stdout == "Erased 2 traces with 4 runs.\n"
     assert [run["run_id"] for run in json.loads(cli("runs", "--format", "json").stdout)] == [PADDED, TIMED[1]]

@@ -1,5 +1,6 @@
 """Conversations, sub-agents and missing steps, for the pages that are read in order."""
 
+from otel_toolcheck import names
 from tests.pages.support import HOSTILE, MINUTE
 from tests.traces import START_NS, Call, Trace, agent_run, reply, result, user
 
@@ -66,6 +67,26 @@ def spanless(tool):
     return trace.spans
 
 
+def counted(lose):
+    """A run whose spans our capture counted, less the span at this place."""
+    trace = Trace("lossy")
+    root = trace.agent(attributes={names.LLM_CALLS: 3, names.TOOL_CALLS: 2})
+    for place, span in enumerate(trace.loop(root, "look", "pay")[1:], 2):
+        span.attributes[names.TURN] = place // 2
+    del trace.spans[lose]
+    return trace.spans
+
+
+def padded():
+    """Two runs whose ids are as long as printed ids get."""
+    trace = Trace("legacy")
+    trace.trace_id = f"{1:032x}"
+    root = trace.span("batch")
+    for _ in range(2):
+        trace.loop(trace.agent(parent=root), "look", question="padded")
+    return trace.spans
+
+
 def scenes():
     three = Trace("batch")
     root = three.span("nightly")
@@ -107,6 +128,9 @@ def scenes():
         "coded": coded.spans,
         "no_middle": cut[:3] + cut[4:],
         "no_end": agent_run("list_rooms", service="lossy", intent="book")[:-1],
+        "no_tool_span": counted(lose=4),
+        "no_answer": counted(lose=5),
+        "padded": padded(),
         "late": late.spans,
         "blind": blind.spans,
     }

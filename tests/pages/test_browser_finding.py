@@ -75,10 +75,13 @@ def test_from_a_traces_id_to_its_run_that_failed(page, served):
     assert page.locator(".transcript").count() == 3
 
 
-def test_a_sub_agent_is_inside_its_call_and_odd_text_stays_text(page):
+def test_a_sub_agent_is_inside_its_call_and_long_ids_and_odd_text_fit(page):
     search(page, "plan MY trip")
     follow(page, page.locator("a.id"))
     assert page.locator(".exchange .inner .exchange > :first-child .tool").all_inner_texts() == ["weather", "timetable"]
+    search(page, "padded")
+    follow(page, page.locator("a.id").first)
+    follow(page, page.get_by_role("link", name="Read them in order"))
     search(page, HOSTILE)
     follow(page, page.locator("a.talk"))
     assert page.inner_text(".user .said") == HOSTILE

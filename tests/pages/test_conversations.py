@@ -81,6 +81,8 @@ OUTLINES = {
     "handed": [HELLO, "transfer_to_expert", "Agent expert", "weather", "Reply done", "Agent boss", DONE],
     "coded": [HELLO, "checkout", ["charge_card"], DONE],
     "no_middle": [HELLO, "list_rooms", "Lost: the model call that asked for get_quote", "get_quote", "book_room", DONE],
+    "no_tool_span": [HELLO, "look", "Lost: perhaps the span of pay", "pay", DONE],
+    "no_answer": [HELLO, "look", "pay", "Lost: perhaps its last model call"],
     "no_end": [HELLO, "list_rooms", "Lost: its end, unless the agent ends on that tool"],
 }
 

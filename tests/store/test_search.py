@@ -1,7 +1,10 @@
 """The search behind `runs --search` and the search page."""
 
 import json
+import shlex
+import time
 import unicodedata
+from pathlib import Path
 
 import pytest
 
@@ -164,3 +167,11 @@ def test_the_command_says_where_it_matched_and_what_is_not_recorded(cli, db):
         'The arguments of 1 run were not recorded. To record them: toolcheck.instrument(capture="args")',
     ]
     assert "recorded" not in cli("runs", "--search", "absent", "--service", "shop").stderr
+
+
+@pytest.mark.slow
+def test_the_documented_commands(cli, db):
+    land(db, agent_run("look", conversation="chat-17", question="Where is order 1182?", start_ns=time.time_ns()))
+    page = (Path(__file__).parents[2] / "docs" / "search.md").read_text()
+    commands = [shlex.split(line, comments=True)[1:] for line in page.splitlines() if line.startswith("toolcheck ")]
+    assert [cli(*command).stderr for command in commands] == ["1 run\n"] * 2
