@@ -52,13 +52,18 @@ def alert(visit: Visit) -> Page:
         return Page("condition", {"alert": shown, "undelivered": undelivered(connection)})
     window = _window_of(connection, shown)
     compared = transitions.compare(connection, window, shown.baseline_start, shown.baseline_end, _alerted(shown))
-    in_window = verdicts.use(connection, visit.contracts, window, shown.contract) if shown.contract else None
-    causes = summaries.causes(connection, shown.contract, _MOST_CAUSES) if shown.contract else []
     latest = extent(visit.agents)[1] if visit.agents else window.until
     until = max(min(latest, shown.last_seen + _SHOWN_AFTERWARDS), window.until)
     since = max(min(shown.baseline_start, window.since), window.since - _BASELINE)
     history = _history(visit, visit.enter(window.during(since, until)), shown, compared)
     examples = listing.named_runs(connection, [*shown.examples, *shown.baseline_examples])
+    source, in_window, causes, judged = history["source"], None, [], {}
+    if shown.contract:
+        judged = verdicts.listed(connection, source, examples)
+        in_window = verdicts.during(connection, visit.contracts, source, window.since, window.until)
+        causes = summaries.causes(connection, shown.contract, _MOST_CAUSES)
+    if any(run["run_id"] not in judged for run in examples):
+        judged = verdicts.of_runs(connection, visit.contracts, examples, shown.contract)
     sides = [[run for run in examples if run["run_id"] in named] for named in (shown.examples, shown.baseline_examples)]
     after, before = ({tool for run in side for tool in run["executed"] or run["requested"] or ()} for side in sides)
     context = {
@@ -70,7 +75,7 @@ def alert(visit: Visit) -> Page:
         "causes": causes,
         "examples": sides[0],
         "baseline_examples": sides[1],
-        "verdicts": verdicts.of_runs(connection, visit.contracts, examples, shown.contract),
+        "verdicts": judged,
     }
     return Page("alert", context | history)
 

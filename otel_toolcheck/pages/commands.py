@@ -23,11 +23,9 @@ class Commands:
         """A command that takes contracts, with those of the server."""
         return self(*words, *(Path(source).expanduser().absolute() for source in self.contracts))
 
-    def watch(self) -> str | None:
-        """One round of the watch. None if it would not judge the server's contracts, for want of a config."""
-        if self.config:
-            return self("watch", "--once", "--config", self.config.absolute())
-        return None if self.contracts else self("watch", "--once")
+    def watch(self, config: str | Path) -> str:
+        """One round of the watch."""
+        return self("watch", "--once", "--config", Path(config).absolute())
 
     def flags(self, scope: Scope, *, times: bool = True) -> list[str]:
         """The options that select the scope's runs."""

@@ -65,11 +65,10 @@ class Trend:
 
     @property
     def worst(self) -> int:
-        """The rank of its worst status. Short of a failure, that is not known while runs are not judged."""
+        """The rank of its worst status. It cannot pass while some runs are not judged."""
         totals = self.totals
-        if self.is_partial and not totals["fail"]:
-            return 0
-        return max((rank for rank, status in enumerate(STATUSES) if totals[status]), default=0)
+        rank = max((rank for rank, status in enumerate(STATUSES) if totals[status]), default=0)
+        return 0 if self.is_partial and STATUSES[rank] in ("pass", "waived") else rank
 
     def worst_first(self) -> list[int]:
         """A key to sort by."""

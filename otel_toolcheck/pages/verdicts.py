@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck import times
 from otel_toolcheck.checking.judging import judge, stopped_queries
 from otel_toolcheck.pages import accepted
-from otel_toolcheck.pages.scope import EARLIEST, Row, Scope
+from otel_toolcheck.pages.scope import EARLIEST, LATEST, Row, Scope
 from otel_toolcheck.rules.language import HEALTH, ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
@@ -37,6 +37,7 @@ class Source:
     scope: Scope  # with judged_since, if there were too many runs to judge them all
     loaded: dict[str, str]  # the contracts that the page can judge, and their fingerprints
     stored: dict[str, Checkpoint]  # those whose stored verdicts it shows, for the runs that have not changed since
+    about: str | None = None  # the one that the page is about
     is_watched: bool = False
     config: str | None = None  # the file of the last watch, if it is known
     of_conversations: list[str] = field(default_factory=list)
@@ -79,8 +80,17 @@ def use(
         source.loaded = {name: own for name, own in source.loaded.items() if name in source.stored}
     _fill(connection, contracts, source)
     if source.judged and source.stored:
-        source.waiting = scalar(connection, "SELECT count(DISTINCT run_id) FROM page_waiting")
+        source.waiting = _runs_in(connection, source, "page_waiting")
     return source
+
+
+def during(connection: Connection, contracts: ContractSet, source: Source, since: datetime, until: datetime) -> Source:
+    """As use(), for a part of the time of the last use(). Runs are judged again only if conversations need it."""
+    if source.of_conversations:
+        return use(connection, contracts, source.scope.during(since, until), source.about)
+    narrowed = replace(source, scope=source.scope.during(since, until))
+    narrowed.scope.apply(connection)
+    return narrowed
 
 
 def of_runs(
@@ -138,7 +148,7 @@ def _plan(connection: Connection, contracts: ContractSet, scope: Scope, about: s
     stored = {name: own for name, own in reached.items() if own.fingerprint == loaded.get(name)}
     if (reached and contracts == ContractSet()) or (about in reached and about not in loaded):
         loaded, stored = {name: loaded[name] for name in stored}, reached
-    source = Source(scope, loaded, stored, bool(reached), state.last_config.file if state.last_config else None)
+    source = Source(scope, loaded, stored, about, bool(reached), state.last_config.file if state.last_config else None)
     source.of_conversations = [name for name, own in stored.items() if own.of_conversations]
     source.of_conversations += [
         own.name for own in contracts.contracts if own.scope == "conversation" and own.name in source.unstored
@@ -155,7 +165,8 @@ def _without_checkpoints(connection: Connection, settled: datetime) -> dict[str,
 def _fill(connection: Connection, contracts: ContractSet, source: Source, run_ids: list[str] | None = None) -> None:
     """Judge the scope's runs that the stored verdicts do not cover, or only those of them in `run_ids`."""
     _find_changed(connection, source, whole_conversations=run_ids is None)
-    given = {"run_ids": run_ids, "every": bool(source.unstored)}
+    earliest = EARLIEST if source.unstored else scalar(connection, "SELECT min(start_time) FROM page_changed")
+    given = {"run_ids": run_ids, "every": bool(source.unstored), "earliest": earliest or LATEST}
     due = query("pages/due_runs")
     [(total, source.changed)] = run(
         connection, f"SELECT count(*), count(*) FILTER (changed) FROM ({due})", given
@@ -212,8 +223,11 @@ def _find_changed(connection: Connection, source: Source, *, whole_conversations
     # A conversation that has since gone quiet is judged again, if its contract is at hand.
     quiet = EARLIEST if source.unloaded else times.now() - settings.conversation_idle(connection)
     changed, marks = checkpoints.changed_runs(reached, quiet)
-    keep = "INSERT INTO page_changed SELECT run_id, service, conversation_id"
-    run(connection, f"{keep}, true FROM ({changed})", marks)
+    keep = "INSERT INTO page_changed SELECT run_id, service, conversation_id, start_time"
+    # A run that is judged by itself has changed only if it landed lately, so the older ones need not be read.
+    by_itself = not any(own.of_conversations or own.window for own in reached)
+    lately = min(min(own.landed, own.settled) for own in reached) if by_itself else EARLIEST
+    run(connection, f"{keep}, true FROM ({changed}) WHERE landed_at >= $lately", marks | {"lately": lately})
     run(connection, query("pages/merged_runs"))
     in_reach = "true" if source.of_conversations else "in_range(start_time)"
     for selection in {own.selection for own in reached} - {Selection()}:
@@ -241,4 +255,10 @@ def _make_views(connection: Connection, source: Source) -> None:
     where = "hash(run_id) IN (SELECT hash(run_id) FROM page_runs)" if source.scope.where else "true"
     run(connection, query("pages/verdict_views").format(unchanged=unchanged, where=where))
     if source.of_conversations:
-        source.outside = scalar(connection, "SELECT count(DISTINCT run_id) FROM page_verdicts WHERE NOT inside")
+        source.outside = _runs_in(connection, source, "(FROM page_verdicts WHERE NOT inside)")
+
+
+def _runs_in(connection: Connection, source: Source, verdicts: str) -> int:
+    """How many runs these verdicts stand on, of the contract that the page is about if there is one."""
+    counted = f"SELECT count(DISTINCT run_id) FROM {verdicts} WHERE fits(contract, $about::VARCHAR)"
+    return int(scalar(connection, counted, {"about": source.about}))

@@ -5,6 +5,7 @@ CREATE OR REPLACE TEMP TABLE page_changed (
     run_id VARCHAR,
     service VARCHAR,
     conversation_id VARCHAR,
+    start_time TIMESTAMP,
     is_due BOOLEAN              -- the watch will judge it again, once it has settled
 );
 

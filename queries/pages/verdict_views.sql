@@ -18,7 +18,7 @@ WHERE len((shown()).conversations) > 0 AND list_contains((shown()).conversations
 UNION ALL BY NAME
 SELECT *, false AS stored, run_id NOT IN (SELECT run_id FROM page_outside) AS inside, NOT (shown()).unloaded AS whole
 FROM query_table(judged_table)
-WHERE NOT list_contains((shown()).stored, contract) OR NOT {unchanged};
+WHERE (NOT list_contains((shown()).stored, contract) OR NOT {unchanged}) AND (in_range(start_time) OR NOT inside);
 
 CREATE OR REPLACE TEMP VIEW page_verdicts AS
 SELECT run_id, service, agent, start_time, contract, rank_of(verdict, severity) AS rank, stored, inside, whole
