@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import times
 from otel_toolcheck.checking.judging import judge, stopped_queries
+from otel_toolcheck.drift.plan import EPOCH
 from otel_toolcheck.pages import accepted
 from otel_toolcheck.pages.scope import EARLIEST, LATEST, Row, Scope
 from otel_toolcheck.rules.language import HEALTH, ContractSet
@@ -145,7 +146,8 @@ def use_last_check(connection: Connection, contracts: ContractSet, scope: Scope)
 def _plan(connection: Connection, contracts: ContractSet, scope: Scope, about: str | None) -> Source:
     state, loaded = progress.read(connection), checkpoints.fingerprints(connection, contracts)
     reached = state.checkpoints or _without_checkpoints(connection, state.settled)
-    stored = {name: own for name, own in reached.items() if own.fingerprint == loaded.get(name)}
+    begun = {name: own for name, own in reached.items() if own.settled > EPOCH}  # the rest are being judged anew
+    stored = {name: own for name, own in begun.items() if own.fingerprint == loaded.get(name)}
     if (reached and contracts == ContractSet()) or (about in reached and about not in loaded):
         loaded, stored = {name: loaded[name] for name in stored}, reached
     source = Source(scope, loaded, stored, about, bool(reached), state.last_config.file if state.last_config else None)

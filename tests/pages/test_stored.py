@@ -53,6 +53,7 @@ def test_every_page_says_that_it_waits(watched):
     site = Site(watched[0], [watched[1]])
     for address in ("/contracts", "/contract?name=safe", "/runs", "/runs?verdict=fail", "/alerts", "/alerts/1"):
         assert "1 failing run is waiting" in visit(site, address).text, address
+    assert "waiting" not in visit(site, "/contract?name=health").text
     latest = visit(site, "/runs").run_ids()[0]
     assert "safe waiting" in visit(site, f"/runs/{latest}").text
 
