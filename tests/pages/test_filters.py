@@ -113,6 +113,11 @@ def test_the_commands_that_pages_show_run_as_they_stand_from_another_folder(tmp_
     assert [own.name for own in tmp_path.iterdir()] == [folder.name]
 
 
+def test_no_template_writes_a_command_without_its_store():
+    templates = Path(report.__file__).with_name("templates").glob("*.html")
+    assert [own.name for own in templates if "<code>toolcheck " in own.read_text(encoding="utf-8")] == []
+
+
 def test_a_report_with_an_open_alert_is_not_headed_pass(tmp_path):
     db, contracts = tmp_path / "traces.duckdb", tmp_path / "c.yaml"
     land(db, agent_run("wipe", start_ns=time.time_ns() - 10 * MINUTE))
