@@ -84,5 +84,6 @@ def duties(db: Path) -> Duties:
 
 def _warning(db: Path, file: str | None, left: list[str], does: str) -> str:
     alone = f" It leaves alone the verdicts and alerts of {'; '.join(left)}." if left else ""
-    command = shlex.join(["toolcheck", "watch", "--config", file or "FILE", "--db", str(db)])
-    return f"This store was watched with a config. Without --config, the watch {does}.{alone} To check all: {command}"
+    command = shlex.join(["toolcheck", "watch", "--config", file, "--db", str(db)]) if file else None
+    advice = f" To check all: {command}" if command else ""
+    return f"This store was watched with a config. Without --config, the watch {does}.{alone}{advice}"

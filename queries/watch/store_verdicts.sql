@@ -1,4 +1,12 @@
--- A verdict that comes out the same keeps its judged_at, so that judging a failure again never alerts again.
+-- A failure with a new cause is a new verdict.
+DELETE FROM verdicts AS old
+USING (
+    FROM watch_findings ANTI JOIN (FROM findings SEMI JOIN watch_findings USING (run_id)) USING (run_id, contract, verdict, cause)
+    WHERE verdict = 'fail' AND severity = 'error'
+) AS new
+WHERE old.run_id = new.run_id AND old.contract = new.contract;
+
+-- Otherwise a verdict that comes out the same keeps its judged_at, so that judging a failure again never alerts again.
 DELETE FROM verdicts AS old USING watch_replaced AS replaced
 WHERE old.run_id = replaced.run_id AND coalesce(replaced.contract = old.contract, true) AND NOT EXISTS (
     FROM watch_verdicts AS new

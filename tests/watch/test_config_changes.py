@@ -8,13 +8,14 @@ from datetime import timedelta
 import pytest
 
 from otel_toolcheck import times
+from otel_toolcheck.alerts import Alert, Tracking, fire
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.store.access import reading
+from otel_toolcheck.store.access import reading, writing
 from otel_toolcheck.store.set_aside import SetAside
 from otel_toolcheck.watch import checkpoints, progress
 from otel_toolcheck.watch.config import load_config
-from tests.drift.traffic import steady
+from tests.drift.traffic import START, steady
 from tests.traces import Call
 from tests.watch.rounds import GOOD, REFUNDS, config, lately, news, rows, work
 
@@ -190,3 +191,23 @@ def test_advised_commands_work_as_they_stand(db, cli):
     assert "it is too large" in follow("`toolcheck (doctor.*?)`", watched.stderr).stdout
     assert f"`{shlex.join(['toolcheck', 'retry', '--db', str(other)])}`" in watched.stdout
     assert not db.exists()
+
+
+@pytest.mark.slow
+def test_drift_and_pull_alerts_close_with_what_they_watched(db):
+    kept, left_out = (lately(1, None, GOOD, intent=intent) for intent in ("refund", "debug"))
+    work(db, config(db), 1, kept + left_out)
+    when = dict.fromkeys(
+        ("window_start", "window_end", "baseline_start", "baseline_end", "opened_at", "last_seen"), START
+    )
+    with writing(db) as connection:
+        for source, spans in (("drift", kept), ("drift", left_out), ("pull", [])):
+            own = {"source": source, "examples": [span.trace_id for span in spans[:1]], "tracking": Tracking(0, 1)}
+            fire(connection, Alert(service="shop", agent="desk", kind="share", message="", **own, **when), [])
+    outcome = work(db, config(db, intent="refund"), 1)
+    assert [(event.alert.id, event.alert.closed_reason) for event in outcome.events] == [
+        (2, "the config's filter no longer covers its runs"),
+        (3, "the sources were taken out of the config"),
+    ]
+    outcome = work(db, config(db, intent="refund", drift=OFF), 1)
+    assert endings(outcome) == [("closed", "drift", "drift was switched off in the config")]

@@ -97,6 +97,17 @@ def test_causes_that_an_alert_never_showed_alert_once_it_is_accepted(db):
 
 
 @pytest.mark.slow
+def test_a_late_span_that_adds_a_cause_to_an_accepted_failure_alerts(db):
+    settings = config(db, "contracts: [{name: safe, forbidden: [debug_dump, drop_table]}]", drift=NO_DRIFT)
+    *early, late = lately(1, None, ["debug_dump", "drop_table"])
+    work(db, settings, 1, early)
+    accept(db, 1)
+    assert news(work(db, settings, 2)) == []
+    [event] = work(db, settings, 3, [late]).events
+    assert event.alert.message.endswith("forbidden tool drop_table was called")
+
+
+@pytest.mark.slow
 def test_a_run_dated_in_the_future_alerts_once_and_holds_nothing_open(db):
     settings = config(db, REFUNDS, drift=NO_DRIFT)
     today = (times.now() - START) / DAY
