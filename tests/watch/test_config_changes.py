@@ -32,6 +32,7 @@ def written(db, text):
     return load_config(db.with_name("watch.yaml"))
 
 
+@pytest.mark.slow
 def test_a_watch_with_no_config_leaves_the_contracts_alone(db):
     config(db, REFUNDS)
     settings = written(db, "contracts: contracts.yaml\ndrift: {enabled: false, season: none}\nsettle: 0\n")
