@@ -1,15 +1,24 @@
 -- The distinct pairs of a request and its call that are not plainly the same, for Python to look into.
 -- Where spans are missing, only an id can be trusted to pair the two.
-SET VARIABLE first_landed = (SELECT min(landed_at) FROM check_units);  -- as a constant, it lets scans skip older rows
+
+-- As constants, these let scans skip other runs' rows. A page's few runs may lie far apart, so each is listed.
+SET VARIABLE landings = (
+    SELECT {first: min(landed_at), last: max(landed_at),
+        each: (SELECT if(count(*) <= 100, list(landed_at), NULL) FROM (SELECT landed_at FROM check_units LIMIT 101))}
+    FROM check_units
+);
+CREATE OR REPLACE TEMP MACRO is_of_units(landed) AS
+    landed BETWEEN (getvariable('landings')).first AND (getvariable('landings')).last
+    AND ((getvariable('landings')).each IS NULL OR list_contains((getvariable('landings')).each, landed));
 
 CREATE OR REPLACE TEMP TABLE check_questions AS
 WITH candidates AS (
     -- Nearly every call is just its request. Hashes find the rest without holding all the arguments in memory.
     SELECT run_id, landed_at, request_step, call_id, name, args
     FROM tool_calls
-    WHERE landed_at >= getvariable('first_landed') AND request_step IS NOT NULL AND NOT inferred
+    WHERE is_of_units(landed_at) AND request_step IS NOT NULL AND NOT inferred
         AND hash(run_id, request_step, name, args::VARCHAR) NOT IN (
-            SELECT hash(run_id, step, name, args::VARCHAR) FROM tool_requests WHERE landed_at >= getvariable('first_landed')
+            SELECT hash(run_id, step, name, args::VARCHAR) FROM tool_requests WHERE is_of_units(landed_at)
         )
 ), differing AS MATERIALIZED (
     SELECT calls.run_id, calls.landed_at, requests.call_id = calls.call_id AS same_id,
