@@ -87,8 +87,8 @@ def _window_of(connection: Connection, alert: Alert) -> Scope:
     where = watched.where
     if alert.tracking.environments is not None:
         # A drift alert follows an agent that starts or stops naming its environment, and keeps the one that fired it.
-        names = [*alert.tracking.environments, *([alert.environment] if alert.source == "drift" else [])]
-        own = [(ENVIRONMENT, name or NO_NAME) for name in dict.fromkeys(names)]
+        covered = [*alert.tracking.environments, *([alert.environment] if alert.source == "drift" else [])]
+        own = [(ENVIRONMENT, name or NO_NAME) for name in dict.fromkeys(covered)]
         # Where no run names an environment, the links need not speak of one.
         is_needed = alert.environment or scalar(connection, "SELECT true FROM runs WHERE environment NOT NULL LIMIT 1")
         where = (*(pair for pair in where if pair[0] != ENVIRONMENT), *(own if is_needed else ()))
