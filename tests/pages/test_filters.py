@@ -36,12 +36,14 @@ def db(tmp_path_factory):
     ("query", "agent"),
     [("", "desk"), ("intent=refund", "clerk"), ("where=tier=c", "clerk"), ("since=2026-09-03", "clerk")],
 )
+@pytest.mark.slow
 def test_paths_opens_on_the_busiest_agent_that_fits(db, query, agent):
     page = visit(Site(db), f"/paths?{query}")
     assert page.texts("h1") == [f"Paths of shop / {agent}"]
     assert page.all("a.edge")
 
 
+@pytest.mark.slow
 def test_where_is_kept_by_the_form_and_by_every_link(db):
     pairs = [f"{ENVIRONMENT}=prod", f"{ENVIRONMENT}=staging", "tier=a"]
     page = visit(Site(db), "/?" + "&".join(f"where={pair}" for pair in pairs))
@@ -75,6 +77,7 @@ def test_a_mistake_is_shown_with_the_form_and_what_was_typed(db, address, said, 
     assert page.form() == kept
 
 
+@pytest.mark.slow
 def test_a_report_keeps_to_its_selection_also_when_that_is_empty(db):
     def written(**chosen):
         return Document(report.build(db, ContractSet(), Selection(**chosen), 0.5, None)[1])
@@ -118,6 +121,7 @@ def test_no_template_writes_a_command_without_its_store():
     assert [own.name for own in templates if "<code>toolcheck " in own.read_text(encoding="utf-8")] == []
 
 
+@pytest.mark.slow
 def test_a_report_with_an_open_alert_is_not_headed_pass(tmp_path):
     db, contracts = tmp_path / "traces.duckdb", tmp_path / "c.yaml"
     land(db, agent_run("wipe", start_ns=time.time_ns() - 10 * MINUTE))

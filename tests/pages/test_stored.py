@@ -15,6 +15,8 @@ from otel_toolcheck.store.selection import ENVIRONMENT
 from tests.pages.support import MINUTE, land, visit, watch
 from tests.traces import agent_run
 
+pytestmark = pytest.mark.slow
+
 SAFE = "contracts: [{name: safe, forbidden: [wipe]}]"
 
 
@@ -48,7 +50,6 @@ def test_a_failure_that_waits_for_settle_is_counted_and_said_to_wait(watched):
     assert [row[0] for row in waiting.rows()] == ["✕ fail waiting"]
 
 
-@pytest.mark.slow
 def test_every_page_says_that_it_waits(watched):
     site = Site(watched[0], [watched[1]])
     for address in ("/contracts", "/contract?name=safe", "/runs", "/runs?verdict=fail", "/alerts", "/alerts/1"):
@@ -65,7 +66,6 @@ def test_with_no_contracts_a_run_that_the_watch_has_not_judged_does_not_pass(wat
     assert [row[0] for row in page.follow(page.all("a", page.all(".unjudged")[0])[0]).rows()] == ["– not judged"]  # noqa: RUF001
 
 
-@pytest.mark.slow
 def test_verdicts_that_a_release_stored_without_their_contracts_never_hide_the_loaded_ones(db, contracts):
     with writing(db) as connection:
         settings.put(connection, "watch_progress_1", '{"settled": "2600-01-01T00:00:00"}')
@@ -74,7 +74,6 @@ def test_verdicts_that_a_release_stored_without_their_contracts_never_hide_the_l
     assert "fail 1" in visit(Site(db, [contracts]), "/").texts(".totals")[0]
 
 
-@pytest.mark.slow
 def test_a_page_judges_nothing_that_is_stored_and_holds(db, contracts, monkeypatch):
     watch(db, contracts, settle="0")
     monkeypatch.delattr(verdicts, "judge")
@@ -82,7 +81,6 @@ def test_a_page_judges_nothing_that_is_stored_and_holds(db, contracts, monkeypat
         assert not visit(Site(db, [contracts]), address).all(".notice")
 
 
-@pytest.mark.slow
 def test_an_alert_keeps_to_its_environment(watched):
     site = Site(watched[0], [watched[1]])
     listed = visit(site, f"/alerts?where={ENVIRONMENT}=staging")
@@ -94,7 +92,6 @@ def test_an_alert_keeps_to_its_environment(watched):
     assert all(f"where={ENVIRONMENT}=staging" in address for address in filtered)
 
 
-@pytest.mark.slow
 def test_an_accepted_cause_is_marked_only_where_it_was_accepted(db, contracts):
     site = Site(db, [contracts])
     staging = next(number for number in (1, 2) if visit(site, f"/alerts/{number}").texts(".environment") == ["staging"])
@@ -108,7 +105,6 @@ def test_an_accepted_cause_is_marked_only_where_it_was_accepted(db, contracts):
     assert listed.follow(listed.all("a.id")[1]).texts(".accepted") == ["accepted"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("written", "said"),
     [
@@ -126,7 +122,6 @@ def test_an_alert_that_closed_without_a_recovery_says_why(db, contracts, written
     assert said in visit(site, "/alerts/1").texts(".notice")[0]
 
 
-@pytest.mark.slow
 def test_a_query_without_end_holds_up_one_page_and_not_the_next(db, contracts):
     with writing(db) as connection:
         settings.put(connection, "sql_timeout", "1s")
