@@ -57,6 +57,3 @@ CUT = "…[cut]"
 
 # Whether a recorded span encloses this one, where its counts would suggest otherwise. Live checking reads it.
 OUTERMOST = "toolcheck.outermost"
-
-# After a trace's id and a "-", this names its first run alone, as a span id names a later one.
-FIRST_RUN = "first"

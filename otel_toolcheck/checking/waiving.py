@@ -5,16 +5,14 @@ from typing import Literal
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.names import FIRST_RUN
 from otel_toolcheck.rules.documents import suggest
 from otel_toolcheck.rules.language import HEALTH, ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import load_rows, run
 
-_COLUMNS = {"waiver": "INTEGER", "expired": "BOOLEAN", "whole_trace": "BOOLEAN"} | dict.fromkeys(
+_COLUMNS = {"waiver": "INTEGER", "expired": "BOOLEAN"} | dict.fromkeys(
     ("name", "trace_start", "span_start", "pattern", "reason"), "VARCHAR"
 )
-_TRACE_ID_DIGITS = 32
 
 
 @dataclass(frozen=True)
@@ -46,15 +44,14 @@ def waive(connection: Connection, contracts: ContractSet) -> None:
         return
     rows = []
     for number, waiver in enumerate(contracts.waivers):
-        trace, dash, span = (waiver.run or "").partition("-")
+        trace, _, span = (waiver.run or "").partition("-")
         rows.append(
             {
                 "waiver": number,
                 "expired": waiver.is_expired,
                 "name": waiver.contract,
                 "trace_start": trace or None,
-                "span_start": span if dash and span != FIRST_RUN else None,
-                "whole_trace": len(trace) == _TRACE_ID_DIGITS and not dash,
+                "span_start": span or None,
                 "pattern": waiver.cause_pattern,
                 "reason": waiver.reason,
             }
@@ -89,11 +86,4 @@ def runs_to_waive(connection: Connection, run_id: str, contract: str, cause: str
     run(connection, query("check/offending_runs"))
     given = {"run_id": run_id, "contract": contract, "cause": cause}
     rows = run(connection, query("check/runs_to_waive"), given).fetchall()
-    return named_alone(connection, [holder for (holder,) in rows])
-
-
-def named_alone(connection: Connection, run_ids: list[str]) -> list[str]:
-    """What waivers must give as `run` to name each of these runs alone."""
-    later = "SELECT trace_id FROM runs WHERE strlen(run_id) > 32 AND trace_id IN (SELECT unnest(?::VARCHAR[]))"
-    with_later_runs = {trace_id for (trace_id,) in connection.execute(later, [run_ids]).fetchall()}
-    return [f"{run_id}-{FIRST_RUN}" if run_id in with_later_runs else run_id for run_id in run_ids]
+    return [holder for (holder,) in rows]

@@ -3,7 +3,7 @@
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.checking.judging import judge
-from otel_toolcheck.checking.waiving import named_alone, runs_to_waive
+from otel_toolcheck.checking.waiving import runs_to_waive
 from otel_toolcheck.pages.scope import Row
 from otel_toolcheck.pages.verdicts import STATUSES, of_conversations
 from otel_toolcheck.rules.language import ContractSet
@@ -24,9 +24,8 @@ def add_lines(connection: Connection, contracts: ContractSet, run: Row, verdicts
         if not (failures := [each for each in shown if STATUSES[each["rank"]] in ("warning", "fail")]):
             continue
         if not (run["conversation_id"] and name in whole):
-            own = named_alone(connection, [run_id])
             for finding in failures:
-                finding["waiver"] = waiver_lines(name, finding["cause"], own)
+                finding["waiver"] = waiver_lines(name, finding["cause"], [run_id])
         elif name in loaded:  # only a check tells which runs hold the offending calls
             judge(connection, checkpoints.only(contracts, [name]), run_ids=[run_id], health=False)
             for finding in failures:

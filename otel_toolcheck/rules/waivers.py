@@ -10,13 +10,12 @@ from typing import Annotated, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from otel_toolcheck import times
-from otel_toolcheck.names import FIRST_RUN
 from otel_toolcheck.rules.documents import Strict
 from otel_toolcheck.rules.fields import Name
 from otel_toolcheck.rules.patterns import like
 from otel_toolcheck.text import shorten
 
-_RUN_ID = re.compile(rf"[0-9a-f]{{8,32}}(-([0-9a-f]{{1,16}}|{FIRST_RUN}))?")
+_RUN_ID = re.compile(r"[0-9a-f]{8,32}(-[0-9a-f]{1,16})?")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -28,7 +27,7 @@ def _run_id(given: object) -> object:
         return uuid.UUID(text).hex
     if not _RUN_ID.fullmatch(text):
         raise ValueError(
-            f"{shorten(str(given), 60)!r} is not the id of a run or a trace; "
+            f"{shorten(str(given), 60)!r} is not the id of a run; "
             "give at least 8 digits of one, as `toolcheck runs` prints them"
         )
     return text
@@ -63,7 +62,7 @@ class Waiver(Strict):
 
     contract: Name | None = Field(default=None, description="A contract's name, or health. Default: any.")
     run: Annotated[str, BeforeValidator(_run_id, json_schema_input_type=str | float)] | None = Field(
-        default=None, description="A run's id, whole or short, or a trace's id for all of its runs."
+        default=None, description="A run's id, whole or short."
     )
     cause: Annotated[Name, AfterValidator(_not_blank)] | None = Field(
         default=None, description="A finding's cause. * stands for any text, and \\* for a star."

@@ -91,10 +91,7 @@ def names_run(written: str) -> str:
 
 def find_run(connection: Connection, given: str) -> str:
     """The id of the run that `given` names: in full, by its start, or by the id that another product gave the trace."""
-    wanted, latest = (
-        normalized(given).removesuffix(f"-{names.FIRST_RUN}"),
-        f"ORDER BY start_time DESC LIMIT {_MOST_CANDIDATES}",
-    )
+    wanted, latest = normalized(given), f"ORDER BY start_time DESC LIMIT {_MOST_CANDIDATES}"
     by_id = f"SELECT run_id FROM runs WHERE {names_run('($id::VARCHAR)')} {latest}"
     found = connection.execute(by_id, {"id": wanted}).fetchall()
     if not found and wanted:

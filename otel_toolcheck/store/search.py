@@ -114,7 +114,7 @@ class Search:
 def search(connection: Connection, text: str, selection: Selection, *, always_text: bool = False) -> Search:
     """Find the selected runs that have `text`. With `always_text`, look in questions and arguments even for an id."""
     text = _checked(text)
-    wanted, as_id = patterns(text), normalized(text).removesuffix(f"-{names.FIRST_RUN}")
+    wanted, as_id = patterns(text), normalized(text)
     ids = {
         "text": text,
         "id": as_id if len(as_id) >= _SHORTEST_RUN_ID else None,

@@ -2,10 +2,10 @@
 
 -- 1. The runs that each waiver names, in the whole store. A short id that fits several is ambiguous, and waives none.
 CREATE OR REPLACE TEMP TABLE check_waiver_runs AS
-SELECT waiver, runs.rowid AS run_row, NOT whole_trace AND count(*) OVER (PARTITION BY waiver) > 1 AS ambiguous
+SELECT waiver, runs.rowid AS run_row, count(*) OVER (PARTITION BY waiver) > 1 AS ambiguous
 FROM check_waivers JOIN runs ON left(run_id, 8) = left(trace_start, 8)
 WHERE NOT expired AND starts_with(run_id, trace_start)
-    AND (whole_trace OR if(span_start IS NULL, run_id = trace_id, starts_with(run_id[34:], span_start)));
+    AND if(span_start IS NULL, run_id = trace_id, starts_with(run_id[34:], span_start));
 
 -- 2. Each run that holds a failure, beside each waiver that covers it there, or NULL.
 CREATE OR REPLACE TEMP TABLE check_waiver_matches AS

@@ -50,7 +50,7 @@ def test_an_id_is_shortened_only_as_far_as_it_stays_unique(store):
     assert short == [THREE[:12], THREE[:12] + ids[1][32:], THREE[:12] + ids[2][32:], PADDED, *TIMED]
     for spelling in (short, ids, [f" 0x{run_id.upper()}\n" for run_id in short]):
         assert [find_run(connection, given) for given in spelling] == ids
-    assert [find_run(connection, given) for given in (PADDED[:12], f"{THREE}-first")] == [PADDED, THREE]
+    assert [find_run(connection, given) for given in (PADDED[:12], THREE)] == [PADDED, THREE]
     assert traces_by_start(connection, [ids[1], TIMED[0]]) == {THREE[:12]: 1, TIMED[0][:12]: 2}
 
 

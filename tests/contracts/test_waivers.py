@@ -108,15 +108,14 @@ def test_every_way_to_name_a_run(store, tmp_path):
     runs += [in_trace(f"{twin}{at}", "wipe", second=20 + at) for at in (0, 1)]
     connection, file = store(*runs), tmp_path / "waivers.yaml"
     ids = [result.run_id for result in judged(connection, BARRED)]
-    assert runs_to_waive(connection, shared, "c", "forbidden tool wipe was called") == [f"{shared}-first"]
+    assert runs_to_waive(connection, shared, "c", "forbidden tool wipe was called") == [shared]
 
     def waived(*given):
         file.write_text("waivers:\n" + "".join(f"  - {{run: {each}, reason: a test}}\n" for each in given))
         return [ids.index(result.run_id) for result in judged(connection, BARRED, file) if result.verdict == "waived"]
 
     assert waived(*numbers, shared[:12].upper(), ids[7]) == [0, 1, 2, 3, 4, 7]
-    assert waived(shared) == waived("abcdef12-abcd-ef12-abcd-ef12abcdef12") == [4, 5]
-    assert waived(f"{shared}-first") == [4]
+    assert waived(shared) == waived("abcdef12-abcd-ef12-abcd-ef12abcdef12") == [4]
     assert waived(ids[5]) == waived(shared[:12] + ids[5][32:]) == [5]
     assert waived(twin[:12]) == []
     assert reported(connection, BARRED, file).waiver_notes == [
