@@ -1,4 +1,4 @@
-"""Alerts that end because the config or a contract changed. They are closed with the reason, and never resolved."""
+"""Alerts that end because the config or a contract changed, or runs were erased. They are closed, never resolved."""
 
 from datetime import datetime
 
@@ -56,8 +56,9 @@ def _is_filtered_out(connection: Connection, config: Config, alert: Alert) -> bo
 
 
 def why_no_longer_failing(connection: Connection, alert: Alert, checkpoint: Checkpoint) -> str | None:
-    """Why a contract that was just judged anew no longer fails the runs of its open alert. None if it still does."""
-    if not checkpoint.changed or checkpoint.stopped:
+    """Why an open alert's runs no longer fail, after an erasure or after being judged anew. None if they still do."""
+    was_erased = not alert.examples  # nothing else takes them away
+    if not (checkpoint.changed or was_erased) or checkpoint.stopped:
         return None
     since = min(alert.window_start, alert.tracking.failing_since or alert.window_start)
     found = failures.during(connection, alert, since, datetime.max)  # noqa: DTZ901
@@ -65,9 +66,11 @@ def why_no_longer_failing(connection: Connection, alert: Alert, checkpoint: Chec
         return WAIVED
     if any(each.verdict == "fail" for each in found):
         return None
+    if was_erased:
+        return "its failing runs were erased"
     if checkpoint.changed == "filter":
         return _FILTERED
-    # Runs that were pruned or forgotten have no failures either.
+    # Runs that were pruned have no failures either.
     if scalar(connection, "SELECT true FROM runs WHERE run_id IN ?::VARCHAR[] LIMIT 1", [alert.examples]):
         return f"the contract {alert.contract} or a setting changed, and the same runs no longer fail it as an error"
     return None

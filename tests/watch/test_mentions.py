@@ -9,7 +9,7 @@ from otel_toolcheck.drift.counts import Counts
 from tests.drift.traffic import START, spread
 from tests.keeping.test_forget import files_with, tables_with
 from tests.traces import START_NS, Call, agent_run
-from tests.watch.rounds import config, rows, work
+from tests.watch.rounds import GOOD, REFUNDS, config, lately, rows, work
 
 QUOTING = "contracts: [{name: quoting, sql: [quoting.sql]}]"
 QUERY = "SELECT run_id, args ->> 'method' AS cause FROM tool_calls WHERE (args ->> 'method') <> 'card'"
@@ -42,3 +42,16 @@ def test_nothing_that_an_erased_run_asked_or_gave_stays_in_what_the_watch_keeps(
     assert (tables_with(db, secret), in_baselines(), files_with(db, secret)) == (set(), set(), [])
     assert "the contract quoting failed in" in cli("alerts").stdout
     assert cli("drift", "--baseline", "pinned", "--min-runs", 10).returncode == 0
+
+
+@pytest.mark.slow
+def test_erasing_an_alerts_failing_runs_closes_it_and_is_no_recovery(db, cli):
+    settings = config(db, REFUNDS, drift={"enabled": False})
+    spans = lately(1, "prod", GOOD, 3) + lately(1, "prod", ["debug_dump"], 4)
+    (alert,) = work(db, settings, 1, spans).open_alerts
+    cli("forget", *(f"--run={run}" for run in alert.examples), "--yes")
+    assert work(db, settings, 1.001).events == []
+    ((last,),) = rows(db, "SELECT run_id FROM findings WHERE verdict = 'fail'")
+    cli("forget", "--run", last, "--yes")
+    (event,) = work(db, settings, 1.002).events
+    assert (event.alert.state, event.alert.closed_reason) == ("closed", "its failing runs were erased")
