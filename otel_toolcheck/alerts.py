@@ -20,6 +20,14 @@ Source = Literal["drift", "contract", "landing", "pull", "query", "traffic"]
 CAUSE_WIDTH = 300  # in a contract alert's message and evidence
 
 
+class Recovery(msgspec.Struct):
+    """The latest windows in which a drift alert's shift seemed gone, taken together."""
+
+    until: datetime  # the end of the last
+    runs: int
+    remaining: float  # the part of the shift that they show
+
+
 class Tracking(msgspec.Struct):
     """What the watch needs to decide whether an alert continues. Stored as JSON: the field names are a format."""
 
@@ -36,6 +44,7 @@ class Tracking(msgspec.Struct):
     causes: list[str] | None = None
     # Its earliest failure. Once it is accepted, the runs since then are searched for causes that it did not show.
     failing_since: datetime | None = None
+    recovery: Recovery | None = None  # while it has too few runs to resolve the alert
     version: int = 1
 
 

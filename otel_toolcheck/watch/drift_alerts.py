@@ -9,7 +9,7 @@ from math import sqrt
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import alerts
-from otel_toolcheck.alerts import Alert, Tracking
+from otel_toolcheck.alerts import Alert, Recovery, Tracking
 from otel_toolcheck.drift import baselines
 from otel_toolcheck.drift.baselines import Baseline
 from otel_toolcheck.drift.comparisons import BaselineBounds
@@ -42,6 +42,7 @@ class AlertChanges:
     fired: list[Alert] = field(default_factory=list)
     seen: list[Alert] = field(default_factory=list)
     resolved: list[Alert] = field(default_factory=list)
+    recovering: list[tuple[Alert, Recovery]] = field(default_factory=list)
     frozen: list[Baseline] = field(default_factory=list)
 
 
@@ -129,11 +130,11 @@ def review_look(
         if not any(alert.state == "open" or not _has_doubled(connection, look, alert) for alert in same):
             new.append(finding)
     for alert in history.active:
-        if alert.state == "open" and _is_over(connection, look, alert, found=alert.id in continuing):
-            changes.resolved.append(alert)
-        elif alert.id in continuing:
-            alert.last_seen = plan.until
+        if alert.id in continuing:
+            alert.last_seen, alert.tracking.recovery = plan.until, None
             changes.seen.append(alert)
+        elif alert.state == "open":
+            _review_recovery(connection, look, alert, changes)
 
     frozen = history.frozen
     if new and not frozen and not plan.baseline_is_pinned:
@@ -160,12 +161,15 @@ def _is_same_regression(alert: Alert, finding: Finding) -> bool:
     return of_paths and (finding.is_diffuse or not set(alert.tools).isdisjoint(finding.tools))
 
 
+def _look_for(alert: Alert, look: Look) -> Look:
+    """The look, or its counterpart if that is of the kind that fired the alert."""
+    return (alert.tracking.accumulated != look.comparison.accumulated and look.counterpart) or look
+
+
 def _remaining_shift(connection: Connection, look: Look, alert: Alert) -> tuple[float, int] | None:
     """The share of the alert's original shift that this window shows, and the number of runs it was measured on."""
     tracking = alert.tracking
-    if look.counterpart and tracking.accumulated != look.comparison.accumulated:
-        look = look.counterpart
-    shift = measure(connection, look, tracking.feature) if tracking.feature else None
+    shift = measure(connection, _look_for(alert, look), tracking.feature) if tracking.feature else None
     return ((shift.after - shift.before) / (tracking.after - tracking.before), shift.runs) if shift else None
 
 
@@ -174,15 +178,30 @@ def _has_doubled(connection: Connection, look: Look, alert: Alert) -> bool:
     return left is not None and left[0] >= 2
 
 
-def _is_over(connection: Connection, look: Look, alert: Alert, *, found: bool) -> bool:
-    """Only evidence resolves an alert: a window too small to show the regression leaves it open."""
-    left = _remaining_shift(connection, look, alert)
-    if left is None or (not look.has_enough_runs and alert.tracking.feature != INCOMPLETE):
-        return False
-    part, runs = left
-    before, after = alert.tracking.before, alert.tracking.after
+def _review_recovery(connection: Connection, look: Look, alert: Alert, changes: AlertChanges) -> None:
+    """Only evidence resolves an alert. Windows too small to show that the regression is gone are added up."""
+    if not (left := _remaining_shift(connection, look, alert)):
+        return
+    (part, runs), tracking, window = left, alert.tracking, _look_for(alert, look).comparison
+    if (look.has_enough_runs or tracking.feature == INCOMPLETE) and _is_gone(tracking, part, runs):
+        changes.resolved.append(alert)
+        return
+    so_far = tracking.recovery or Recovery(alert.last_seen, 0, 0)
+    if window.window_start < so_far.until:  # a pool of windows, or one that is tested again: no run counts twice
+        return
+    runs, part = so_far.runs + runs, (so_far.remaining * so_far.runs + part * runs) / (so_far.runs + runs)
+    if runs >= look.min_runs and _is_gone(tracking, part, runs):
+        changes.resolved.append(alert)
+    else:
+        counted = (runs, part) if part <= _REMAINING_WHEN_RESOLVED else (0, 0)
+        changes.recovering.append((alert, Recovery(window.window_end, *counted)))
+
+
+def _is_gone(tracking: Tracking, part: float, runs: int) -> bool:
+    """Whether so small a part of the shift, in so many runs, is a recovery and not chance."""
+    before, after = tracking.before, tracking.after
     error = sqrt(after * (1 - after) / runs)
-    return not found and part <= _REMAINING_WHEN_RESOLVED and (1 - part) * abs(after - before) > _RECOVERY_Z * error
+    return part <= _REMAINING_WHEN_RESOLVED and (1 - part) * abs(after - before) > _RECOVERY_Z * error
 
 
 def _freeze(connection: Connection, plan: Plan, look: Look, name: str) -> Baseline:

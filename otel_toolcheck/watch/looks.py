@@ -7,7 +7,7 @@ from datetime import datetime
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import alerts, times
-from otel_toolcheck.alerts import Event
+from otel_toolcheck.alerts import Alert, Event
 from otel_toolcheck.drift import baselines, counts, engine, environments
 from otel_toolcheck.drift.baselines import Baseline
 from otel_toolcheck.drift.comparisons import BaselineBounds
@@ -98,9 +98,15 @@ def _look(
             if plan.until >= history.until:
                 current.append(look)
                 review_look(connection, plan, look, history, changes, now)
-    changes.resolved = [
-        old for old in changes.resolved if not unlanded.affecting(Selection(old.service, plan.window_start, plan.until))
-    ]
+
+    def lacks_spans(alert: Alert) -> bool:
+        return bool(unlanded.affecting(Selection(alert.service, plan.window_start, plan.until)))
+
+    changes.resolved = [old for old in changes.resolved if not lacks_spans(old)]
+    for old, recovery in changes.recovering:
+        if not lacks_spans(old):
+            old.tracking.recovery = recovery
+            changes.seen.append(old)
 
     with writing(db) as connection, transaction(connection):
         for baseline in changes.frozen:

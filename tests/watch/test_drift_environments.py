@@ -46,6 +46,24 @@ def test_each_environment_fires_and_resolves_its_own(db, cli):
     ]
 
 
+def test_a_small_shift_resolves_once_several_sound_windows_show_it_gone(db):
+    each, rare = settings(db, baseline="14d"), mixed(14, 1, RUNS, 20, (*BOOKING, "wire_money"))
+    assert events(work(db, each, 15, steady(0, 14, 1400) + rare)) == [("fired", 1)]
+    # Three runs in sixty: one day with none is chance, and so is another after a day with three.
+    assert events(work(db, each, 16, sound(None, 15))) == []
+    assert events(work(db, each, 17, mixed(16, 1, RUNS, 20, (*BOOKING, "wire_money")))) == []
+    assert events(work(db, each, 18, sound(None, 17))) == []
+    assert events(work(db, each, 19, sound(None, 18))) == [("resolved", 1)]
+
+
+def test_an_environment_that_never_has_enough_runs_for_a_look_still_resolves(db):
+    each, staging = settings(db), in_environment("staging")
+    fired = work(db, each, 3, steady(0, 2, 40, **staging) + steady(2, 1, 20, SKIPPED, **staging))
+    assert events(fired) == [("fired", 1)]
+    assert events(work(db, each, 5, steady(3, 2, 40, **staging))) == []
+    assert events(work(db, each, 12, steady(5, 7, 140, **staging))) == [("resolved", 1)]
+
+
 def test_what_is_accepted_in_staging_still_fires_in_production(db, cli):
     work(db, settings(db), 3, sound("prod", 0, 3) + sound("staging", 0, 2) + skipping("staging", 2))
     cli("accept", 1)
