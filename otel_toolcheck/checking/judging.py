@@ -162,6 +162,7 @@ def _run_variants(connection: Connection, contracts: ContractSet, rule: str, opt
     """Run a rule's file once for each way in which the entries of the contracts that apply compile."""
     entries = [entry for _, contract in _applied(connection, contracts) for entry in getattr(contract, rule)]
     shared = options | {"rule": rule, "severity": None, "pruned_until": settings.pruned_until(connection)}
+    shared["erased"] = settings.erased_periods(connection)
     for variant, sql in {each.variant: each for each in map(compiled, entries)}.items():
         statement = query("check/record").replace("{rule}", query(f"rules/{rule}"))
         for word, part in sql.parts.items():

@@ -73,7 +73,10 @@ def export(db: StorePath | None, folder: Path, selection: Selection | None = Non
     if selection and selection != Selection():
         wanted, bound = f"trace_id IN (SELECT trace_id FROM runs WHERE {SELECTED})", selection.parameters()
     with reading(db) as connection:
-        chosen, pruned_until = settings.read(connection), settings.pruned_until(connection)
+        chosen = settings.read(connection)
+        # An export has one time up to which runs may be missing, for whatever reason.
+        ends = [settings.pruned_until(connection), *(end for _, end in settings.erased_periods(connection))]
+        pruned_until = max(filter(None, ends), default=None)
         days = [
             (table, day, rows)
             for table in _TABLES

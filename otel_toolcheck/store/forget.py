@@ -43,6 +43,7 @@ class Criteria:
 class Found:
     trace_ids: set[str]
     runs: int
+    runs_left: int  # in the same conversations, which do not match
     is_unfinished: bool  # an earlier erasure was cut short
 
 
@@ -65,9 +66,8 @@ def find(path: Path, criteria: Criteria) -> Found:
             if matches:
                 trace_ids.add(trace_id)
         trace_ids |= {_trace_of(connection, run, unlanded) for run in criteria.runs} - {""}
-        count = f"SELECT count(*) FROM runs WHERE trace_id IN {_LISTED}"
-        ((runs,),) = connection.execute(count, {"ids": ",".join(trace_ids)}).fetchall()
-    return Found(trace_ids, runs, chosen.get(settings.ERASURE) == "pending")
+        ((runs, left),) = connection.execute(query("keep/matching_runs"), {"ids": ",".join(trace_ids)}).fetchall()
+    return Found(trace_ids, runs, left, chosen.get(settings.ERASURE) == "pending")
 
 
 def _trace_of(connection: Connection, run: str, unlanded: set[str]) -> str:
@@ -115,6 +115,8 @@ def erase(path: Path, trace_ids: Collection[str], drop_mentions: Callable[[Conne
                 connection.execute(f"CREATE TEMP TABLE erased AS {_LISTED}", {"ids": ",".join(trace_ids)})
                 connection.execute("INSERT INTO forgotten_traces FROM erased EXCEPT FROM forgotten_traces")
                 drop_mentions(connection, set(trace_ids))
+                periods = "SELECT start_time, greatest(start_time, end_time) FROM runs WHERE trace_id IN (FROM erased)"
+                settings.note_erased(connection, connection.execute(periods).fetchall())
                 delete_traces(connection, "(FROM erased)")
                 settings.put(connection, settings.ERASURE, "pending")
         forgotten = {row[0] for row in connection.execute("FROM forgotten_traces").fetchall()}

@@ -72,6 +72,8 @@ def prune(db: StorePath | None, before: datetime, *, wait: float | None = None, 
             reserve.release(path)
             connection.execute(_WRITE_LITTLE)
         with transaction(connection):
+            if last := scalar(connection, f"SELECT max(end_time) FROM runs WHERE trace_id IN {_EXPIRED}"):
+                settings.note_pruned(connection, last)
             delete_traces(connection, _EXPIRED)
         # Only now, or a crash would leave the stored part of a trace with nothing to say that more is missing.
         for (trace_id,) in unlanded:
@@ -122,9 +124,6 @@ def _count(connection: Connection, table: str, traces: str) -> int:
 
 def delete_traces(connection: Connection, traces: str) -> None:
     """Remove from every table the traces that the subquery `traces` selects. Call it in a transaction."""
-    # A limit across runs must know that it cannot count back past this time.
-    if last := scalar(connection, f"SELECT max(end_time) FROM runs WHERE trace_id IN {traces}"):
-        settings.note_pruned(connection, last)
     # Findings quote arguments, and both tables grow with every run.
     for table in (*model.TABLES, "verdicts", "findings"):
         connection.execute(f"DELETE FROM {table} WHERE run_id[:32] IN {traces}")

@@ -1,7 +1,9 @@
 """Settings kept in the store, so that every process that lands or checks it reads spans the same way."""
 
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+import msgspec
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.errors import ToolcheckError
@@ -18,8 +20,13 @@ DEFAULTS = {
 }
 # Internal. Absent until a trace is forgotten, "pending" while its bytes may be on the disk, and then "done".
 ERASURE = "erasure"
-# Internal. Absent until runs are removed, and then the time at which the newest of them ended.
+# Internal. Absent until runs are pruned, and then the time at which the newest of them ended.
 PRUNED_UNTIL = "pruned_until"
+# Internal. Absent until runs are erased, and then a JSON list of periods that hold them all, in order.
+_ERASED_PERIODS = "erased_periods"
+_MOST_PERIODS = 200  # each call that a limit counts is compared with each
+
+Period = tuple[datetime, datetime]
 
 
 def read(connection: Connection) -> dict[str, str]:
@@ -75,6 +82,29 @@ def pruned_until(connection: Connection) -> datetime | None:
 def note_pruned(connection: Connection, until: datetime) -> None:
     """Remember that runs are missing up to this time, so that no limit across runs counts back past it."""
     put(connection, PRUNED_UNTIL, max(until, pruned_until(connection) or until).isoformat())
+
+
+def erased_periods(connection: Connection) -> list[Period]:
+    return msgspec.json.decode(read(connection).get(_ERASED_PERIODS, "[]"), type=list[Period])
+
+
+def note_erased(connection: Connection, periods: Iterable[Period]) -> None:
+    """Remember when erased runs took place, so that no limit across runs passes on a window that held one."""
+    kept, gap = sorted([*erased_periods(connection), *periods]), timedelta(minutes=1)
+    while len(kept := _joined(kept, gap)) > _MOST_PERIODS:
+        gap *= 2
+    put(connection, _ERASED_PERIODS, msgspec.json.encode(kept).decode())
+
+
+def _joined(periods: list[Period], gap: timedelta) -> list[Period]:
+    """Sorted periods, with those that are at most `gap` apart made one."""
+    joined: list[Period] = []
+    for start, end in periods:
+        if joined and start - joined[-1][1] <= gap:
+            joined[-1] = joined[-1][0], max(end, joined[-1][1])
+        else:
+            joined.append((start, end))
+    return joined
 
 
 def conversation_idle(connection: Connection) -> timedelta:

@@ -94,6 +94,9 @@ judged AS (
             WHEN sampled OR has_sampled THEN 'the runs in that time were sampled'
             WHEN epoch_us(time) - $within::BIGINT < epoch_us($pruned_until::TIMESTAMP)
                 THEN 'runs in that time were pruned'
+            WHEN list_bool_or(list_transform($erased::TIMESTAMP[][], lambda period:
+                period[1] <= time AND epoch_us(time) - $within::BIGINT < epoch_us(period[2])))
+                THEN 'runs in that time were erased'
             WHEN has_gap THEN 'a run in that time is incomplete, or not all of its calls were recorded'
         END AS reason
     FROM counts JOIN check_rules USING (contract, place)

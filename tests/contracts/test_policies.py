@@ -8,7 +8,9 @@ import otel_toolcheck as toolcheck
 from otel_toolcheck import names
 from otel_toolcheck.checking.lint import warnings
 from otel_toolcheck.checking.loading import load_contracts, load_parts
-from otel_toolcheck.store.access import reading
+from otel_toolcheck.store import settings
+from otel_toolcheck.store.access import land, reading, writing
+from otel_toolcheck.store.forget import erase
 from otel_toolcheck.store.inbox import Inbox
 from otel_toolcheck.store.prune import prune
 from otel_toolcheck.store.selection import Selection
@@ -204,6 +206,25 @@ def test_a_window_that_reaches_pruned_runs_is_unknown(db):
     prune(db, START + HOUR)
     with reading(db) as connection:
         assert outcomes(judged(connection, DAILY)) == ["runs in that time were pruned", "pass"]
+
+
+def test_only_a_window_that_held_an_erased_run_is_unknown(db):
+    erased = refund(2 * HOUR) + refund(900 * DAY)
+    Inbox(db).add(erased + [span for at in (HOUR, DAY + HOUR, 3 * DAY) for span in refund(at)])
+    land(db)
+    erase(db, {span.trace_id for span in erased}, lambda *_: None)
+    with reading(db) as connection:
+        assert outcomes(judged(connection, DAILY)) == ["pass", "runs in that time were erased", "pass"]
+
+
+def test_many_erasures_are_kept_as_few_periods_that_hold_them_all(db):
+    times = [START + number**2 * HOUR for number in range(1000)]
+    with writing(db) as connection:
+        for part in (times[::2], times[1::2]):
+            settings.note_erased(connection, [(at, at) for at in part])
+        periods = settings.erased_periods(connection)
+    assert 1 < len(periods) <= 200
+    assert all(any(start <= at <= end for start, end in periods) for at in times)
 
 
 @pytest.mark.slow

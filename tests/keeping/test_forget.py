@@ -74,6 +74,13 @@ def test_it_asks_first_and_says_when_nothing_matches(db, cli):
     assert rows(db, "SELECT count(*) FROM runs") == [(1,)]
 
 
+@pytest.mark.slow
+def test_it_says_when_it_leaves_part_of_a_conversation(db, cli):
+    Inbox(db).add(private_run() + private_run(user=None) + private_run("chat-2", 7))
+    assert "leaves 1 other run of the same" in cli("forget", "--where", "user.id=42", "--yes").stderr
+    assert "leaves" not in cli("forget", "--conversation", "chat-1", "--yes").stderr
+
+
 def test_waiting_damaged_and_set_aside_records_go_too(db, cli, monkeypatch):
     with writing(db):
         inbox, aside = Inbox(db), private_run()

@@ -55,6 +55,11 @@ def forget(
     if not found.trace_ids and not found.is_unfinished:
         raise NotJudgedError("no trace matches, so nothing was erased")
     what = f"{count(len(found.trace_ids), 'trace')} with {count(found.runs, 'run')}"
+    if found.runs_left:
+        note(
+            f"This leaves {count(found.runs_left, 'other run')} of the same conversations, and a later run can repeat "
+            "what was said before. To erase a conversation whole, use --conversation."
+        )
     if found.trace_ids and not yes:
         if not sys.stdin.isatty():
             raise ToolcheckError(f"this would erase {what} for good; add --yes to do so")
