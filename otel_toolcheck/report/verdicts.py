@@ -48,7 +48,7 @@ def _lines(report: "Report", everything: bool) -> Iterator[Text]:
         yield Text()
     yield from (plain(f"Note: {note}.", "yellow") for note in report.notes)
     notes = report.waiver_notes[: None if everything else _MOST_WAIVER_NOTES]
-    yield from (plain(f"Note: {note}.", "yellow") for note in notes)
+    yield from (plain(f"Note: {note}{'' if note.endswith('?') else '.'}", "yellow") for note in notes)
     if rest := len(report.waiver_notes) - len(notes):
         yield Text(f"… and {count(rest, 'more unused waiver')}; --all lists them", style="dim")
     yield conclusion(report)

@@ -19,6 +19,8 @@ from otel_toolcheck.store import pulling
 from otel_toolcheck.store.access import writing
 from otel_toolcheck.store.connections import transaction
 from otel_toolcheck.store.paths import StorePath, store_path
+from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.store.unlanded import NotLandedError, Unlanded, landed_reading
 from otel_toolcheck.watch import (
     checkpoints,
@@ -36,6 +38,10 @@ from otel_toolcheck.watch.config import Config
 from otel_toolcheck.watch.unconfigured import Duties
 
 _log = logging.getLogger(__name__)
+
+_NOTHING_KEPT = (
+    "the config's filter keeps none of the store's runs, so nothing is judged: check service, agent, intent and where"
+)
 
 
 @dataclass
@@ -89,6 +95,8 @@ def _round(db: StorePath | None, duties: Duties, moment: datetime, halt: threadi
         if duties.is_given:
             with writing(db) as connection:
                 unconfigured.remember(connection, config, contracts)
+                if _keeps_no_run(connection, config.selection):
+                    result.warnings.append(_NOTHING_KEPT)
         waiting = result.unlanded.of_kind("waiting")
         result.judged = verdicts.refresh(db, config, contracts, moment, waiting, halt, leave_others=not duties.is_given)
         if not halt.is_set():
@@ -138,6 +146,12 @@ def _round(db: StorePath | None, duties: Duties, moment: datetime, halt: threadi
             _log.exception("The watch failed, through a fault of its own:")
             result.problems.append(f"{type(error).__name__}: {error}")
     return result
+
+
+def _keeps_no_run(connection: Connection, selection: Selection) -> bool:
+    """Whether the store has runs and the filter leaves all of them out, as a mistyped one does."""
+    left_out = f"SELECT EXISTS (FROM runs) AND NOT EXISTS (FROM runs WHERE {SELECTED})"
+    return selection != Selection() and bool(scalar(connection, left_out, selection.parameters()))
 
 
 def _expired(waiver: Waiver) -> str:

@@ -212,3 +212,11 @@ def test_drift_and_pull_alerts_close_with_what_they_watched(db):
     ]
     outcome = work(db, config(db, intent="refund", drift=OFF), 1)
     assert endings(outcome) == [("closed", "drift", "drift was switched off in the config")]
+
+
+@pytest.mark.slow
+def test_a_filter_that_keeps_no_stored_run_is_warned_of(db):
+    mistyped, right = (config(db, where={"deployment.environment.name": name}) for name in ("prod", "production"))
+    (warning,) = work(db, mistyped, 1, lately(1, "production", GOOD)).warnings
+    assert "keeps none of the store's runs" in warning
+    assert work(db, right, 1.01).warnings == []
