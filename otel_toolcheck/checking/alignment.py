@@ -49,6 +49,8 @@ def align(connection: Connection, contract: Contract, run_id: str) -> list[Align
 
 def align_details(contract: Contract, details: RunDetails) -> list[Alignment]:
     """As align, for a contract on single runs and a run that has been read."""
+    if contract.sequence is None:
+        return []
     requests = [row for row in details.requests if row["outcome"] != "paused" and row["refusal"] != "unrequested"]
     sides = {"requests": requests, "calls": details.calls}
     recorded = [

@@ -216,3 +216,11 @@ def test_each_emitters_runs_can_be_shown(cli, db):
         assert len([heading for heading in page.texts("h3") if heading.startswith("Turn")]) == turns
         assert "None" not in page.texts("h3") + page.texts("dd")
     assert [visit(site, address).status for address in ("/?last=all", "/paths", "/runs", "/contract")] == [200] * 4
+
+
+def test_a_contract_with_no_sequence_aligns_no_steps(shop, tmp_path):
+    contracts = tmp_path / "contracts.yaml"
+    contracts.write_text("contracts: [{name: safe, forbidden: [mail]}, {name: brief, max_tool_calls: 9}]")
+    page = visit(Site(shop.db, [contracts]), f"/runs/{shop.ids['parallel']}")
+    assert "forbidden tool mail was called" in page.text
+    assert not page.all("table.aligned")
