@@ -28,17 +28,34 @@ def upgrade(visit: Visit) -> Page:
         raise FilterError("attribute", f"{attribute!r} is not one of {', '.join(_COLUMNS)}; use drift --compare")
     whole = visit.enter()
     scope, is_cut = _latest(visit, whole, _MOST_COMPARED)
+    if asked.keys().isdisjoint({"attribute", "old", "new"}):
+        attribute = next((own for own in _COLUMNS if _last_change(visit, own)), attribute)
     rows = visit.connection.execute(
         f"""SELECT {_COLUMNS[attribute]} AS value FROM page_runs WHERE value IS NOT NULL
         GROUP BY value ORDER BY min(start_time) DESC, value LIMIT {_MOST_VALUES}"""
     ).fetchall()
     values = [value for (value,) in rows]  # the newest first
-    new = asked.get("new") or next((value for value in values if value != asked.get("old")), None)
-    old = asked.get("old") or next((value for value in values if value != new), None)
+    if asked.keys().isdisjoint({"old", "new"}):
+        new, old = _last_change(visit, attribute) or (None, None)
+    else:
+        new = asked.get("new") or next((value for value in values if value != asked.get("old")), None)
+        old = asked.get("old") or next((value for value in values if value != new), None)
     report = _compare(visit, scope, Compare(attribute, old, new)) if old and new and old != new else None
     context = {"attribute": attribute, "attributes": list(_COLUMNS), "values": values, "old": old, "new": new}
     context |= {"scope": scope, "whole": whole, "is_cut": is_cut, "choices": visit.choices()}
     return Page("upgrade", context | {"report": report, "tables": tables, "notes": notes})
+
+
+def _last_change(visit: Visit, attribute: str) -> list[str] | None:
+    """The newest value and the one before it, of the busiest agent that has two."""
+    change: list[str] | None = scalar(
+        visit.connection,
+        f"""SELECT list(value ORDER BY first DESC, value)[:2] FROM (
+            SELECT service, agent, {_COLUMNS[attribute]} AS value, min(start_time) AS first, count(*) AS runs
+            FROM page_runs WHERE value IS NOT NULL GROUP BY ALL
+        ) GROUP BY service, agent HAVING count(*) > 1 ORDER BY sum(runs) DESC, service, agent LIMIT 1""",
+    )
+    return change
 
 
 def _compare(visit: Visit, scope: Scope, compare: Compare) -> Report:

@@ -8,7 +8,8 @@ import pytest
 from otel_toolcheck.pages import reviews
 from otel_toolcheck.pages.site import Site
 from tests.pages.reviewed import NEW_QUESTION
-from tests.pages.support import visit
+from tests.pages.support import MINUTE, land, visit
+from tests.traces import START_NS, agent_run
 
 pytestmark = pytest.mark.slow
 STAGING = "where=deployment.environment.name%3Dstaging"
@@ -66,3 +67,15 @@ def test_a_forgotten_run_is_no_example_of_news(upgraded, db, cli):
     after = visit(Site(db), "/alerts")
     assert ("12 runs came with new questions" in after.text, NEW_QUESTION in after.text) == (True, False)
     assert run_id not in cli("sql", "FROM drift_looks", "--format", "json").stdout
+
+
+def test_upgrade_opens_on_a_change_that_one_agent_had(db):
+    def run(minute, agent, model, release):
+        labels = {"attributes": {"gen_ai.request.model": model}, "resource": {"service.version": release}}
+        return agent_run("look", agent=agent, start_ns=START_NS + minute * MINUTE, **labels)
+
+    land(db, run(0, "desk", "a", "1"), run(1, "desk", "a", "2"), run(2, "clerk", "b", "3"))
+    assert visit(Site(db), "/upgrade").form() == {"attribute": ["service.version"], "old": ["1"], "new": ["2"]}
+    assert "takes an agent with two different values" in visit(Site(db), "/upgrade?attribute=model").text
+    land(db, run(3, "clerk", "c", "3"))
+    assert visit(Site(db), "/upgrade").form() == {"attribute": ["model"], "old": ["b"], "new": ["c"]}
