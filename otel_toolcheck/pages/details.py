@@ -23,11 +23,12 @@ from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.run_ids import NoSuchRunError, find_run
 from otel_toolcheck.store.runs import RunDetails, details_of, run_details, runs_of_conversation, runs_of_trace
+from otel_toolcheck.store.selection import ENVIRONMENT
 
 MOST_STEPS = 300
 WHY_NOT_FOUND = "It may have been pruned or erased, or its spans may not have landed yet"
 _MOST_OF_TRACE = 20
-_SHOWN_AS_FACTS = {"service.name", "service.version"}
+_SHOWN_AS_FACTS = {"service.name", "service.version", ENVIRONMENT}
 
 
 class ConversationVerdicts(NamedTuple):
@@ -210,7 +211,8 @@ def run(visit: Visit) -> Page:
         follows_pause=turn > 0 and talk[turn - 1]["paused"],
     )
     visit.enter(Scope(row["service"] or NO_NAME, row["agent"] or NO_NAME, row["intent"] or NO_NAME))
-    peer = scalar(connection, query("pages/likely_peer"), {"run_id": run_id, "time": row["start_time"]})
+    own = {"run_id": run_id, "time": row["start_time"], "environment": row["environment"]}
+    peer = scalar(connection, query("pages/likely_peer"), own)
     context = {"run": shown, "peer": peer, "whole": whole}
     return Page("run", context | {"in_trace": len(in_trace), "near": near, "verdicts": judged})
 

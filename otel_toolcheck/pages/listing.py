@@ -18,8 +18,8 @@ from otel_toolcheck.times import iso
 
 PAGE_SIZE = 50
 _MOST_TOOLS = 300
-_COLUMNS = """place, run_id, service, agent, intent, start_time, end_time, complete, paused, failed_calls,
-    requested, executed, conversation_id, landed_at"""
+_COLUMNS = """place, run_id, service, agent, environment, intent, start_time, end_time, complete, paused,
+    failed_calls, requested, executed, conversation_id, landed_at"""
 _BY_VERDICT = {"verdict", "contract", "cause", "waiting"}
 # Also the last runs of conversations that end beyond the scope, as a contract's counts include their verdicts.
 _WITH_OUTSIDE = """(FROM page_runs UNION ALL FROM all_runs
@@ -66,6 +66,25 @@ def runs(visit: Visit) -> Page:
 
 def named_runs(connection: Connection, run_ids: Sequence[str]) -> list[Row]:
     return _rows(connection, "run_id IN (SELECT unnest(?::VARCHAR[]))", run_ids)
+
+
+def findings_to_list(judged: Sequence[Row], contract: str | None, cause: str | None) -> list[tuple[str, Row]]:
+    """From a run's verdicts, the findings for its row in a list, each with its contract's name.
+
+    First comes the worst of the contract and cause that the list is about, and then the run's worst if that is worse.
+    """
+
+    def weight(named: tuple[str, Row]) -> tuple[int, bool]:
+        return named[1]["rank"], not named[1]["accepted"]  # an accepted failure must not hide one that alerts
+
+    found = [(verdict["contract"], finding) for verdict in judged for finding in verdict["findings"]]
+    about = [
+        (name, finding) for name, finding in found if contract in (None, name) and cause in (None, finding["cause"])
+    ]
+    first, worst = (max(own, key=weight, default=None) for own in (about, found))
+    if first and worst and weight(first) == weight(worst):
+        return [first]
+    return [named for named in (first, worst) if named]
 
 
 def _rows(connection: Connection, condition: str, values: Sequence[Any]) -> list[Row]:

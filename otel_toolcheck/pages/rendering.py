@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from otel_toolcheck import times
 from otel_toolcheck.drift.sentences import percent
-from otel_toolcheck.pages import charts, graph
+from otel_toolcheck.pages import charts, graph, listing
 from otel_toolcheck.pages.links import Links
 from otel_toolcheck.pages.scope import NO_NAME
 from otel_toolcheck.pages.verdicts import JUDGED_ON_THE_SPOT, STATUSES
@@ -75,6 +75,7 @@ def _environment() -> jinja2.Environment:
         "chart": charts.chart,
         "verdict_chart": charts.verdict_chart,
         "draw": graph.draw,
+        "findings_to_list": listing.findings_to_list,
     }
     return environment
 

@@ -1,8 +1,10 @@
--- A run to compare one with: among the agent's recent runs of the same intent, the latest on the commonest path.
+-- A run to compare one with: among the agent's recent runs of the same intent and environment, the latest on the
+-- commonest path.
 WITH recent AS (
     SELECT run_id, start_time, path FROM page_traffic
     WHERE has_path AND start_time BETWEEN $time - INTERVAL 7 DAY AND $time AND place IN (
-        SELECT place FROM page_traffic WHERE start_time BETWEEN $time - INTERVAL 7 DAY AND $time
+        SELECT place FROM page_traffic
+        WHERE start_time BETWEEN $time - INTERVAL 7 DAY AND $time AND environment IS NOT DISTINCT FROM $environment
         ORDER BY start_time DESC LIMIT 500
     )
 )
