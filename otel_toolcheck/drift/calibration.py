@@ -1,13 +1,13 @@
 """Two discounts on a shift's z: for what the mix of questions explains, and for the baseline's own swing."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import log, sqrt
 from typing import NamedTuple
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.drift.results import Feature
+from otel_toolcheck.drift.results import Feature, Look
 from otel_toolcheck.drift.statistics import Table, moments
 from otel_toolcheck.sql import query
 
@@ -17,6 +17,8 @@ _LEAST_VARIANCE = 0.5  # of a day's count, for a feature to say anything about t
 # Features that swing less than this, taken together, are calm: one of them is then believed to swing only by as much
 # as it exceeds this many standard errors. Otherwise chance alone would cost steady traffic much of its power.
 _CALM, _MARGIN = 0.03, 3
+# By chance alone, a steady baseline's days vary by up to about this share more than expected.
+_CHANCE_SURPLUS = 0.2
 
 
 class Swing(NamedTuple):
@@ -35,10 +37,11 @@ class Swing(NamedTuple):
 class Swings:
     """How much the log odds of one look's features vary from day to day, beyond chance."""
 
-    def __init__(self, by_feature: dict[Feature, Swing]) -> None:
-        self._by_feature = by_feature
-        self._of_paths = _pooled(swing for feature, swing in by_feature.items() if feature.basis == "paths")
-        self._of_arguments = _pooled(swing for feature, swing in by_feature.items() if feature.is_of_arguments)
+    def __init__(self, by_feature: dict[Feature, Swing], *, by_intent: bool) -> None:
+        """An intent is meant to explain the mix, so `by_intent` asks for more than chance before a swing is pooled."""
+        self._by_feature, least = by_feature, _CHANCE_SURPLUS if by_intent else 0
+        self._of_paths = _pooled((swing for feature, swing in by_feature.items() if feature.basis == "paths"), least)
+        self._of_arguments = _pooled((swing for feature, swing in by_feature.items() if feature.is_of_arguments), 0)
 
     def of(self, feature: Feature) -> float:
         """The feature's own variance, but no less than that of features like it, since a few days say little."""
@@ -59,17 +62,22 @@ class Swings:
         return max(0, swing.surplus - margin) / (swing.scale + 1)
 
 
-def measure_swings(connection: Connection, looks: Sequence[int]) -> dict[int, Swings]:
+def measure_swings(connection: Connection, looks: Mapping[int, Look]) -> dict[int, Swings]:
     by_look: dict[int, dict[Feature, Swing]] = defaultdict(dict)
-    for number, *row in connection.execute(query("drift/swing"), {"looks": looks}).fetchall() if looks else []:
+    for number, *row in connection.execute(query("drift/swing"), {"looks": list(looks)}).fetchall() if looks else []:
         by_look[number][Feature(*row[:4])] = Swing(*row[4:])
-    return {number: Swings(by_look[number]) for number in looks}
+    return {
+        number: Swings(by_look[number], by_intent=look.labelled and not look.grouping) for number, look in looks.items()
+    }
 
 
-def _pooled(swings: Iterable[Swing]) -> float:
+def _pooled(swings: Iterable[Swing], least: float) -> float:
+    """Their common swing. It is 0 unless the days vary more than chance explains, by the share `least` of that."""
     telling = [swing for swing in swings if swing.variance >= _LEAST_VARIANCE and swing.days >= _LEAST_DAYS]
     surplus = sum(swing.surplus / (1 + swing.variance) for swing in telling)
-    return max(0, surplus) / (sum(swing.scale / (1 + swing.variance) for swing in telling) + 1)
+    if surplus <= least * sum(swing.variance * swing.days / (1 + swing.variance) for swing in telling):
+        return 0
+    return surplus / (sum(swing.scale / (1 + swing.variance) for swing in telling) + 1)
 
 
 def part_beyond_swing(z: float, tables: Sequence[Table], swing: float) -> float:

@@ -70,6 +70,7 @@ class Shift:
     expected: float  # from the baseline's shares, at the window's mix of strata
     z: float
     elsewhere: bool = False  # the side that lacks the feature has it in groups of questions that were not compared
+    is_skip: bool = False  # `expected` is from the baseline's runs that use the same other tools
 
     @classmethod
     def of(cls, feature: Feature, tables: Sequence[Table], runs: int) -> "Shift":

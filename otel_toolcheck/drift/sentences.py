@@ -31,6 +31,8 @@ def sentence(shift: Shift, source: str) -> str:
             return f"{tool} is new: it is {called} in {runs}, and in none of the baseline"
         case "uses" if shift.comes_or_goes:
             return f"{tool} has vanished: it was {called} in {before} of runs, and is now in none"
+        case "uses" if shift.is_skip:
+            return f"{tool} is {called} in {runs}, where the other tools that they use would suggest {before}"
         case "uses":
             fact = f"{tool} is {called} in {runs}"
         case "next" if tool and detail:

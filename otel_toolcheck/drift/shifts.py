@@ -66,7 +66,7 @@ def find_shifts(connection: Connection, looks: Sequence[Look], embeddings: str |
     candidates: dict[int, list[_Candidate]] = defaultdict(list)
     for number, candidate in (*_rates(connection, by_number), *_skips(connection, by_number, list(grouped))):
         candidates[number].append(candidate)
-    swings = calibration.measure_swings(connection, list(candidates))
+    swings = calibration.measure_swings(connection, {number: by_number[number] for number in candidates})
     tools = _across_strata(connection, [look for look in looks if look.window_unmatched or look.grouping])
 
     found = {}
@@ -74,13 +74,14 @@ def find_shifts(connection: Connection, looks: Sequence[Look], embeddings: str |
         news = News(connection, look, grouped.pop(number)) if number in grouped else None
         kept: dict[Feature, Shift] = {}
         for candidate in candidates[number]:
-            shift, is_skip = candidate.shift, candidate.skip is not None
+            shift = candidate.shift
             z = shift.z * _part_left(look, candidate, swings[number])
             stands = abs(z) > candidate.needed
             # A rise in paths is worth telling as news even if it would raise no alarm.
             worth_asking = stands or (shift.rose and shift.feature.kind in ("uses", "novel"))
             # Such a rise needs clearer signs, and so does a skip, which new tasks seldom look like.
-            is_news = news and worth_asking and news.explains(shift, candidate.needed, strict=is_skip or not stands)
+            strict = shift.is_skip or not stands
+            is_news = news and worth_asking and news.explains(shift, candidate.needed, strict=strict)
             if stands and not is_news:
                 kept.setdefault(shift.feature, replace(shift, z=z))
         shifts = one_for_each_number(list(kept.values()))
@@ -124,7 +125,7 @@ def _skips(connection: Connection, looks: Mapping[int, Look], numbers: list[int]
         own = Shift.of(Feature("uses", tool), tables, look.window_runs)
         large = -own.z > needed and own.size >= SMALLEST_SHARE * look.window_runs
         if large and (overall := measure(connection, look, own.feature)):
-            shift = replace(own, seen=overall.seen, expected=overall.seen + own.size)
+            shift = replace(own, seen=overall.seen, expected=overall.seen + own.size, is_skip=True)
             yield number, _Candidate(shift, tables, needed, Swing(*swing or ()))
 
 

@@ -57,7 +57,7 @@ def _plain(value: object) -> object:
 def duties(db: Path) -> Duties:
     """The defaults, or as much of the last config's work as needs neither its contracts nor its addresses."""
     defaults = Duties(Config(), is_given=False, health=ContractSet())
-    if not db.exists():
+    if not db.is_file():
         return defaults
     with reading(db, land_first=False) as connection:
         state = progress.read(connection)

@@ -88,6 +88,7 @@ def test_json(cli, file):
         "contract": "c",
         "verdict": "fail",
         "findings": [finding],
+        "intent": None,
     }
     assert json.loads(cli("check", "--service", "nowhere", "--format", "json").stdout)["results"] == []
 

@@ -8,7 +8,9 @@ from dataclasses import replace
 import pytest
 
 from otel_toolcheck.drift import baselines, counts, engine
+from otel_toolcheck.drift.calibration import Swing, Swings
 from otel_toolcheck.drift.plan import Plan
+from otel_toolcheck.drift.results import Feature
 from otel_toolcheck.report.drift import as_json
 from otel_toolcheck.store.access import in_memory
 from tests.drift.traffic import BOOKING, DAY, SKIPPED, START, run, spread
@@ -135,3 +137,13 @@ def test_embeddings_group_questions_and_are_saved(store):
         baselines.save(store, baselines.pin(store, name, saved))
         [look] = engine.drift(store, replace(plan, baseline=name)).looks
         assert (look.grouping, look.findings[0].tools[0]) == (grouping, "get_quote")
+
+
+def test_a_swing_within_chance_costs_labelled_traffic_no_power():
+    feature = Feature("uses", "a")
+
+    def swing(surplus, by_intent):
+        return Swings({feature: Swing(surplus, 5 * 100**2, 100, 5)}, by_intent=by_intent).of(feature)
+
+    assert swing(50, by_intent=True) == 0 < swing(50, by_intent=False)
+    assert swing(500, by_intent=True) == swing(500, by_intent=False) > 0
