@@ -10,6 +10,7 @@ from otel_toolcheck.checking.windows import longest_window
 from otel_toolcheck.rules.language import ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store import settings
+from otel_toolcheck.store.filter_hints import unknown_names
 from otel_toolcheck.store.lost_traces import lost_traces
 from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.selection import SELECTED, Selection
@@ -29,7 +30,9 @@ def judge_gate(
         report.notes.append(str(lost))
     if doubtful := _may_belong(connection, selection):
         lack = "the agent, intent or attribute that the filter asks for was lost or masked"
-        report.notes.append(f"The filter left out {count(doubtful, 'run')} that may belong: {lack}.")
+        report.notes.append(f"the filter left out {count(doubtful, 'run')} that may belong: {lack}")
+    if not report.runs:
+        report.notes += unknown_names(connection, selection)
     return report
 
 

@@ -8,7 +8,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.drift.results import Report
 from otel_toolcheck.errors import ToolcheckError
-from otel_toolcheck.store.rows import scalar
+from otel_toolcheck.store.filter_hints import unknown_names
 from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.times import iso, now
 
@@ -33,8 +33,8 @@ def window_of(connection: Connection, selection: Selection, window: timedelta | 
             if last > now() + _SETTLING:
                 _log.warning("Runs dated in the future, up to %s, are left out.", iso(last.replace(microsecond=0)))
             first, last = past
-    if first is None and selection.service:
-        _note_other_services(connection, selection.service)
+    for hint in unknown_names(connection, selection) if first is None else ():
+        _log.warning("%s", hint)
     until = selection.until or _newest(first, last)
     since = selection.since or (first or until).replace(microsecond=0)
     return until, window or max(until - since, _SECOND)
@@ -74,14 +74,6 @@ def _newest(first: datetime | None, last: datetime | None) -> datetime:
             iso(last.replace(microsecond=0)),
         )
     return last.replace(microsecond=0) + _SECOND
-
-
-def _note_other_services(connection: Connection, service: str) -> None:
-    services = scalar(
-        connection, "SELECT list(DISTINCT service ORDER BY service) FILTER (service IS NOT NULL) FROM runs"
-    )
-    if services and service not in services:
-        _log.warning("No run is of the service %r; there are: %s", service, ", ".join(services[:10]))
 
 
 def compared_values(connection: Connection) -> list[str]:

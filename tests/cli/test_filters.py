@@ -61,7 +61,7 @@ def test_every_command_keeps_to_the_filter(cli, tmp_path):
 def test_results_have_their_intent_and_a_run_that_may_belong_is_noted(db):
     report = toolcheck.check(db, {"name": "none", "max_tool_calls": 0}, where={ENV: ["prod", "staging"]})
     assert sorted(str(result.intent) for result in report.results) == ["None", "stay", "stay"]
-    assert report.notes[0].startswith("The filter left out 1 run that may belong")
+    assert report.notes[0].startswith("the filter left out 1 run that may belong")
     assert toolcheck.check(db, service="shop", where={"beta": True}).notes == []
 
 
@@ -71,3 +71,10 @@ def test_a_where_that_is_no_pair_is_refused(cli, given):
     assert refused.returncode == 2
     assert "--where" in refused.stderr
     assert "needs a key and a value" in refused.stderr
+
+
+def test_a_mistyped_filter_is_named(cli):
+    assert "no run has the attribute 'teir'" in cli("runs", "--where", "teir=2").stderr
+    checked = cli("check", "--where", f"{ENV}=production")
+    assert checked.returncode == 3
+    assert "no run has the environment 'production'; there are: (none), prod, staging" in checked.stdout

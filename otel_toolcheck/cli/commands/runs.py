@@ -40,6 +40,7 @@ def runs(
     from otel_toolcheck.report.run_views import json_lines, print_runs
     from otel_toolcheck.store import runs as listing
     from otel_toolcheck.store.access import reading
+    from otel_toolcheck.store.filter_hints import unknown_names
     from otel_toolcheck.store.rows import scalar
     from otel_toolcheck.store.run_ids import shared_starts
     from otel_toolcheck.store.search import MANY_RUNS, search
@@ -53,6 +54,7 @@ def runs(
         found = None if text is None else search(connection, text, selection)
         total = listing.choose_runs(connection, selection, limit, searched=bool(found))
         unrecorded = found.unrecorded() if found and not total else []
+        hints = [] if total else list(unknown_names(connection, selection))
         rows = [] if output is Format.JSON else list(listing.listed_rows(connection))
         if output is Format.JSON:
             write("[")
@@ -70,6 +72,8 @@ def runs(
         none = f"no runs {'match' if found else 'selected'}, of {stored:,} in the store"
         empty = "no runs; `toolcheck doctor` may say why"
         terminal.note(f"{count(total, 'run')}{shown}" if total else none if stored else empty)
+    for hint in hints:
+        terminal.note(hint)
     if found and found.only_ids:
         terminal.note(
             f"That is an id. To look for it in questions and arguments too, select at most {MANY_RUNS:,} runs, "
