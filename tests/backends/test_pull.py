@@ -55,6 +55,7 @@ def pull(cli, backend):
     return lambda *more: cli("pull", "langfuse", backend.url, *more)
 
 
+@pytest.mark.slow
 def test_a_pull_goes_on_from_its_place_and_finds_late_spans(pull, backend, db):
     old = agent_run(Call("find", {"q": "x" * 300}), start_ns=minutes_ago(600), offered=["find" * 60, "find"])
     root, *children = recent = agent_run("pay", start_ns=minutes_ago(10))
@@ -81,6 +82,7 @@ def test_a_value_that_cannot_be_had_in_full_is_marked_as_cut(backend, monkeypatc
     assert notes == ["x" * 200 + names.CUT]
 
 
+@pytest.mark.slow
 def test_a_window_that_fails_is_read_again_and_its_runs_are_not_judged_meanwhile(pull, backend, db):
     early = agent_run("a", start_ns=START_NS)
     astride = agent_run("a", "b", start_ns=START_NS + 60 * MINUTE - 35 * MS)
@@ -117,6 +119,7 @@ def test_a_record_that_cannot_be_read_holds_the_place(pull, backend, db):
     assert len(stored(db)) == 3
 
 
+@pytest.mark.slow
 def test_an_open_observation_waits_for_its_end(pull, backend, db):
     root, *children = agent_run("a", start_ns=minutes_ago(5))
     backend.add([root, *children])
@@ -144,6 +147,7 @@ def test_a_long_pull_shows_progress_without_a_terminal(pull, backend, monkeypatc
     assert said.endswith("Pulling: 4 spans, up to 2026-09-01 01:00\n")
 
 
+@pytest.mark.slow
 def test_a_crowded_window_is_split(backend, db, monkeypatch):
     monkeypatch.setattr(pulling, "_WINDOW_SPANS", 2)
     runs = [agent_run("a", start_ns=START_NS + minutes * MINUTE) for minutes in (1, 20, 40)]
@@ -239,6 +243,7 @@ def test_a_service_that_jaeger_lacks_is_an_error_and_a_quiet_one_is_not(cli):
     assert "it has no service 'shpo'; it has shop\n" in failed.stderr
 
 
+@pytest.mark.slow
 def test_an_erased_trace_is_not_pulled_again_nor_called_known(cli, pull, backend, db):
     erased, kept = (agent_run("a", start_ns=minutes_ago(minutes)) for minutes in (10, 9))
     backend.add(erased + kept)

@@ -176,6 +176,7 @@ def test_each_run_and_each_change_of_tools_has_its_definitions(landed):
     assert landed(spans, f"{sql} ORDER BY start_time") == [(2,), (2,), (1,), (1,), (2,), (2,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["chat", "an invented tool"])
 def test_losing_any_one_span_never_changes_what_a_request_was(landed, name):
     spans = record(LOOPS[name])

@@ -107,6 +107,7 @@ ANY = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=60, derandomize=True, deadline=None)
 @given(ANY)
 def test_whatever_is_kept_is_valid_json(value):

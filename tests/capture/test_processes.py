@@ -188,6 +188,7 @@ def test_uvicorn_loses_no_run_that_ends_while_it_shuts_down(python, db):
     assert (python(ONE_RUN, program).returncode, Inbox(db).waiting()) == (-15, 4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("patched_first", [True, pytest.param(False, id="as gunicorn does with --preload")])
 def test_gevent(python, db, patched_first):
     patch = "from gevent import monkey; monkey.patch_all(ssl=False)"

@@ -105,6 +105,7 @@ def test_anthropic_withdraws_a_call_and_reuses_its_index(spans):
     assert spans.requests() == [BOOK]
 
 
+@pytest.mark.slow
 @settings(max_examples=25, derandomize=True, deadline=None)
 @given(size=st.integers(200, 50_000), newline=st.sampled_from([b"\n", b"\r\n", b"\r"]), zipped=st.booleans())
 def test_however_the_bytes_are_cut(size, newline, zipped):

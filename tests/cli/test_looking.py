@@ -127,6 +127,7 @@ def test_bad_usage_is_explained(cli, arguments, says):
     assert says in done.stderr
 
 
+@pytest.mark.slow
 def test_a_setting_names_the_attribute_that_holds_the_intent_of_stored_runs(cli):
     before = answer(cli, "runs")
     assert "intent_attribute=team" in cli("settings", "intent_attribute=team").stdout
@@ -136,6 +137,7 @@ def test_a_setting_names_the_attribute_that_holds_the_intent_of_stored_runs(cli)
     assert answer(cli, "runs") == before
 
 
+@pytest.mark.slow
 def test_a_setting_names_the_tools_on_which_an_agent_ends(cli, tmp_path):
     Inbox(db := tmp_path / "t.duckdb").add(agent_run("get_quote", "book_room")[:-1])
     land(db)

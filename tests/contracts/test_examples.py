@@ -26,6 +26,7 @@ def parts_of(**contracts):
     return load_parts({"contracts": [{"name": name, **keys} for name, keys in contracts.items()]})
 
 
+@pytest.mark.slow
 def test_the_shipped_policies_get_their_verdicts():
     parts = load_parts(POLICIES)
     assert all({e.verdict for e in contract.examples} == {"pass", "fail"} for contract in merged(parts).contracts)
@@ -90,6 +91,7 @@ def test_a_malformed_example_is_refused(example, reason):
         parts_of(c={"examples": [example]})
 
 
+@pytest.mark.slow
 def test_a_stored_run_gets_the_same_verdicts_as_its_example(tmp_path):
     verify, pay = Call("verify", result={"ok": True}), Call("pay", {"to": "ann"})
     unasked, unnamed = Trace(), Trace()
@@ -175,6 +177,7 @@ def test_what_the_store_does_not_hold_is_warned_of():
     ]
 
 
+@pytest.mark.slow
 def test_a_shown_run_is_pasted_into_a_contract_and_linted(cli, db, tmp_path):
     run = agent_run("refund")
     with writing(db) as connection:

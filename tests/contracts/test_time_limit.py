@@ -14,6 +14,7 @@ ENDLESS = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("text", ENDLESS, ids=["join", "recursion"])
 def test_its_contract_is_unknown_and_named_and_the_others_are_judged(db, cli, text):
     Inbox(db).add(steady(0, 2, 8))

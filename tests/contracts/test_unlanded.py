@@ -64,6 +64,7 @@ def test_every_gate_exits_with_3_and_says_why(db, cli, stuck, says):
         assert (bool(report), report.exit_status, says in str(report)) == (False, 3, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stuck", [waiting, set_aside])
 def test_only_a_selection_that_includes_them_is_blocked(db, cli, stuck):
     land(db, steady(0, 2, 8) + steady(5, 1, 1) + steady(0, 1, 1, service="bank"))
@@ -111,6 +112,7 @@ def test_spans_that_arrive_meanwhile_do_not_count(db, monkeypatch):
     assert (toolcheck.check(db, SAFE).exit_status, Inbox(db).waiting()) == (0, 2)
 
 
+@pytest.mark.slow
 def test_a_damaged_file_blocks_what_began_before_it_until_it_is_deleted(db, cli):
     land(db, run(START, BOOKING) + run(START + 36_500 * DAY, BOOKING))
     Inbox(db).add_lines("spans", b'{"trace_id": "cut sh', 1)

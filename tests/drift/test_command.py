@@ -73,6 +73,7 @@ def test_a_contracts_failure_rate_is_evidence(cli, tmp_path):
     assert "the contract quoted fails in 25% of the runs that it judges, up from 0%" in finding["evidence"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved_with_it", [True, False])
 def test_a_contract_that_a_pinned_baseline_lacks_is_named(cli, tmp_path, saved_with_it):
     (contracts := tmp_path / "c.yaml").write_text(CONTRACTS)
@@ -81,6 +82,7 @@ def test_a_contract_that_a_pinned_baseline_lacks_is_named(cli, tmp_path, saved_w
     assert ("no verdict of theirs: quoted" in " ".join(done.stdout.split())) != saved_with_it
 
 
+@pytest.mark.slow
 def test_compare_lists_the_values_when_one_is_not_there(cli):
     assert cli("drift", "--compare", "service.version=1.4,1.5").returncode == 1
     done = cli("drift", "--compare", "service.version=1.4,1.6")
@@ -147,6 +149,7 @@ def test_the_sql_of_the_manual_runs_by_hand(db, monkeypatch):
         assert ("shop", ["list_rooms", "book_room"], 30) in connection.execute(script).fetchall()
 
 
+@pytest.mark.slow
 def test_a_run_dated_in_the_future_does_not_move_the_window(cli, db):
     Inbox(db).add(steady(36_500, 1, 1))
     done = cli("drift", "--service", "shop")

@@ -60,6 +60,7 @@ def broken_rules(contracts, runs):
     return {name: {rule for trace, rule in found if trace == run[0].trace_id} for name, run in runs.items()}
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs_and_what_it_catches(learned):
     learned([refund(("billing@shop.example", "audit@shop.example")[n % 2]) for n in range(40)])
     page = (Path(__file__).parents[2] / "docs" / "learn.md").read_text()
@@ -86,6 +87,7 @@ def test_the_example_in_the_docs_and_what_it_catches(learned):
     }
 
 
+@pytest.mark.slow
 def test_a_tool_with_side_effects_keeps_what_came_before_it_in_enough_runs(learned):
     runs = [agent_run("check_identity", "get_order", "issue_refund") for _ in range(25)]
     runs += [agent_run("check_identity", "close_account") for _ in range(24)]
@@ -96,6 +98,7 @@ def test_a_tool_with_side_effects_keeps_what_came_before_it_in_enough_runs(learn
     assert broken_rules(learned.contracts, {"skips": agent_run("get_order", "issue_refund")}) == {"skips": {"order"}}
 
 
+@pytest.mark.slow
 def test_strict_adds_order_and_sequence(learned):
     runs = [agent_run("get_order", *["search_faq"] * (n % 3), "issue_refund", "send_email") for n in range(6)]
     contract = learned(runs, strict=True)["shop/desk"]
@@ -117,6 +120,7 @@ def test_strict_adds_order_and_sequence(learned):
     }
 
 
+@pytest.mark.slow
 def test_only_closed_sets_of_addresses_are_pinned(learned):
     def run(n):
         mail = {
@@ -169,6 +173,7 @@ def test_a_count_that_varies_is_limited_only_with_many_runs(learned):
     assert contracts["shop/desk/many"].max_calls == {"add_item": 3}
 
 
+@pytest.mark.slow
 def test_annotations_beat_names_and_flags_beat_both(learned):
     offered = [
         {"name": "get_ticket", "annotations": {"readOnlyHint": False}},
@@ -223,6 +228,7 @@ ODD = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strict", [False, True])
 def test_any_text_stays_text(learned, strict):
     def call(text):
@@ -244,6 +250,7 @@ def test_names_are_unique(learned):
     assert list(learned(runs)) == ["a/b/c", "a/b/c-2", "health-2"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("strict", [False, True])
 def test_random_runs_pass_what_is_learned_from_them(learned, strict):
     rng = random.Random(4)
@@ -266,6 +273,7 @@ def test_the_recordings_of_every_emitter_pass(learned):
     assert learned([decode_traces(line, "json").spans for line in lines("*.jsonl.gz")], strict=True)
 
 
+@pytest.mark.slow
 def test_the_command(cli, db, tmp_path):
     out = tmp_path / "new" / "learned.yaml"
     with writing(db) as connection:

@@ -101,6 +101,7 @@ def timeless(runs):
     }
 
 
+@pytest.mark.slow
 def test_arrival_order_batching_repeats_and_a_rebuild_change_nothing(spans, logs, runs_with_logs, monkeypatch):
     rng = random.Random(7)
     shuffled = rng.sample(spans, len(spans)) + rng.sample(spans, 300)

@@ -104,6 +104,7 @@ def test_logs_are_told_from_spans(data):
     assert read(data) == (SPANS[:1], [MEANT_LOG], [])
 
 
+@pytest.mark.slow
 def test_a_line_cut_anywhere_costs_only_itself():
     for length, line_break in itertools.product(range(1, len(LINES[1])), [b"\n", b""]):
         spans, _, problems = read(LINES[0] + b"\n" + LINES[1][:length] + line_break + LINES[2] + b"\n")

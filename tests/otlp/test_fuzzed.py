@@ -8,6 +8,7 @@ from otel_toolcheck.store.access import in_memory
 from tests.fuzz.properties import JSON_SEEDS, SEEDS, check, mutated_json
 
 
+@pytest.mark.slow
 def test_whatever_is_decoded_from_awkward_json_can_be_stored():
     spans, logs = [], []
     for seed in range(1500):

@@ -124,6 +124,7 @@ def test_a_verdict_reaches_the_callback_the_event_and_the_counter(service):
     assert counts == {("booking", "pass"): 1, ("booking", "fail"): 1, ("health", "pass"): 2}
 
 
+@pytest.mark.slow
 def test_judging_needs_no_flush_and_outlives_its_child_process(service):
     threads, heard = set(), threading.Event()
     app = service(in_child=True, on_result=lambda _: (threads.add(threading.current_thread()), heard.set()))
@@ -156,6 +157,7 @@ def test_every_emitters_recordings_get_the_verdicts_that_a_store_gives(service):
     assert {verdict for _, _, verdict in expected} == {"pass", "fail", "unknown"}
 
 
+@pytest.mark.slow
 def test_under_our_own_capture(service, tmp_path):
     app = service()
     toolcheck.instrument(tmp_path / "traces.duckdb", land=False, processors=[app.processor])
@@ -197,6 +199,7 @@ def test_a_run_waits_for_its_open_spans(service):
     assert app.flushed() == ["pass"]
 
 
+@pytest.mark.slow
 def test_runs_under_a_span_that_stays_open_are_judged_once_with_its_labels(service):
     app = service(BOOKING | {"when": {"intent": "book"}}, intent_attribute="app.route")
     with app.span("websocket", attributes={"app.route": "book"}):
@@ -353,6 +356,7 @@ def test_after_a_fork_each_process_reports_its_own_runs_by_the_time_it_exits(tmp
     ]
 
 
+@pytest.mark.slow
 def test_the_example_in_the_docs(tmp_path):
     page = (ROOT / "docs" / "live-verdicts.md").read_text()
     contracts, program, output = (
@@ -377,6 +381,7 @@ def test_policies_are_judged_live_and_a_limit_across_runs_cannot_pass(service):
     assert sorted(app.flushed()) == ["fail", "pass", "unknown"]
 
 
+@pytest.mark.slow
 def test_a_waived_failure_has_no_score_and_an_expired_waiver_is_logged(service, caplog):
     waivers = [{"cause": "*wipe*", "reason": "a drill"}, {"cause": "*", "reason": "old", "until": "2020-01-01"}]
     app = service({"name": "booking", "forbidden": ["wipe", "drop"]}, {"waivers": waivers})

@@ -38,6 +38,7 @@ def test_check_equals_one_store_and_leaves_nothing_behind(cli, fleet, db, tmp_pa
     assert (db.exists(), list((tmp_path / "tmp").iterdir())) == (False, [])
 
 
+@pytest.mark.slow
 def test_verdicts_do_not_depend_on_how_the_files_are_batched(cli, fleet, monkeypatch):
     monkeypatch.setattr("otel_toolcheck.store.batches._FIRST_FILE_BATCH_BYTES", 300_000)
     monkeypatch.setattr("otel_toolcheck.store.batches._FILE_BATCH_BYTES", 300_000)
@@ -45,6 +46,7 @@ def test_verdicts_do_not_depend_on_how_the_files_are_batched(cli, fleet, monkeyp
     assert answer(cli(*check, *fleet.spans))[1]["results"] == answer(cli(*check, "--db", fleet.db))[1]["results"]
 
 
+@pytest.mark.slow
 def test_drift_equals_one_store_and_takes_a_saved_baseline_from_it(cli, fleet, db):
     shutil.copy(fleet.db, db)
     assert cli("baseline", "save", "good", "--until", "2026-09-03").returncode == 0
@@ -54,6 +56,7 @@ def test_drift_equals_one_store_and_takes_a_saved_baseline_from_it(cli, fleet, d
     assert (status, document["findings"][0]["service"]) == (1, "shop")
 
 
+@pytest.mark.slow
 def test_settings_come_from_the_export_or_from_a_named_store(cli, fleet, tmp_path):
     trace = Trace()
     with writing(tmp_path / "own.duckdb") as connection:
@@ -69,6 +72,7 @@ def test_settings_come_from_the_export_or_from_a_named_store(cli, fleet, tmp_pat
     assert (mixed.returncode, "intent_attribute is" in mixed.stderr, mixed.stdout) == (2, True, "")
 
 
+@pytest.mark.slow
 def test_a_damaged_record_is_named_and_the_status_is_2(cli, one_run):
     (one_run.parent / "notes.txt").write_text("not a trace\n")
     whole = cli("check", "--spans", one_run.parent)

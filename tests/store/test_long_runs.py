@@ -45,6 +45,7 @@ def with_large_results():
     return [*(msgspec.structs.replace(call, span_id=f"f{number:015x}") for number in range(1, 120)), *spans]
 
 
+@pytest.mark.slow
 def test_each_span_is_read_once_however_its_trace_arrives(db, monkeypatch):
     read, real = [], Reader.read_all
     monkeypatch.setattr(Reader, "read_all", lambda self, spans: read.extend(spans) or real(self, spans))
@@ -151,6 +152,7 @@ def poisoned(monkeypatch):
     return switch
 
 
+@pytest.mark.slow
 def test_a_batch_that_fails_is_split(db, cli, poisoned):
     poison = agent_run("poison")
     Inbox(db).add(agent_run("a") + poison + agent_run("b"))
@@ -163,6 +165,7 @@ def test_a_batch_that_fails_is_split(db, cli, poisoned):
     assert rows(db, "SELECT count(*) FROM runs WHERE complete") == [(3,)]
 
 
+@pytest.mark.slow
 def test_a_rebuild_sets_aside_only_the_trace_that_fails(db, cli, poisoned):
     poisoned[0] = False
     Inbox(db).add(agent_run("poison") + agent_run("b"))
@@ -175,6 +178,7 @@ def test_a_rebuild_sets_aside_only_the_trace_that_fails(db, cli, poisoned):
     assert rows(db, "SELECT count(*) FROM runs WHERE complete") == [(2,)]
 
 
+@pytest.mark.slow
 def test_a_rebuild_that_is_cut_short_is_done_by_the_next_user(db, monkeypatch):
     Inbox(db).add(agent_run("a"))
     land(db)

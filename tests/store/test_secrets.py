@@ -78,6 +78,7 @@ def test_secrets_are_judged_and_never_shown(db, cli):
         assert "HUSH" not in text
 
 
+@pytest.mark.slow
 def test_the_setting_masks_what_lands_in_that_store_alone(db, cli):
     assert cli("settings", "mask_secrets=yes").returncode == 2
     assert "mask_secrets=true" in cli("settings", "mask_secrets=true").stdout

@@ -41,6 +41,7 @@ def evaluate(cli, tmp_path, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_contracts_that_match_no_run_do_not_pass_and_only_compares_like_with_like(evaluate, tmp_path):
     scenarios = [scenario("look", required_tools=["look"]), scenario("mail", required_tools=["look"])]
     assert evaluate(scenarios).returncode == 1
@@ -84,6 +85,7 @@ def test_each_scenario_is_judged_by_its_own_constraints_and_the_files(evaluate, 
     assert kept == {run_id for attempt in done.attempts for run_id in attempt["run_ids"]}
 
 
+@pytest.mark.slow
 def test_turns_get_their_history_through_files_and_are_judged_apart_and_together(evaluate):
     turns = [turn("look", required_tools=["look"]), turn("mail", required_tools=["look"]) | {"context": {"tier": 1}}]
     command = [f"{shlex.join(AGENT)} {{input_file}} {{output_file}}"]
