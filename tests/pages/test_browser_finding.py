@@ -7,10 +7,12 @@ import sys
 
 import pytest
 
+from otel_toolcheck.store.selection import ENVIRONMENT
 from tests.pages import talks
 from tests.pages.support import HOSTILE, land
 from tests.pages.test_browser import PHONE, browser, tab  # noqa: F401
 from tests.server.support import Receiver
+from tests.traces import agent_run
 
 pytestmark = pytest.mark.browser
 
@@ -110,3 +112,13 @@ def test_erasing_a_conversation_while_the_server_runs(page, served, tmp_path):
     assert [page.request.get(address).status for address in (run, conversation)] == [404, 404]
     page.goto(f"{served[0]}/runs?service=shop")
     assert page.locator("a.talk").all_inner_texts() == ["conversation chat-7"] * 3
+
+
+def test_long_names_leave_room_for_the_tools_in_a_list(browser, db):  # noqa: F811
+    name = "a_name_of_forty_characters_with_no_space"
+    land(db, agent_run("look", agent=name, intent=name, question="hello", resource={ENVIRONMENT: name}))
+    with Receiver(db) as receiver, tab(browser, receiver.url, viewport={"width": 1024, "height": 700}) as page:
+        for address in ("runs", "search?q=hello"):
+            page.goto(f"{receiver.url}/{address}")
+            assert page.locator("td.wide").bounding_box()["width"] > 120
+            assert page.locator("table.runs").evaluate("table => table.offsetWidth <= table.parentNode.clientWidth")

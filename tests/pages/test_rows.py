@@ -90,3 +90,13 @@ def test_an_alert_shows_its_own_finding_and_an_accepted_one_hides_no_other(folde
         alerts.accept(connection, numbers["careful"], times.now())
     assert findings(visit(site, "/runs")) == [UNCHECKED]
     assert findings(visit(site, "/runs?contract=careful")) == [f"{DROP} accepted", UNCHECKED]
+
+
+def test_an_alert_says_what_its_other_causes_are(site):
+    page = visit(site, "/alerts").follow("the contract careful failed")
+    assert "The contract also failed with: forbidden tool " in page.text
+
+
+def test_the_lines_for_a_cause_say_that_they_ignore_the_filter(site):
+    page = visit(site, f"/runs?cause=forbidden+tool+wipe+was+called&where={ENVIRONMENT}=prod")
+    assert "in every run, whatever its agent or environment" in page.text
