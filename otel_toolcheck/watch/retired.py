@@ -7,7 +7,6 @@ from duckdb import DuckDBPyConnection as Connection
 from otel_toolcheck import alerts
 from otel_toolcheck.alerts import Alert, Event
 from otel_toolcheck.rules.language import HEALTH
-from otel_toolcheck.store.rows import scalar
 from otel_toolcheck.store.selection import SELECTED, Selection
 from otel_toolcheck.watch import failures, progress
 from otel_toolcheck.watch.checkpoints import Checkpoint
@@ -58,7 +57,13 @@ def _is_filtered_out(connection: Connection, config: Config, alert: Alert) -> bo
 def why_no_longer_failing(connection: Connection, alert: Alert, checkpoint: Checkpoint) -> str | None:
     """Why an open alert's runs no longer fail, after an erasure or after being judged anew. None if they still do."""
     was_erased = not alert.examples  # nothing else takes them away
-    if not (checkpoint.changed or was_erased) or checkpoint.stopped:
+    labels = "SELECT service, agent, environment FROM runs WHERE run_id IN ?::VARCHAR[]"
+    examples = connection.execute(labels, [alert.examples]).fetchall()
+    # A late span can name the agent or the environment of a run that had none.
+    has_moved = examples and not any(
+        row[:2] == (alert.service, alert.agent) and alert.covers(row[2]) for row in examples
+    )
+    if not (checkpoint.changed or was_erased or has_moved) or checkpoint.stopped:
         return None
     since = min(alert.window_start, alert.tracking.failing_since or alert.window_start)
     found = failures.during(connection, alert, since, datetime.max)  # noqa: DTZ901
@@ -68,9 +73,10 @@ def why_no_longer_failing(connection: Connection, alert: Alert, checkpoint: Chec
         return None
     if was_erased:
         return "its failing runs were erased"
+    if has_moved:
+        return "late spans showed that its failing runs are of another agent or environment"
     if checkpoint.changed == "filter":
         return _FILTERED
-    # Runs that were pruned have no failures either.
-    if scalar(connection, "SELECT true FROM runs WHERE run_id IN ?::VARCHAR[] LIMIT 1", [alert.examples]):
+    if examples:  # runs that were pruned have no failures either
         return f"the contract {alert.contract} or a setting changed, and the same runs no longer fail it as an error"
     return None

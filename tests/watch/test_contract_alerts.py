@@ -122,3 +122,14 @@ def test_old_verdicts_are_forgotten(db):
         connection.execute("UPDATE verdicts SET judged_at = start_time")
     work(db, settings, 3, before(3, 3))
     assert rows(db, VERDICTS) == [("pass", 3)]
+
+
+@pytest.mark.slow
+def test_an_alert_follows_runs_whose_agent_is_named_later(db):
+    settings = config(db, "contracts: [{name: safe, forbidden: [wipe]}]", drift=NO_DRIFT)
+    agent_span, *rest = run(START + DAY - timedelta(minutes=20), ["wipe"])
+    [fired] = work(db, settings, 1, rest).events
+    closed, taken_over = work(db, settings, 1.01, [agent_span]).events
+    assert (fired.alert.agent, closed.alert.id, closed.alert.state) == (None, fired.alert.id, "closed")
+    assert closed.alert.closed_reason.startswith("late spans showed")
+    assert (taken_over.name, taken_over.alert.agent) == ("fired", "desk")
