@@ -33,7 +33,7 @@ def tell(db: Path, folder: Path) -> Path:
     _say("\nThe same release behind a guard that reads the same contracts", "bold")
     _guarded(db, contracts)
     _say("\nA week in production", "bold")
-    _week(db)
+    has_week = _week(db)
     _say("\nTry next:", "bold")
     store = f"--db {_quoted(db)}"
     for command in (
@@ -41,13 +41,16 @@ def tell(db: Path, folder: Path) -> Path:
         f"show {store} {failed}",
         f"diff {store} {passed} {failed}",
         f"check {store} --service {_SERVICE} {_quoted(contracts)}",
+        # Without the service the window would end with the runs above, and hold only part of the week's last day.
+        *([f"drift {store} --service {week.SERVICE}"] if has_week else []),
         f'sql {store} "SELECT name, count(*) FROM tool_calls GROUP BY name"',
     ):
         _say(f"  {_program()} {command}")
     return contracts
 
 
-def _week(db: Path) -> None:
+def _week(db: Path) -> bool:
+    """Show the week of traffic, unless the store is shared. Returns whether it was shown."""
     with reading(db) as connection:
         ours = [_SERVICE, week.SERVICE]
         other = connection.execute("FROM runs WHERE NOT list_contains(?, coalesce(service, '')) LIMIT 1", [ours])
@@ -56,6 +59,7 @@ def _week(db: Path) -> None:
         _say("Left out: this store holds other services' runs, whose verdicts and alerts the demo must not touch.")
     else:
         week.tell(db)
+    return not shared
 
 
 def _about_the_model() -> str:

@@ -22,6 +22,7 @@ def test_the_story_and_the_commands_that_it_offers(cli, tmp_path, monkeypatch):
     assert (quoted.split(), booked.split()) == (["get_quote", "executed"], ["book_room", "executed"])
     assert "reservo-prod" in second
     assert "service.version went from 1.4.0 to 1.5.0" in second
+    assert "toolcheck drift --db toolcheck-demo/traces.duckdb --service reservo-prod" in second
     for line in second.split("Try next:\n")[1].splitlines():
         _, command, *arguments = shlex.split(line)
         tried = cli(command, *arguments)
@@ -43,6 +44,7 @@ def test_with_no_sdk_and_twice_over_the_users_files(db, cli, monkeypatch):
         assert "no violation in 5 runs" in told.stdout
         assert "4 violations in 5 runs" in told.stdout
         assert "Left out: this store holds other services' runs" in told.stdout
+        assert "toolcheck drift" not in told.stdout
     assert edited.read_text() == "mine"
     assert sorted(path.name for path in db.parent.glob("*.yaml")) == ["contracts-2.yaml", "contracts.yaml"]
     assert "23" in cli("sql", "SELECT count(*) FROM runs").stdout
