@@ -110,7 +110,7 @@ offending AS (
 described AS (
     SELECT contract, unit, step, doubt, if(broken, 'fail', 'unknown') AS verdict,
         if(broken, 'more than ' || setting,
-            format('it is not known whether there was more than {}: {}', setting, coalesce(doubt.cause, reason)))
+            format('it is not known whether the limit of {} was kept: {}', setting, coalesce(doubt.cause, reason)))
                 AS cause,
         CASE WHEN broken THEN concat('expected at most ', setting, ', got ', rtrim(rtrim(at_least::VARCHAR, '0'), '.'),
             '; ' || values_told($paths::VARCHAR[], reads, ' is '), ' (call ', step, ')') END AS message
