@@ -45,6 +45,7 @@ class Tracking(msgspec.Struct):
     # Its earliest failure. Once it is accepted, the runs since then are searched for causes that it did not show.
     failing_since: datetime | None = None
     recovery: Recovery | None = None  # while it has too few runs to resolve the alert
+    risen: list[Feature] | None = None  # those of `features` that rose; None in a store of schema 2
     version: int = 1
 
 

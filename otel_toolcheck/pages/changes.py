@@ -96,9 +96,13 @@ def _window_of(connection: Connection, alert: Alert) -> Scope:
     return Scope(*names, alert.window_start, alert.window_end, where)
 
 
-def _alerted(alert: Alert) -> set[tuple[str, str | None]]:
-    features = [feature for feature in alert.tracking.features if feature.kind in ("next", "uses")]
-    return {(feature.tool, feature.detail if feature.kind == "next" else None) for feature in features}
+def _alerted(alert: Alert) -> transitions.Alerted:
+    risen = alert.tracking.risen
+    return {
+        (each.tool, each.detail if each.kind == "next" else None): None if risen is None else each in risen
+        for each in alert.tracking.features
+        if each.kind in ("next", "uses")
+    }
 
 
 def _history(visit: Visit, scope: Scope, alert: Alert, compared: Transitions) -> dict[str, Any]:

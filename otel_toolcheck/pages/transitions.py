@@ -1,8 +1,8 @@
 """Which tool follows which, in a window and in its baseline."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
 
@@ -19,6 +19,9 @@ _CHANGED_Z = 4.0
 _LEAST_CHANGE = 0.005
 _LEAST_RELATIVE_CHANGE = 0.15  # among very many runs, any difference at all is significant
 
+# The steps that a drift alert names, each with whether it rose, if that is known.
+Alerted = Mapping[tuple[str, str | None], bool | None]
+
 
 @dataclass(frozen=True)
 class Step:
@@ -30,7 +33,7 @@ class Step:
     after_runs: int
     baseline: int
     window: int
-    in_alert: bool = False
+    is_marked: bool | None = None  # as an alert decides; with None, the shares do
 
     @property
     def before(self) -> float:
@@ -53,7 +56,7 @@ class Step:
         before, after = self.before, self.after
         room = min(max(before, after), 1 - min(before, after))
         is_large = abs(after - before) >= max(_LEAST_CHANGE, _LEAST_RELATIVE_CHANGE * room)
-        if not (self.z and (self.in_alert or (is_large and abs(self.z) >= _CHANGED_Z))):
+        if not self.z or not (is_large and abs(self.z) >= _CHANGED_Z if self.is_marked is None else self.is_marked):
             return None
         if self.z > 0:
             return "rose" if self.before_runs else "new"
@@ -96,22 +99,28 @@ def compare(
     scope: Scope,
     since: datetime,
     until: datetime,
-    alerted: Collection[tuple[str, str | None]] = (),
+    alerted: Alerted | None = None,
 ) -> Transitions:
     """The scope's runs against those of the same traffic from `since` to `until`.
 
-    Steps in `alerted` count as changed: the drift test that named them sees more than these plain shares do.
+    The drift test allows for the mix of traffic, and these plain shares do not. So `alerted` decides what has changed.
     """
     scope.apply(connection)
     sides = {"baseline_since": since, "baseline_until": until}
     [(baseline, window, left_out)] = connection.execute(query("pages/path_counts"), sides).fetchall()
     sampling = {"baseline_one_in": one_in(baseline), "window_one_in": one_in(window), "most": _MOST_ROWS}
     rows = connection.execute(query("pages/transitions"), sides | sampling).fetchall()
-    steps = [
-        Step(source, target, before, after, rows[0][2], rows[0][3], (source, target) in alerted)
-        for source, target, before, after in rows[1:]
-    ]
+    steps = [Step(source, target, before, after, rows[0][2], rows[0][3]) for source, target, before, after in rows[1:]]
+    if alerted:
+        steps = [replace(step, is_marked=_is_marked(step, alerted)) for step in steps]
     steps.sort(key=lambda step: (-abs(step.z) if step.change else 0, -step.after, -step.before))
     tools = {step.source: step for step in steps if step.target is None}
     between = [step for step in steps if step.target is not None]
     return Transitions(scope, scope.during(since, until), baseline, window, left_out, between, tools)
+
+
+def _is_marked(step: Step, alerted: Alerted) -> bool | None:
+    """Whether the alert names the step, and its shares moved the same way. One that came or went speaks for itself."""
+    if (step.source, step.target) in alerted:
+        return alerted[step.source, step.target] in (None, step.z > 0)
+    return False if step.before_runs and step.after_runs else None

@@ -249,5 +249,6 @@ def _alert(plan: Plan, finding: Finding, frozen: Baseline | None, now: datetime)
             frozen.name if frozen else None,
             accumulated=look.comparison.accumulated,
             environments=[look.environment] if plan.by_environment else None,
+            risen=[shift.feature for shift in finding.shifts if shift.rose],
         ),
     )

@@ -35,6 +35,8 @@ def test_the_overview_counts_each_run_once_and_marks_the_releases(site):
 def test_three_clicks_lead_from_the_alert_to_a_run_that_shows_it(site):
     alert = visit(site, "/alerts/1")
     assert alert.texts(".cause") == ["service.version 1.4.0 → 1.5.0"]
+    # The mix of questions makes other steps rise, even one that the alert says fell. Its own graph marks none of them.
+    assert [text(edge.find("text")) for edge in alert.all("a.edge.up")] == ["▲ 0% → 8%"]
     paths = alert.follow(next(link for link in alert.all("a.button") if text(link) == "Paths"))
     # The mix of tasks swings too, so another step has also risen.
     (edge,) = (up for up in paths.all("a.edge.up") if text(up.find("title")).startswith("list_rooms → book_room"))
@@ -49,10 +51,7 @@ def test_three_clicks_lead_from_the_alert_to_a_run_that_shows_it(site):
 
 def test_the_alert_shows_the_steps_that_fell_and_compares_two_runs(site):
     alert = visit(site, "/alerts/1")
-    assert {text(edge.find("title")).split(":")[0] for edge in alert.all("a.edge.down")} == {
-        "list_rooms → get_quote",
-        "get_quote → end",  # fewer only asked for a quote that day: these shares are not adjusted for the mix
-    }
+    assert {text(edge.find("title")).split(":")[0] for edge in alert.all("a.edge.down")} == {"list_rooms → get_quote"}
     (differing,) = alert.follow("Compare two runs").all("tr.differs")
     assert text(differing).startswith("✕ only in A first difference get_quote")
 
