@@ -155,3 +155,13 @@ def test_a_run_dated_in_the_future_does_not_move_the_window(cli, db):
     done = cli("drift", "--service", "shop")
     assert done.returncode == 1
     assert "Runs dated in the future, up to 2126-" in done.stderr
+
+
+@pytest.mark.slow
+def test_an_upgrade_is_not_called_safe_by_contracts_that_matched_nothing(cli, db, tmp_path):
+    Inbox(db).add(steady(0, 1, 110, service="new", version="a") + steady(1, 1, 110, service="new", version="b"))
+    (contracts := tmp_path / "c.yaml").write_text(CONTRACTS)
+    asked = ("drift", "--compare", "service.version=a,b", "--service", "new")
+    assert cli(*asked).returncode == 0
+    done = cli(*asked, contracts)
+    assert (done.returncode, "The contract quoted matched no run." in done.stderr) == (3, True)

@@ -94,7 +94,7 @@ def drift(
     """
     from otel_toolcheck.drift import baselines, engine, ranges
     from otel_toolcheck.drift import plan as plans
-    from otel_toolcheck.errors import ToolcheckError
+    from otel_toolcheck.errors import Exit, ToolcheckError
     from otel_toolcheck.report.drift import as_json, print_report
     from otel_toolcheck.report.drift_markdown import drift_markdown
     from otel_toolcheck.scale.source import Source
@@ -134,6 +134,13 @@ def drift(
         else:
             report = engine.drift(connection, plan, _verdicts(connection, contracts, plan))
             lacking = _stopped(connection) if contracts else []
+            if (
+                arms
+                and contracts
+                and report.exit_status == Exit.PASSED
+                and not scalar(connection, "SELECT true FROM check_results LIMIT 1")
+            ):
+                lacking.append("no contract matched any run")
             if unlanded := source.unlanded.affecting(ranges.covered(report, selection, window is not None)):
                 lacking.insert(0, str(unlanded))
             report.not_judged = "; ".join(lacking) or report.not_judged
@@ -246,8 +253,12 @@ def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan
         return NO_VERDICTS
     from otel_toolcheck.checking.judging import judge
     from otel_toolcheck.checking.loading import load_contracts
+    from otel_toolcheck.sql import query
+    from otel_toolcheck.terminal import note
 
     judge(connection, load_contracts(contracts), plan.selection, health=False)
+    for (name,) in connection.execute(query("check/unmatched_contracts")).fetchall():
+        note(f"The contract {name} matched no run.")
     return CHECKED
 
 
