@@ -163,6 +163,7 @@ def _run_variants(connection: Connection, contracts: ContractSet, rule: str, opt
     entries = [entry for _, contract in _applied(connection, contracts) for entry in getattr(contract, rule)]
     shared = options | {"rule": rule, "severity": None, "pruned_until": settings.pruned_until(connection)}
     shared["erased"] = settings.erased_periods(connection)
+    shared["has_same"] = any(getattr(entry, "same", None) for entry in entries)  # without, no argument need be read
     for variant, sql in {each.variant: each for each in map(compiled, entries)}.items():
         statement = query("check/record").replace("{rule}", query(f"rules/{rule}"))
         for word, part in sql.parts.items():

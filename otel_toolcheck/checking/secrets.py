@@ -1,7 +1,6 @@
 """Masking the secrets that findings quote. Rules judge the real values; nobody who reads the verdicts sees them."""
 
 import re
-from functools import cache
 
 from duckdb import DuckDBPyConnection as Connection
 
@@ -21,9 +20,9 @@ def mask_findings(connection: Connection) -> None:
     """Rewrite the causes and messages in check_found."""
     suspects = "regexp_matches(lower(concat(cause, ' ', message)), ?)"
     rows = run(connection, f"SELECT rowid, cause, message FROM check_found WHERE {suspects}", ["|".join(HINTS)])
-    changed, masked_cause = [], cache(mask_sentence)
+    changed = []
     for finding, cause, message in rows.fetchall():
-        masked = masked_cause(cause or "") or cause, message and _masked_message(cause or "", message)
+        masked = mask_sentence(cause or "") or cause, message and _masked_message(cause or "", message)
         if masked != (cause, message):
             changed.append({"finding": finding, "cause": masked[0], "message": masked[1]})
     if changed:

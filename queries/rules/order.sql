@@ -23,13 +23,13 @@ with_reads AS (
         unnest([if(setting = 'other', {other_reads}, {reads})]) AS reads,
         args_state = 'missing' AS args_missing,
         -- For each argument in `same`: its JSON, '' when it was not given, and NULL when it is not known.
-        list_transform(pointers, lambda key: CASE
+        if($has_same, list_transform(pointers, lambda key: CASE
             WHEN is_nested(args, key) THEN list_transform([nested_argument(args, key)],
                 lambda found: CASE WHEN found = 'null' THEN '' WHEN NOT has_marks(found) THEN found END)[1]
             WHEN args_state = 'missing' OR (has_marks(args) AND has_marks(json_extract(args, key))) THEN NULL
             ELSE coalesce(json_extract(args, key)::VARCHAR,
                 if(has_marks(args) AND lacks_keys(args, 'partial'), NULL, ''))
-        END) AS same_values
+        END), []) AS same_values
     FROM with_names('named', $reads_args, $reads_result, $reads_run, $reads_user)
 ),
 calls AS MATERIALIZED (
