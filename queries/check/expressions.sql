@@ -59,7 +59,7 @@ CREATE OR REPLACE TEMP MACRO expr_equal(a, b) AS CASE
         WHEN try_cast(a AS DOUBLE) <> try_cast(b AS DOUBLE) THEN false
         ELSE a = b OR regexp_matches(a || b, '[.eE]')
     END
-    WHEN NOT has_marks(a || b) THEN a = b
+    WHEN NOT has_marks(a) AND NOT has_marks(b) THEN a = b
     WHEN ascii(a) <> ascii(b) AND NOT expr_hidden(a) AND NOT expr_hidden(b) THEN false  -- of different kinds
 END;
 

@@ -3,7 +3,8 @@
 --
 -- In check_rules an entry has a row with the setting 'own', where `names` is the argument and `other` the sources in
 -- words; a row 'source' for each trusted tool, where `names` are its fields; and a row 'user' if the user is trusted.
-WITH calls AS NOT MATERIALIZED (
+WITH calls AS MATERIALIZED (
+    SELECT contract, place, setting, pointers, names, unit, step, turn, run_by_code, name, args, result, failed
     FROM judged_calls('provenance', $variant, true)
 ),
 
