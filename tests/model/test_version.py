@@ -19,7 +19,7 @@ from otel_toolcheck.store.access import in_memory
 from otel_toolcheck.store.rebuild import MODEL_VERSION
 
 # The highest MODEL_VERSION that users have. A release sets it to MODEL_VERSION.
-RELEASED_MODEL_VERSION = 2
+RELEASED_MODEL_VERSION = 3
 
 DIGESTS = Path(__file__).with_name("digests.txt")
 DATA = Path(__file__).parent.parent / "data"

@@ -44,8 +44,9 @@ def test_a_store_of_each_schema_version_opens_with_its_inbox(cli, db, version):
     assert (waiting["complete"], waiting["executed"][0]["args"]) == (True, {"room": "Café"})
 
 
-def test_stored_verdicts_and_baselines_are_kept(cli, db):
-    restore(2, db)
+@pytest.mark.parametrize("version", RELEASED[1:])
+def test_stored_verdicts_and_baselines_are_kept(cli, db, version):
+    restore(version, db)
     assert answer(cli, "sql", "SELECT verdict FROM verdicts WHERE contract = 'swapped'") == [{"verdict": "fail"}]
     report = answer(cli, "drift", "--baseline", "pinned", "--service", "in-order")
     assert [agent["baseline"]["runs"] for agent in report["agents"]] == [1]
