@@ -9,10 +9,9 @@ from otel_toolcheck.rules.documents import suggest
 from otel_toolcheck.rules.language import HEALTH, ContractSet
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import load_rows, run
+from otel_toolcheck.store.run_ids import names_run
 
-_COLUMNS = {"waiver": "INTEGER", "expired": "BOOLEAN"} | dict.fromkeys(
-    ("name", "trace_start", "span_start", "pattern", "reason"), "VARCHAR"
-)
+_COLUMNS = {"waiver": "INTEGER", "expired": "BOOLEAN"} | dict.fromkeys(("name", "run", "pattern", "reason"), "VARCHAR")
 
 
 @dataclass(frozen=True)
@@ -42,23 +41,20 @@ def waive(connection: Connection, contracts: ContractSet) -> None:
     """Give the verdict `waived` to the failures in check_found that the waivers cover."""
     if not contracts.waivers:
         return
-    rows = []
-    for number, waiver in enumerate(contracts.waivers):
-        trace, _, span = (waiver.run or "").partition("-")
-        rows.append(
-            {
-                "waiver": number,
-                "expired": waiver.is_expired,
-                "name": waiver.contract,
-                "trace_start": trace or None,
-                "span_start": span or None,
-                "pattern": waiver.cause_pattern,
-                "reason": waiver.reason,
-            }
-        )
+    rows = [
+        {
+            "waiver": number,
+            "expired": waiver.is_expired,
+            "name": waiver.contract,
+            "run": waiver.run,
+            "pattern": waiver.cause_pattern,
+            "reason": waiver.reason,
+        }
+        for number, waiver in enumerate(contracts.waivers)
+    ]
     load_rows(connection, "check_waivers", _COLUMNS, rows)
     run(connection, query("check/offending_runs"))
-    run(connection, query("check/waive"))
+    run(connection, query("check/waive").replace("{names_run}", names_run("run")))
 
 
 def waiver_uses(connection: Connection, contracts: ContractSet) -> list[WaiverUse]:

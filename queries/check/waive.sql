@@ -3,9 +3,8 @@
 -- 1. The runs that each waiver names, in the whole store. A short id that fits several is ambiguous, and waives none.
 CREATE OR REPLACE TEMP TABLE check_waiver_runs AS
 SELECT waiver, runs.rowid AS run_row, count(*) OVER (PARTITION BY waiver) > 1 AS ambiguous
-FROM check_waivers JOIN runs ON left(run_id, 8) = left(trace_start, 8)
-WHERE NOT expired AND starts_with(run_id, trace_start)
-    AND if(span_start IS NULL, run_id = trace_id, starts_with(run_id[34:], span_start));
+FROM check_waivers JOIN runs ON left(run_id, 8) = left(run, 8)
+WHERE NOT expired AND {names_run};
 
 -- 2. Each run that holds a failure, beside each waiver that covers it there, or NULL.
 CREATE OR REPLACE TEMP TABLE check_waiver_matches AS
@@ -17,7 +16,7 @@ WITH failures AS (
 ), by_cause AS (
     SELECT causes.*, waiver
     FROM (SELECT DISTINCT name, cause FROM failures) AS causes
-    JOIN (FROM check_waivers WHERE trace_start IS NULL AND NOT expired) AS waivers
+    JOIN (FROM check_waivers WHERE run IS NULL AND NOT expired) AS waivers
         ON coalesce(waivers.name = causes.name, true) AND cause LIKE pattern ESCAPE '\'
 ), matches AS (
     SELECT finding, run_row, waiver FROM held JOIN by_cause USING (name, cause)

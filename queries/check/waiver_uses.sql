@@ -11,7 +11,7 @@ WITH idle AS MATERIALIZED (
     JOIN check_members USING (unit) JOIN check_waiver_runs USING (run_row)
     UNION ALL
     SELECT waiver, finding, NULL FROM idle, findings
-    WHERE trace_start IS NULL AND (cause LIKE pattern ESCAPE '\' OR message LIKE pattern ESCAPE '\')
+    WHERE run IS NULL AND (cause LIKE pattern ESCAPE '\' OR message LIKE pattern ESCAPE '\')
 ), hints AS (
     SELECT waiver, 0 AS rank, 'several runs have an id that starts so; give the whole id' AS hint
     FROM check_waiver_runs WHERE ambiguous
