@@ -13,7 +13,7 @@ from otel_toolcheck.store import settings
 from otel_toolcheck.store.filter_hints import unknown_names
 from otel_toolcheck.store.lost_traces import lost_traces
 from otel_toolcheck.store.rows import scalar
-from otel_toolcheck.store.selection import SELECTED, Selection
+from otel_toolcheck.store.selection import IN_SERVICE_AND_TIME, SELECTED, Selection
 from otel_toolcheck.store.unlanded import Unlanded
 from otel_toolcheck.text import count
 
@@ -39,7 +39,8 @@ def judge_gate(
 def _may_belong(connection: Connection, selection: Selection) -> int:
     if not (selection.agent or selection.intent or selection.where):
         return 0
-    return int(scalar(connection, query("check/may_belong").replace("{selected}", SELECTED), selection.parameters()))
+    statement = query("check/may_belong").format(selected=SELECTED, in_service_and_time=IN_SERVICE_AND_TIME)
+    return int(scalar(connection, statement, selection.parameters()))
 
 
 def _with_windows(selection: Selection, contracts: ContractSet) -> Selection:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck.sql import query
-from otel_toolcheck.store.selection import SELECTED, Selection
+from otel_toolcheck.store.selection import IN_SERVICE_AND_TIME, SELECTED, Selection
 from otel_toolcheck.text import count
 
 
@@ -19,5 +19,5 @@ class LostTraces(NamedTuple):
 
 
 def lost_traces(connection: Connection, selection: Selection) -> LostTraces:
-    statement = query("report/lost_traces").replace("{selected}", SELECTED)
+    statement = query("report/lost_traces").format(selected=SELECTED, in_service_and_time=IN_SERVICE_AND_TIME)
     return LostTraces(*connection.execute(statement, selection.parameters()).fetchall()[0])

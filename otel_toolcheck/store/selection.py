@@ -13,15 +13,16 @@ from otel_toolcheck.times import parse_time
 NO_NAME = "(none)"
 ENVIRONMENT = "deployment.environment.name"
 
-# A condition on `runs`, to be bound with Selection.parameters().
-SELECTED = f"""($service::VARCHAR IS NULL OR coalesce(service, '{NO_NAME}') = $service::VARCHAR)
+# Conditions on `runs`, to be bound with Selection.parameters(). The first needs no label that a lost span could hold.
+IN_SERVICE_AND_TIME = f"""($service::VARCHAR IS NULL OR coalesce(service, '{NO_NAME}') = $service::VARCHAR)
+    AND start_time >= $since::TIMESTAMP AND start_time < $until::TIMESTAMP"""
+SELECTED = f"""{IN_SERVICE_AND_TIME}
     AND ($agent::VARCHAR IS NULL OR coalesce(agent, '{NO_NAME}') = $agent::VARCHAR)
     AND ($intent::VARCHAR IS NULL OR coalesce(intent, '{NO_NAME}') = $intent::VARCHAR)
     AND ($environments::VARCHAR[] IS NULL OR coalesce(environment, '{NO_NAME}') IN $environments::VARCHAR[])
     AND ($pointers::VARCHAR[] IS NULL OR list_bool_and(list_transform(
         json_extract_string(attributes, $pointers::VARCHAR[])::VARCHAR[],
-        lambda found, place: list_contains(($values::VARCHAR[][])[place], coalesce(found, '{NO_NAME}')))))
-    AND start_time >= $since::TIMESTAMP AND start_time < $until::TIMESTAMP"""
+        lambda found, place: list_contains(($values::VARCHAR[][])[place], coalesce(found, '{NO_NAME}')))))"""
 
 # Pairs of an attribute and a value. A run must have every attribute, each with any of the values given for it.
 Where = tuple[tuple[str, str], ...]

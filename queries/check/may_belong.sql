@@ -2,8 +2,7 @@
 SELECT count(*)
 FROM runs
 WHERE NOT ({selected})
-    AND ($service::VARCHAR IS NULL OR service = $service::VARCHAR)
-    AND start_time >= $since::TIMESTAMP AND start_time < $until::TIMESTAMP
+    AND {in_service_and_time}
     AND ($agent::VARCHAR IS NULL OR coalesce(agent = $agent::VARCHAR, NOT labels_whole))
     AND ($intent::VARCHAR IS NULL OR coalesce(intent = $intent::VARCHAR, NOT labels_whole))
     AND ($environments::VARCHAR[] IS NULL OR coalesce(environment IN $environments::VARCHAR[], NOT labels_whole))

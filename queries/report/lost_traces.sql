@@ -4,9 +4,7 @@ WITH notes AS (
     FROM span_facts LEFT JOIN resources USING (resource) WHERE kind = 'other' AND abandoned
 ), known AS (
     -- A note does not say which agent, intent or attributes the lost run had, so it may be any that is asked for.
-    SELECT trace_id, false AS is_run,
-        ($service::VARCHAR IS NULL OR service = $service::VARCHAR)
-            AND start_time >= $since::TIMESTAMP AND start_time < $until::TIMESTAMP AS selected
+    SELECT trace_id, false AS is_run, {in_service_and_time} AS selected
     FROM notes
     UNION ALL
     SELECT trace_id, true, {selected} FROM runs SEMI JOIN notes USING (trace_id)

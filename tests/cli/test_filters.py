@@ -73,6 +73,12 @@ def test_a_where_that_is_no_pair_is_refused(cli, given):
     assert "needs a key and a value" in refused.stderr
 
 
+def test_a_run_with_no_service_may_belong_too(tmp_path):
+    Inbox(tmp_path / "own.duckdb").add(agent_run("lost", service=None)[1:])
+    report = toolcheck.check(tmp_path / "own.duckdb", service="(none)", agent="desk")
+    assert report.notes[0].startswith("the filter left out 1 run that may belong")
+
+
 def test_a_mistyped_filter_is_named(cli):
     assert "no run has the attribute 'teir'" in cli("runs", "--where", "teir=2").stderr
     checked = cli("check", "--where", f"{ENV}=production")
