@@ -31,12 +31,6 @@ _DIGIT = regex.compile(r"\d")
 _MODEL_FILES = ("onnx/model.onnx", "model.onnx")
 
 
-def question_vectors(questions: Sequence[str], embeddings: str | None = None) -> Vectors:
-    """One row for each question. `embeddings` is an ONNX model's hub name or folder; the default is hashed words."""
-    sketches = sketch(questions, embeddings)
-    return Space(sketches, embedded=bool(embeddings)).vectors(sketches)
-
-
 def sketch(questions: Sequence[str], embeddings: str | None = None) -> list[bytes]:
     """Each question's hashed words, or its embedding by the model that `embeddings` names."""
     texts = [text if len(text) <= 2 * _ENDS else f"{text[:_ENDS]} {text[-_ENDS:]}" for text in questions]

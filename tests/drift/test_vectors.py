@@ -1,7 +1,12 @@
 import pytest
 
-from otel_toolcheck.drift.vectors import question_vectors, sketch
+from otel_toolcheck.drift.vectors import Space, sketch
 from otel_toolcheck.errors import ToolcheckError
+
+
+def question_vectors(questions, embeddings=None):
+    sketches = sketch(questions, embeddings)
+    return Space(sketches, embedded=bool(embeddings)).vectors(sketches)
 
 
 @pytest.mark.parametrize(
