@@ -93,6 +93,11 @@ def stopped_queries(connection: Connection) -> dict[str, str]:
     )
 
 
+def stopped_sentence(name: str, reason: str) -> str:
+    """One item of stopped_queries(), in words."""
+    return f"the contract {name} is unknown: {reason}"
+
+
 def _prepare(connection: Connection, contract_rows: list[Row], rule_rows: list[Row]) -> None:
     held = _loaded.pop(connection, None)
     run(connection, query("check/tables"))

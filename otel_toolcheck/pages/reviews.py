@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import timedelta
 
-from otel_toolcheck.checking.judging import judge, stopped_queries
+from otel_toolcheck.checking.judging import judge, stopped_queries, stopped_sentence
 from otel_toolcheck.drift import counts, engine
 from otel_toolcheck.drift.outliers import find_outliers
 from otel_toolcheck.drift.plan import DAY, WEEK, Compare, Plan
@@ -67,7 +67,7 @@ def _compare(visit: Visit, scope: Scope, compare: Compare) -> Report:
     plan = replace(plan, agent=scope.agent, intent=scope.intent, where=scope.where)
     report = engine.drift(connection, plan, verdicts)
     if visit.contracts.contracts and (stopped := stopped_queries(connection)):
-        report.not_judged = "; ".join(f"the contract {name} is unknown: {why}" for name, why in stopped.items())
+        report.not_judged = "; ".join(stopped_sentence(*each) for each in stopped.items())
     return report
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from duckdb import DuckDBPyConnection as Connection
 
-from otel_toolcheck.checking.judging import judge, stopped_queries
+from otel_toolcheck.checking.judging import judge, stopped_queries, stopped_sentence
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.drift import baselines, counts, engine, ranges
 from otel_toolcheck.drift.counts import Counts
@@ -50,7 +50,7 @@ def _count(plan: Plan, contracts: ContractSet | None, connection: Connection) ->
     if contracts:
         judge(connection, contracts, plan.selection, health=False, sees="conversation")
         for name, reason in stopped_queries(connection).items():
-            raise NotJudgedError(f"the contract {name} is unknown: {reason}")
+            raise NotJudgedError(stopped_sentence(name, reason))
     counted = counts.count(connection, plan, counts.CHECKED if contracts else counts.NO_VERDICTS)
     return counted, ranges.compared_values(connection)
 

@@ -9,6 +9,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import alerts
 from otel_toolcheck.alerts import Alert, Event, Source, Tracking
+from otel_toolcheck.checking.judging import stopped_sentence
 from otel_toolcheck.report.drift import clock
 from otel_toolcheck.sql import query
 from otel_toolcheck.store.rows import dicts
@@ -77,7 +78,7 @@ def review_sources(connection: Connection, config: Config, errors: Sequence[str]
 def review_queries(connection: Connection, config: Config, stopped: Mapping[str, str], now: datetime) -> list[Event]:
     """One alert for each contract whose SQL had to be stopped, since it can raise none of its own."""
     current = [
-        _alert("query", "stopped", f"the contract {name} is unknown: {reason}", now, now, now, contract=name)
+        _alert("query", "stopped", stopped_sentence(name, reason), now, now, now, contract=name)
         for name, reason in stopped.items()
     ]
     return _reconcile(connection, config, "query", current, now, renews=False)

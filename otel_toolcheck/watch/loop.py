@@ -10,6 +10,7 @@ from duckdb import DuckDBPyConnection as Connection
 
 from otel_toolcheck import alerts, times
 from otel_toolcheck.alerts import Alert, Event, Undelivered
+from otel_toolcheck.checking.judging import stopped_sentence
 from otel_toolcheck.checking.loading import load_contracts
 from otel_toolcheck.drift.results import Look
 from otel_toolcheck.errors import Exit, ToolcheckError
@@ -64,7 +65,7 @@ class RoundResult:
     @property
     def not_judged(self) -> list[str]:
         """What the round could not judge: spans that did not land, and contracts whose SQL timed out."""
-        unknown = [f"the contract {name} is unknown: {reason}" for name, reason in self.stopped.items()]
+        unknown = [stopped_sentence(*each) for each in self.stopped.items()]
         return [str(self.unlanded), *unknown] if self.unlanded else unknown
 
     @property

@@ -263,9 +263,9 @@ def _verdicts(connection: "Connection", contracts: list[str] | None, plan: "Plan
 
 
 def _stopped(connection: "Connection") -> list[str]:
-    from otel_toolcheck.checking.judging import stopped_queries
+    from otel_toolcheck.checking.judging import stopped_queries, stopped_sentence
 
-    return [f"the contract {name} is unknown: {reason}" for name, reason in stopped_queries(connection).items()]
+    return [stopped_sentence(*each) for each in stopped_queries(connection).items()]
 
 
 def register(app: typer.Typer) -> None:
